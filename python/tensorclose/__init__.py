@@ -1,0 +1,1 @@
+"""Tell whether two tensors are the same, and if not, why."""
