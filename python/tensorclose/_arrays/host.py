@@ -1,0 +1,123 @@
+"""Arrays in host memory that are not torch's: NumPy's own, and those of DLPack producers."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tensorclose import _native
+from tensorclose._errors import UnsupportedInputs
+from tensorclose._libraries import is_from_ml_dtypes, loaded_types
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_DLPACK_VERSION = (1, 3)
+_NUMPY_DTYPES = frozenset(
+    ["bool", "float16", "float32", "float64", "complex64", "complex128"]
+    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+)
+_LONG_DOUBLES = frozenset(["float96", "float128", "complex192", "complex256"])
+# NumPy computes `dtype.name` in Python, which would take longer than a small comparison.
+_names: dict[type, str] = {}
+
+
+class HostArray:
+    """A view of the caller's memory.
+
+    Attributes:
+        data: A plain ndarray. Where NumPy lacks the dtype, it holds the bits as unsigned integers.
+        dtype: The name of what the elements really are.
+        mask: True where a masked array hides its element.
+    """
+
+    __slots__ = ("data", "dtype", "mask")
+
+    def __init__(self, data: NDArray[Any], dtype: str, mask: NDArray[Any] | None = None) -> None:
+        self.data = data
+        self.dtype = dtype
+        self.mask = mask
+
+    @classmethod
+    def from_numpy(cls, array: Any) -> HostArray:
+        import numpy as np
+
+        dtype = array.dtype
+        if dtype.kind not in "biufc" and not is_from_ml_dtypes(dtype.type):
+            raise UnsupportedInputs(f"Arrays of dtype {dtype} cannot be compared: it is not numeric.")
+        name = _names.get(dtype.type) or _names.setdefault(dtype.type, dtype.name)
+        masked = isinstance(array, loaded_types("numpy.ma", "MaskedArray")) and np.ma.is_masked(array)
+        return cls(np.asarray(array), name, np.ma.getmaskarray(array) if masked else None)
+
+    @classmethod
+    def from_dlpack(cls, producer: Any) -> HostArray:
+        import numpy as np
+
+        try:
+            capsule = producer.__dlpack__(max_version=_DLPACK_VERSION)
+        except TypeError:
+            capsule = producer.__dlpack__()
+        exported = _native.Array.from_dlpack(capsule)
+        return cls(np.asarray(_Interface(exported)), exported.dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    @property
+    def is_long_double(self) -> bool:
+        return self.dtype in _LONG_DOUBLES
+
+    @property
+    def needs_copy(self) -> bool:
+        """Whether the kernel can read this only after `plain`."""
+        return self.mask is not None or not (self.dtype in _native.DTYPES or self.is_long_double)
+
+    def stride(self) -> tuple[float, ...]:
+        """In elements, as torch counts. Those of a record's field need not be whole."""
+        size = self.data.itemsize
+        return tuple(stride / size if stride % size else stride // size for stride in self.data.strides)
+
+    def __getitem__(self, box: tuple[slice, ...]) -> HostArray:
+        # The ellipsis keeps a 0-d array from turning into a scalar.
+        index: Any = (*box, ...)
+        return HostArray(self.data[index], self.dtype, None if self.mask is None else self.mask[index])
+
+    def __repr__(self) -> str:
+        return repr(self.data)
+
+    def plain(self) -> HostArray:
+        """A copy with ones under the mask, and with integers of under a byte widened."""
+        if self.dtype in _native.DTYPES or self.is_long_double:
+            data, dtype = self.data.copy(), self.dtype
+        else:
+            data, dtype = self.data.astype("int8"), "int8"
+        if self.mask is not None:
+            # Not zero, which one float8 kind lacks.
+            data[self.mask] = 1
+        return HostArray(data, dtype)
+
+    def bits(self) -> NDArray[Any]:
+        """The data in a dtype that NumPy can export."""
+        dtype = self.data.dtype
+        if self.dtype in _NUMPY_DTYPES and dtype.char not in "gGLQ":
+            return self.data
+        kind = dtype.kind if self.dtype in _NUMPY_DTYPES else "u"
+        return self.data.view(f"{dtype.byteorder}{kind}{dtype.itemsize}")
+
+
+class _Interface:
+    """Shows NumPy a DLPack export, which it cannot take itself in every dtype, and keeps that alive."""
+
+    def __init__(self, exported: _native.Array) -> None:
+        import numpy as np
+
+        self._exported = exported
+        dtype = exported.dtype if exported.dtype in _NUMPY_DTYPES else f"u{exported.itemsize}"
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": exported.shape,
+            "strides": exported.strides,
+            "typestr": np.dtype(dtype).str,
+            # An empty array may have no address, and NumPy wants one all the same.
+            "data": (exported.address or exported.itemsize, True),
+        }

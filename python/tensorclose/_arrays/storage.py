@@ -1,0 +1,81 @@
+"""Refuses tensors without readable data, on which torch's own operators would crash the process."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from tensorclose._arrays import dtype_of, layout_of
+from tensorclose._arrays.sparse import SPARSE_LAYOUTS, stored_tensors
+from tensorclose._contents import everything_in
+from tensorclose._errors import ErrorMeta, Path
+from tensorclose._libraries import is_tensor
+
+if TYPE_CHECKING:
+    import torch
+
+_VALUES_PER_BYTE = {"quint4x2": 2, "quint2x4": 4}
+
+
+def check_storages_in(container: object, path: Path) -> None:
+    for value in everything_in(container):
+        check_storage(value, path)
+
+
+def check_storage(value: object, path: Path = ()) -> None:
+    if not is_tensor(value):
+        return
+    import torch
+
+    if torch.nn.parameter.is_lazy(value):
+        raise ErrorMeta(ValueError, "The tensor is uninitialized: its lazy module has not run yet.", id=path)
+    # A subclass or a mode could refuse these questions, or answer them for another tensor.
+    with getattr(torch._C, "DisableTorchFunction", contextlib.nullcontext)():
+        inner = list(_inner_tensors(value))
+        needed, held = (0, 0) if inner else _bytes_needed_and_held(value)
+    if held < needed:
+        problem = (
+            f"The storage of a tensor of shape {tuple(value.shape)} has been "
+            f"{'shrunk' if held else 'freed'}: it holds {held} bytes, and the tensor needs {needed}."
+        )
+        raise ErrorMeta(ValueError, problem, id=path)
+    for tensor in inner:
+        check_storage(tensor, path)
+
+
+def is_wrapper(tensor: torch.Tensor) -> bool:
+    """Whether the tensor's class implements the operators itself."""
+    import torch
+
+    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def _inner_tensors(tensor: Any) -> Iterable[torch.Tensor]:
+    """The tensors that hold the data of one that has none of its own."""
+    import torch
+
+    if is_wrapper(tensor):
+        flatten = getattr(tensor, "__tensor_flatten__", None)
+        attributes = [getattr(tensor, name) for name in flatten()[0]] if flatten else vars(tensor).values()
+        return [inner for inner in attributes if is_tensor(inner) and inner is not tensor]
+    if layout_of(tensor) in SPARSE_LAYOUTS:
+        return stored_tensors(tensor).values()
+    if tensor.is_nested:
+        return [tensor.values()] if tensor.is_meta else tensor.unbind()
+    unwrapped = torch.func.debug_unwrap(tensor)
+    return () if unwrapped is tensor else [unwrapped]
+
+
+def _bytes_needed_and_held(tensor: torch.Tensor) -> tuple[int, int]:
+    if tensor.is_meta or tensor.is_nested or layout_of(tensor) != "strided" or tensor.numel() == 0:
+        return 0, 0
+    try:
+        held = tensor.untyped_storage().nbytes()
+    except RuntimeError:
+        # Some devices keep their data elsewhere.
+        return 0, 0
+    elements = 1 + tensor.storage_offset()
+    for size, stride in zip(tensor.shape, tensor.stride(), strict=True):
+        elements += (size - 1) * stride
+    return -(-int(elements) * tensor.element_size() // _VALUES_PER_BYTE.get(dtype_of(tensor), 1)), held

@@ -1,0 +1,118 @@
+"""The functions that raise."""
+
+import warnings
+from typing import Any
+
+from tensorclose._errors import ErrorMeta, Message
+from tensorclose._native import Shortcut
+from tensorclose._pairs import PAIR_TYPES
+from tensorclose._tolerances import ALLCLOSE_DEFAULTS, DEFAULTS, dtype_name, loosest
+from tensorclose._walk import Walk, failure_of, gather_pairs
+
+__tracebackhide__ = True
+
+_is_plainly_close = Shortcut(DEFAULTS).is_close
+
+
+def assert_close(
+    actual: Any,
+    expected: Any,
+    *,
+    allow_subclasses: bool = True,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    check_device: bool = True,
+    check_dtype: bool = True,
+    check_layout: bool = True,
+    check_stride: bool = False,
+    msg: Message = None,
+) -> None:
+    """Raise unless `|actual - expected| <= atol + rtol * |expected|` everywhere.
+
+    A drop-in for `torch.testing.assert_close`. Infinities are close only to themselves.
+
+    Args:
+        actual: A tensor, an array, a number, a bool or None; or sequences, mappings and dataclasses of them.
+        expected: The reference, of the same structure.
+        allow_subclasses: Whether one array's type may be a subclass of the other's.
+        rtol: The relative tolerance. Give both tolerances, or neither for the dtype's defaults.
+        atol: The absolute tolerance.
+        equal_nan: Whether NaN matches NaN.
+        check_device: If false, arrays on different devices are compared on the CPU.
+        check_dtype: If false, different dtypes are promoted to a common one.
+        check_layout: If false, different layouts are compared as dense tensors.
+        check_stride: Whether strides must match.
+        msg: Replaces the message of a mismatch, or as a callable rewrites it.
+
+    Raises:
+        AssertionError: If structures, attributes or values differ.
+        TypeError: If two leaves cannot be compared.
+        ValueError: If a tolerance is invalid, or a tensor cannot be read.
+    """
+    if allow_subclasses and not check_stride and _is_plainly_close(actual, expected, rtol, atol, equal_nan):
+        return
+    options = {
+        "allow_subclasses": allow_subclasses,
+        "rtol": rtol,
+        "atol": atol,
+        "equal_nan": equal_nan,
+        "check_device": check_device,
+        "check_dtype": check_dtype,
+        "check_layout": check_layout,
+        "check_stride": check_stride,
+    }
+    failure, msg = _first_failure(actual, expected, options, msg)
+    if failure is not None:
+        # The traceback keeps this frame for as long as anyone keeps the exception.
+        del actual, expected
+        raise failure.to_error(msg)
+
+
+def _first_failure(
+    actual: object, expected: object, options: dict[str, Any], msg: Message
+) -> tuple[ErrorMeta | None, Message]:
+    pairs = gather_pairs(Walk(PAIR_TYPES, options).leaves(actual, expected))
+    if isinstance(pairs, ErrorMeta):
+        return pairs, None
+    return next(filter(None, map(failure_of, pairs)), None), msg
+
+
+def assert_equal(actual: Any, expected: Any, **options: Any) -> None:
+    """`assert_close` with `rtol=0, atol=0`. It takes every other option of that function."""
+    if "rtol" in options or "atol" in options:
+        raise TypeError("assert_equal() takes no tolerance: use assert_close().")
+    try:
+        assert_close(actual, expected, rtol=0, atol=0, **options)
+    finally:
+        del actual, expected
+
+
+def assert_allclose(
+    actual: Any,
+    expected: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = True,
+    msg: str = "",
+) -> None:
+    """torch's deprecated assertion: looser defaults, no dtype check, and inputs made into tensors."""
+    warnings.warn(
+        "`tensorclose.assert_allclose()` is deprecated, like `torch.testing.assert_allclose()`. "
+        "Please use `tensorclose.assert_close()` instead.",
+        FutureWarning,
+        stacklevel=2,
+    )
+    import torch
+
+    # Under a default device of "meta", the values would be lost and anything would pass.
+    device = "cpu" if torch.get_default_device().type == "meta" else None
+    if not isinstance(actual, torch.Tensor):
+        actual = torch.tensor(actual, device=device)
+    if not isinstance(expected, torch.Tensor):
+        expected = torch.tensor(expected, dtype=actual.dtype, device=device)
+    if rtol is None and atol is None:
+        rtol, atol = loosest(map(dtype_name, (actual, expected)), ALLCLOSE_DEFAULTS)
+    assert_close(
+        actual, expected, rtol=rtol, atol=atol, equal_nan=equal_nan, check_dtype=False, msg=msg or None
+    )

@@ -1,0 +1,137 @@
+"""The elementwise rule in torch operators: the kernel's contract, for any device and subclass.
+
+Nothing here waits for the device.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from tensorclose import _native
+from tensorclose._arrays import dtype_of
+from tensorclose._summary import Peak, unravel
+from tensorclose._tolerances import Tolerance
+
+_WORD = 2**32
+
+
+class Operands(Protocol):
+    """Two tensors of one shape, promoted."""
+
+    def close(self, tolerance: Tolerance) -> Tensor: ...
+
+    def peaks(self, close: Tensor) -> tuple[Peak, Peak]:
+        """The greatest absolute and relative difference. This one does wait."""
+
+
+def operands(actual: Tensor, expected: Tensor) -> Operands:
+    dtype = promoted_dtype(actual, expected)
+    return Floats(actual, expected, dtype) if _is_inexact(dtype) else Integers(actual, expected)
+
+
+def promoted_dtype(actual: Tensor, expected: Tensor) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, _native.promote(dtype_of(actual), dtype_of(expected)))
+    return dtype
+
+
+def _is_inexact(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)
+
+
+def _peak(differences: Tensor, close: Tensor) -> Peak:
+    flat = differences.masked_fill(close, 0).reshape(-1)
+    value, position = flat.max(0)
+    return Peak(value.item(), unravel(int(position), close.shape))
+
+
+class Floats:
+    def __init__(self, actual: Tensor, expected: Tensor, dtype: torch.dtype) -> None:
+        self.actual, self.expected = _cast(actual, dtype), _cast(expected, dtype)
+        # Where an integer overflowed, and so came to equal an infinity.
+        self.falsely_equal: Tensor | None = None
+        if dtype in (torch.float16, torch.complex32) and _is_inexact(actual.dtype) != _is_inexact(
+            expected.dtype
+        ):
+            self.falsely_equal = (self.actual == self.expected) & self.actual.real.isinf()
+
+    def close(self, tolerance: Tolerance) -> Tensor:
+        close = torch.isclose(self.actual, self.expected, **tolerance._asdict())
+        return close if self.falsely_equal is None else close & ~self.falsely_equal
+
+    def peaks(self, close: Tensor) -> tuple[Peak, Peak]:
+        absolute = (self.actual - self.expected).abs()
+        if self.falsely_equal is not None:
+            absolute = absolute.masked_fill(self.falsely_equal, torch.inf)
+        return _peak(absolute, close), _peak(absolute / self.expected.abs(), close)
+
+
+class Words(NamedTuple):
+    """Integers as `high * 2**32 + low`, with `low` in `range(2**32)`: no difference overflows these."""
+
+    high: Tensor
+    low: Tensor
+
+    @classmethod
+    def of(cls, integers: Tensor) -> Words:
+        bits = _cast(integers, torch.int64)
+        high = bits >> 32
+        return cls(high & (_WORD - 1) if integers.dtype == torch.uint64 else high, bits & (_WORD - 1))
+
+    def distance(self, other: Words) -> Words:
+        high, low = self.high - other.high, self.low - other.low
+        sign = torch.where(high == 0, low, high).sign()
+        high, low = high * sign, low * sign
+        return Words(high + (low >> 32), low & (_WORD - 1))
+
+    def to_float(self, dtype: torch.dtype) -> Tensor:
+        """Of magnitudes, rounded once. Bits that do not fit an int64 survive as a sticky one."""
+        quarter = (self.high << 30) | (self.low >> 2) | (self.low & 3).sign()
+        return torch.where(
+            self.high < _WORD // 2, ((self.high << 32) | self.low).to(dtype), quarter.to(dtype) * 4
+        )
+
+    def equals(self, floats: Tensor) -> Tensor:
+        return floats.double() - self.high.double() * _WORD == self.low
+
+    def at_most(self, limit: Tensor) -> Tensor:
+        high = (limit / _WORD).floor()
+        return (self.high < high) | ((self.high == high) & (self.low <= limit - high * _WORD))
+
+
+class Integers:
+    def __init__(self, actual: Tensor, expected: Tensor) -> None:
+        self.actual, self.expected = actual, expected
+        self.float = torch.float64 if torch.get_default_dtype() == torch.float64 else torch.float32
+
+    def close(self, tolerance: Tolerance) -> Tensor:
+        actual, expected = self.actual, self.expected
+        if tolerance.is_zero and actual.dtype == expected.dtype:
+            return torch.isclose(actual, expected, **tolerance._asdict())
+        if tolerance.is_zero:
+            one, other = Words.of(actual), Words.of(expected)
+            return (one.high == other.high) & (one.low == other.low)
+
+        floats = actual.to(self.float), expected.to(self.float)
+        close = torch.isclose(*floats, **tolerance._asdict())
+        if max(actual.element_size(), expected.element_size()) < self.float.itemsize:
+            return close
+        one, other = Words.of(actual), Words.of(expected)
+        distance = one.distance(other)
+        # Equal values are close even where the limit is NaN.
+        limit = (expected.double().abs() * tolerance.rtol + tolerance.atol).nan_to_num(0, torch.inf)
+        return torch.where(one.equals(floats[0]) & other.equals(floats[1]), close, distance.at_most(limit))
+
+    def peaks(self, close: Tensor) -> tuple[Peak, Peak]:
+        distance = Words.of(self.actual).distance(Words.of(self.expected))
+        high = _peak(distance.high, close).value
+        low = _peak(distance.low + 1, close | (distance.high != high))
+        value = high * _WORD + max(low.value - 1, 0)
+        absolute = Peak(value, low.index if value else (0,) * close.dim())
+        return absolute, _peak(distance.to_float(self.float) / self.expected.to(self.float).abs(), close)

@@ -1,0 +1,64 @@
+"""What all pairs have in common."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from tensorclose._arrays.storage import check_storages_in
+from tensorclose._errors import ErrorMeta, Path, UnsupportedInputs
+
+
+class Pair(abc.ABC):
+    """Two leaves that belong together.
+
+    A subclass's constructor calls `_inputs_not_supported` for inputs that are not its kind, and its
+    `compare` calls `_fail` if they differ. Every pair is given every option, and ignores those of others.
+    """
+
+    def __init__(self, actual: Any, expected: Any, *, id: Path = (), **unknown_parameters: Any) -> None:
+        self.actual = actual
+        self.expected = expected
+        self.id = id
+        self._unknown_parameters = unknown_parameters
+
+    @abc.abstractmethod
+    def compare(self) -> None:
+        """Raise an `ErrorMeta` if the two differ."""
+
+    def extra_repr(self) -> Sequence[str | tuple[str, Any]]:
+        """More lines for `repr`: names of attributes, or names with their values."""
+        return []
+
+    def __repr__(self) -> str:
+        entries = ["id", "actual", "expected", *self.extra_repr()]
+        named = ((entry, getattr(self, entry)) if isinstance(entry, str) else entry for entry in entries)
+        return (
+            f"{type(self).__name__}(\n" + "".join(f"    {name}={value!s},\n" for name, value in named) + ")"
+        )
+
+    @staticmethod
+    def _inputs_not_supported() -> NoReturn:
+        raise UnsupportedInputs
+
+    @staticmethod
+    def _check_inputs_isinstance(*inputs: Any, cls: type | tuple[type, ...]) -> None:
+        for value in inputs:
+            if not isinstance(value, cls):
+                raise UnsupportedInputs
+
+    def _fail(self, type: type[Exception], msg: str, *, id: Path = ()) -> NoReturn:
+        # A constructor may fail before it has set `id`.
+        raise ErrorMeta(type, msg, id=id or getattr(self, "id", ()))
+
+
+class ObjectPair(Pair):
+    """Any two objects, compared with `==`."""
+
+    def compare(self) -> None:
+        check_storages_in((self.actual, self.expected), self.id)
+        try:
+            equal = bool(self.actual == self.expected)
+        except Exception as error:
+            self._fail(ValueError, f"{self.actual} == {self.expected} failed with:\n{error}.")
+        if not equal:
+            self._fail(AssertionError, f"{self.actual} != {self.expected}")

@@ -1,0 +1,30 @@
+"""The extension protocol: the classes and functions that `assert_close` is made of.
+
+They are called as those of `torch.testing._comparison` are.
+"""
+
+from tensorclose._errors import ErrorMeta, UnsupportedInputs
+from tensorclose._messages import make_scalar_mismatch_msg
+from tensorclose._pairs.base import ObjectPair, Pair
+from tensorclose._pairs.mismatch import make_tensor_mismatch_msg
+from tensorclose._pairs.scalars import BooleanPair, NonePair, NumberPair
+from tensorclose._pairs.tensors import TensorLikePair
+from tensorclose._tolerances import default_tolerances, get_tolerances
+from tensorclose._walk import not_close_error_metas, originate_pairs
+
+__all__ = [
+    "BooleanPair",
+    "ErrorMeta",
+    "NonePair",
+    "NumberPair",
+    "ObjectPair",
+    "Pair",
+    "TensorLikePair",
+    "UnsupportedInputs",
+    "default_tolerances",
+    "get_tolerances",
+    "make_scalar_mismatch_msg",
+    "make_tensor_mismatch_msg",
+    "not_close_error_metas",
+    "originate_pairs",
+]

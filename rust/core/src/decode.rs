@@ -1,0 +1,218 @@
+//! Turns a block of stored elements into the values that a rule computes with.
+
+use bytemuck::Pod;
+use fearless_simd::{Level, dispatch};
+use num_traits::{Zero, float::FloatCore};
+
+use crate::precision::{Brain, Double, Float, Half, Precision, Single, power_of_two};
+use crate::{Dtype, Error, View, gather};
+
+/// Contiguous elements in this machine's byte order, at any alignment.
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'a> {
+    pub dtype: Dtype,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Block<'a> {
+    pub fn len(self) -> usize {
+        self.bytes.len() / self.dtype.size()
+    }
+
+    pub fn slice(self, start: usize, len: usize) -> Self {
+        let size = self.dtype.size();
+        Self { bytes: &self.bytes[start * size..][..len * size], ..self }
+    }
+
+    /// A real block, promoted to the precision `P`.
+    pub fn reals<P: Precision>(
+        self,
+        level: Level,
+        scratch: &'a mut Vec<P::Float>,
+    ) -> &'a [P::Float] {
+        if let Some(in_place) = self.in_place() {
+            return in_place;
+        }
+        let values = sized(scratch, self.len());
+        dispatch!(level, _ => self.convert::<P>(level, values));
+        values
+    }
+
+    /// A real or complex block, promoted to complex numbers of the precision `P`.
+    pub fn complexes<P: Precision>(
+        self,
+        level: Level,
+        scratch: &'a mut Vec<P::Float>,
+    ) -> &'a [[P::Float; 2]] {
+        if self.dtype.is_complex() {
+            return Self { dtype: self.dtype.part(), ..self }
+                .reals::<P>(level, scratch)
+                .as_chunks()
+                .0;
+        }
+        let (pairs, reals) = sized(scratch, 3 * self.len()).split_at_mut(2 * self.len());
+        let pairs = pairs.as_chunks_mut().0;
+        dispatch!(level, _ => self.convert::<P>(level, reals));
+        for (pair, &real) in pairs.iter_mut().zip(&*reals) {
+            *pair = [real, Zero::zero()];
+        }
+        pairs
+    }
+
+    /// An integer block, in the one type that holds every integer dtype.
+    pub fn integers(self, scratch: &'a mut Vec<i128>) -> &'a [i128] {
+        let (bytes, values) = (self.bytes, sized(scratch, self.len()));
+        match self.dtype {
+            Dtype::Bool => map(bytes, values, |x: u8| (x != 0).into()),
+            Dtype::U8 => map(bytes, values, |x: u8| x.into()),
+            Dtype::U16 => map(bytes, values, |x: u16| x.into()),
+            Dtype::U32 => map(bytes, values, |x: u32| x.into()),
+            Dtype::U64 => map(bytes, values, |x: u64| x.into()),
+            Dtype::I8 => map(bytes, values, |x: i8| x.into()),
+            Dtype::I16 => map(bytes, values, |x: i16| x.into()),
+            Dtype::I32 => map(bytes, values, |x: i32| x.into()),
+            Dtype::I64 => map(bytes, values, |x: i64| x.into()),
+            _ => unreachable!("only integers are promoted to an integer"),
+        }
+        values
+    }
+
+    fn in_place<F: Float>(self) -> Option<&'a [F]> {
+        bytemuck::try_cast_slice(self.bytes).ok().filter(|_| self.dtype == F::DTYPE)
+    }
+
+    #[inline(always)]
+    fn convert<P: Precision>(self, level: Level, values: &mut [P::Float]) {
+        let bytes = self.bytes;
+        match self.dtype {
+            Dtype::Bool => map(bytes, values, |x: u8| Float::of(u8::from(x != 0))),
+            Dtype::U8 => map(bytes, values, |x: u8| Float::of(x)),
+            Dtype::I8 => map(bytes, values, |x: i8| Float::of(x)),
+            Dtype::U16 => map(bytes, values, |x: u16| narrow::<P>(Float::of(x))),
+            Dtype::U32 => map(bytes, values, |x: u32| narrow::<P>(Float::of(x))),
+            Dtype::U64 => map(bytes, values, |x: u64| narrow::<P>(Float::of(x))),
+            Dtype::I16 => map(bytes, values, |x: i16| narrow::<P>(Float::of(x))),
+            Dtype::I32 => map(bytes, values, |x: i32| narrow::<P>(Float::of(x))),
+            Dtype::I64 => map(bytes, values, |x: i64| narrow::<P>(Float::of(x))),
+            Dtype::Mini(format) => map(bytes, values, |x: u8| Float::of(format.value(x))),
+            Dtype::F16 => {
+                let done = widen_halves_in_hardware(level, bytes, values);
+                map(&bytes[2 * done..], &mut values[done..], |x: u16| Float::of(widen_half(x)));
+            }
+            Dtype::BF16 => {
+                map(bytes, values, |x: u16| Float::of(f32::from_bits(u32::from(x) << 16)));
+            }
+            Dtype::F32 => map(bytes, values, |x: f32| Float::of(x)),
+            Dtype::F64 => map(bytes, values, |x: f64| Float::of(x)),
+            _ => unreachable!("complex numbers are converted part by part"),
+        }
+    }
+}
+
+/// The first `len` slots, allocated only when a comparison needs them.
+pub(crate) fn sized<T: Pod>(scratch: &mut Vec<T>, len: usize) -> &mut [T] {
+    // The slack lets the slots start on a cache line, so that no vector straddles two.
+    let slack = 64 / size_of::<T>();
+    if scratch.len() < len + slack {
+        scratch.resize(len + slack, T::zeroed());
+    }
+    let start = scratch.as_ptr().align_offset(64).min(slack);
+    &mut scratch[start..start + len]
+}
+
+#[inline(always)]
+fn map<S: Pod, T>(bytes: &[u8], values: &mut [T], convert: impl Fn(S) -> T) {
+    for (value, stored) in values.iter_mut().zip(bytes.chunks_exact(size_of::<S>())) {
+        *value = convert(bytemuck::pod_read_unaligned(stored));
+    }
+}
+
+/// Rounds an integer to `P`. One that overflows stays finite, so that it equals no infinity,
+/// yet so large that its distance from any value of `P` rounds to infinity.
+#[inline(always)]
+fn narrow<P: Precision>(integer: P::Float) -> P::Float {
+    let magnitude = P::round(integer.abs());
+    if magnitude > P::MAX { FloatCore::max_value() } else { magnitude }.with_sign_of(integer)
+}
+
+#[inline(always)]
+fn widen_half(bits: u16) -> f32 {
+    let magnitude = u32::from(bits & 0x7fff);
+    let widened = match magnitude {
+        // Through an integer, because arithmetic on subnormals is slow, or flushed.
+        0..0x0400 => (magnitude as i32 as f32 * power_of_two(-24) as f32).to_bits(),
+        0x0400..0x7c00 => (magnitude << 13) + ((127 - 15) << 23),
+        _ => magnitude << 13 | 0xff << 23,
+    };
+    f32::from_bits(widened | u32::from(bits & 0x8000) << 16)
+}
+
+/// Converts as many leading values as the CPU's own instruction can, and returns their number.
+#[inline(always)]
+#[cfg(target_arch = "x86_64")]
+fn widen_halves_in_hardware<F: Float>(level: Level, bytes: &[u8], values: &mut [F]) -> usize {
+    use std::arch::x86_64::{_mm256_cvtph_ps, _mm512_cvtph_ps};
+
+    macro_rules! widen {
+        ($name:ident, $token:ident, $lanes:literal, $instruction:ident) => {
+            fearless_simd::kernel!(
+                #[inline(always)]
+                fn $name(_token: $token, bytes: &[u8], values: &mut [f32]) -> usize {
+                    let vectors = values.as_chunks_mut::<$lanes>().0;
+                    map(bytes, vectors, |halves| bytemuck::cast($instruction(halves)));
+                    vectors.len() * $lanes
+                }
+            );
+        };
+    }
+    widen!(by_sixteen, Avx512, 16, _mm512_cvtph_ps);
+    widen!(by_eight, Avx2, 8, _mm256_cvtph_ps);
+
+    match level {
+        _ if F::DTYPE != Dtype::F32 => 0,
+        Level::Avx512(token) => by_sixteen(token, bytes, bytemuck::cast_slice_mut(values)),
+        Level::Avx2(token) => by_eight(token, bytes, bytemuck::cast_slice_mut(values)),
+        _ => 0,
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn widen_halves_in_hardware<F: Float>(_: Level, _: &[u8], _: &mut [F]) -> usize {
+    0
+}
+
+/// One element, as a message shows it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scalar {
+    Bool(bool),
+    Integer(i128),
+    Real(f64),
+    Complex(f64, f64),
+}
+
+/// The first element of an array, as promoted for a comparison with the dtype `other`.
+pub fn first_value(view: View<'_>, other: Dtype) -> Result<Scalar, Error> {
+    let dtype = view.layout.dtype();
+    if view.layout.numel() == 0 {
+        return Err(Error::Empty);
+    }
+    let mut bytes = view.bytes[view.origin() as usize..][..dtype.size()].to_vec();
+    gather::restore_byte_order(view.layout, &mut bytes);
+    let block = Block { dtype, bytes: &bytes };
+    let promoted = dtype.promote(other);
+    let [real, imaginary] = match promoted.part() {
+        Dtype::F16 => first_complex::<Half>(block),
+        Dtype::BF16 => first_complex::<Brain>(block),
+        Dtype::F32 => first_complex::<Single>(block),
+        Dtype::F64 => first_complex::<Double>(block),
+        Dtype::Bool => return Ok(Scalar::Bool(bytes[0] != 0)),
+        _ => return Ok(Scalar::Integer(block.integers(&mut Vec::new())[0])),
+    };
+    Ok(if promoted.is_complex() { Scalar::Complex(real, imaginary) } else { Scalar::Real(real) })
+}
+
+fn first_complex<P: Precision>(block: Block<'_>) -> [f64; 2] {
+    use num_traits::AsPrimitive;
+    let parts = block.complexes::<P>(Level::baseline(), &mut Vec::new())[0];
+    parts.map(|part| P::round(part.abs()).with_sign_of(part).as_())
+}

@@ -1,0 +1,122 @@
+//! Floats of at most eight bits, stored one to a byte.
+
+/// A format, described by what each of the 256 bytes means.
+pub struct Minifloat {
+    pub(crate) name: &'static str,
+    pub(crate) values: [f32; 256],
+    nan: NanBytes,
+}
+
+/// The bytes whose bits under `mask` lie in `first..=last`.
+#[derive(Clone, Copy)]
+pub(crate) struct NanBytes {
+    mask: u8,
+    first: u8,
+    last: u8,
+}
+
+impl NanBytes {
+    pub(crate) const NONE: Self = Self { mask: 0, first: 1, last: 1 };
+
+    #[inline(always)]
+    pub(crate) const fn contains(self, byte: u8) -> bool {
+        (byte & self.mask).wrapping_sub(self.first) <= self.last - self.first
+    }
+}
+
+/// What a format gives up for its NaN and infinities.
+#[derive(Clone, Copy)]
+enum Specials {
+    /// The top exponent holds the infinities and NaN.
+    Ieee,
+    /// The greatest magnitude is NaN.
+    Top,
+    /// Negative zero is NaN.
+    NegativeZero,
+    /// There is no sign, and the last byte is NaN.
+    Unsigned,
+    None,
+}
+
+static FORMATS: [Minifloat; 12] = [
+    Minifloat::new("float8_e3m4", 3, 4, 3, Specials::Ieee),
+    Minifloat::new("float8_e4m3", 4, 3, 7, Specials::Ieee),
+    Minifloat::new("float8_e4m3b11fnuz", 4, 3, 11, Specials::NegativeZero),
+    Minifloat::new("float8_e4m3fn", 4, 3, 7, Specials::Top),
+    Minifloat::new("float8_e4m3fnuz", 4, 3, 8, Specials::NegativeZero),
+    Minifloat::new("float8_e5m2", 5, 2, 15, Specials::Ieee),
+    Minifloat::new("float8_e5m2fnuz", 5, 2, 16, Specials::NegativeZero),
+    Minifloat::new("float8_e5m3fnu", 5, 3, 15, Specials::Unsigned),
+    Minifloat::new("float8_e8m0fnu", 8, 0, 127, Specials::Unsigned),
+    Minifloat::new("float6_e2m3fn", 2, 3, 1, Specials::None),
+    Minifloat::new("float6_e3m2fn", 3, 2, 3, Specials::None),
+    Minifloat::new("float4_e2m1fn", 2, 1, 1, Specials::None),
+];
+
+impl Minifloat {
+    pub fn all() -> &'static [Self] {
+        &FORMATS
+    }
+
+    pub fn value(&self, byte: u8) -> f32 {
+        self.values[usize::from(byte)]
+    }
+
+    pub(crate) fn nan_bytes(&self) -> NanBytes {
+        self.nan
+    }
+
+    const fn new(
+        name: &'static str,
+        exponent_bits: u32,
+        fraction_bits: u32,
+        bias: i32,
+        specials: Specials,
+    ) -> Self {
+        let sign_bit = 1 << (exponent_bits + fraction_bits);
+        let infinity = sign_bit - (1 << fraction_bits);
+        let nan = match specials {
+            Specials::Ieee => NanBytes { mask: 0x7f, first: infinity as u8 + 1, last: 0x7f },
+            Specials::Top => NanBytes { mask: 0x7f, first: 0x7f, last: 0x7f },
+            Specials::NegativeZero => NanBytes { mask: 0xff, first: 0x80, last: 0x80 },
+            Specials::Unsigned => NanBytes { mask: 0xff, first: 0xff, last: 0xff },
+            Specials::None => NanBytes::NONE,
+        };
+        let mut values = [f32::NAN; 256];
+        let mut byte = 0;
+        while byte < 256 {
+            if !nan.contains(byte as u8) {
+                let magnitude = match byte % sign_bit {
+                    bits if bits == infinity && matches!(specials, Specials::Ieee) => f32::INFINITY,
+                    bits => finite_magnitude(bits, fraction_bits, bias),
+                };
+                values[byte as usize] = if byte >= sign_bit { -magnitude } else { magnitude };
+            }
+            byte += 1;
+        }
+        Self { name, values, nan }
+    }
+}
+
+const fn finite_magnitude(bits: u32, fraction_bits: u32, bias: i32) -> f32 {
+    let one = 1 << fraction_bits;
+    let (significand, exponent) = match bits >> fraction_bits {
+        // A format without a fraction has no subnormals, and no zero.
+        0 if fraction_bits > 0 => (bits, 1),
+        exponent => (one + bits % one, exponent as i32),
+    };
+    let scale = f64::from_bits(((1023 + exponent - bias - fraction_bits as i32) as u64) << 52);
+    (significand as f64 * scale) as f32
+}
+
+impl PartialEq for Minifloat {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl std::fmt::Debug for Minifloat {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.name)
+    }
+}

@@ -1,0 +1,152 @@
+//! The four float formats that a comparison can round to, in code without branches.
+
+use bytemuck::Pod;
+use num_traits::{AsPrimitive, float::FloatCore};
+
+use crate::Dtype;
+
+/// A float that the CPU computes in.
+pub(crate) trait Float: FloatCore + Pod + Send + Sync + AsPrimitive<f64> {
+    /// Orders magnitudes as integers do, with every NaN alike and on top.
+    type Key: Copy + Default + Ord + Send;
+    const DTYPE: Dtype;
+    /// The bits of the significand.
+    const DIGITS: u32;
+
+    fn key(self) -> Self::Key;
+    fn from_key(key: Self::Key) -> Self;
+    fn of<T: AsPrimitive<f32> + AsPrimitive<f64>>(value: T) -> Self;
+    fn with_sign_of(self, sign: Self) -> Self;
+    fn hypot(self, other: Self) -> Self;
+}
+
+macro_rules! float {
+    ($float:ty, $key:ty, $dtype:expr, $hypot:expr) => {
+        impl Float for $float {
+            type Key = $key;
+            const DTYPE: Dtype = $dtype;
+            const DIGITS: u32 = <$float>::MANTISSA_DIGITS;
+
+            #[inline(always)]
+            fn key(self) -> $key {
+                self.abs().to_bits().min(Self::INFINITY.to_bits() + 1)
+            }
+            #[inline(always)]
+            fn from_key(key: $key) -> Self {
+                Self::from_bits(key)
+            }
+            #[inline(always)]
+            fn of<T: AsPrimitive<f32> + AsPrimitive<f64>>(value: T) -> Self {
+                value.as_()
+            }
+            #[inline(always)]
+            fn with_sign_of(self, sign: Self) -> Self {
+                self.copysign(sign)
+            }
+            #[inline(always)]
+            fn hypot(self, other: Self) -> Self {
+                $hypot(self, other)
+            }
+        }
+    };
+}
+
+float!(f32, u32, Dtype::F32, hypot_through_double);
+float!(f64, u64, Dtype::F64, f64::hypot);
+
+/// The value of libm's `hypotf`, in a form that vectorizes.
+#[inline(always)]
+fn hypot_through_double(x: f32, y: f32) -> f32 {
+    let (wide_x, wide_y) = (f64::from(x), f64::from(y));
+    let length = (wide_x * wide_x + wide_y * wide_y).sqrt() as f32;
+    if x.is_infinite() | y.is_infinite() { f32::INFINITY } else { length }
+}
+
+/// A format, held in a [`Float`] that is at least as wide.
+pub(crate) trait Precision: Copy + Send + Sync + 'static {
+    type Float: Float;
+    /// The greatest finite value.
+    const MAX: Self::Float;
+    /// Bounds on the error of `round`: relative for normal results, absolute for subnormal ones.
+    const ROUNDING_ERROR: (f64, f64) = (0.0, 0.0);
+
+    /// Rounds a magnitude to nearest even, overflowing to infinity.
+    #[inline(always)]
+    fn round(magnitude: Self::Float) -> Self::Float {
+        magnitude
+    }
+
+    /// Rounds a magnitude once, not through the holding float.
+    fn round_double(magnitude: f64) -> Self::Float {
+        Float::of(magnitude)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Double;
+#[derive(Clone, Copy)]
+pub(crate) struct Single;
+#[derive(Clone, Copy)]
+pub(crate) struct Half;
+#[derive(Clone, Copy)]
+pub(crate) struct Brain;
+
+impl Precision for Double {
+    type Float = f64;
+    const MAX: f64 = f64::MAX;
+}
+
+impl Precision for Single {
+    type Float = f32;
+    const MAX: f32 = f32::MAX;
+}
+
+impl Precision for Half {
+    type Float = f32;
+    const MAX: f32 = 65504.0;
+    const ROUNDING_ERROR: (f64, f64) = (power_of_two(-11), power_of_two(-25));
+
+    #[inline(always)]
+    fn round(magnitude: f32) -> f32 {
+        // Adding a number 2^13 times larger pushes out the 13 bits that float16 lacks.
+        let exponent = (magnitude.to_bits() >> 23 & 0xff).clamp(127 - 14, 127 + 16);
+        let pusher = f32::from_bits((exponent + 13) << 23);
+        let rounded = (magnitude + pusher) - pusher;
+        if rounded > Self::MAX { f32::INFINITY } else { rounded }
+    }
+
+    fn round_double(magnitude: f64) -> f32 {
+        Self::round(round_to_odd(magnitude))
+    }
+}
+
+impl Precision for Brain {
+    type Float = f32;
+    const MAX: f32 = f32::from_bits(0x7f7f_0000);
+    const ROUNDING_ERROR: (f64, f64) = (power_of_two(-8), power_of_two(-134));
+
+    #[inline(always)]
+    fn round(magnitude: f32) -> f32 {
+        let bits = magnitude.to_bits();
+        let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) & 0xffff_0000;
+        if magnitude.is_nan() { magnitude } else { f32::from_bits(rounded) }
+    }
+
+    fn round_double(magnitude: f64) -> f32 {
+        Self::round(round_to_odd(magnitude))
+    }
+}
+
+pub(crate) const fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((1023 + exponent) as u64) << 52)
+}
+
+/// An inexact result gets an odd last bit, so that a second rounding sees no false tie.
+fn round_to_odd(magnitude: f64) -> f32 {
+    let nearest = magnitude as f32;
+    match f64::from(nearest) {
+        wide if wide == magnitude || nearest.to_bits() & 1 == 1 => nearest,
+        wide if wide < magnitude => nearest.next_up(),
+        _ => nearest.next_down(),
+    }
+}

@@ -1,0 +1,76 @@
+use fearless_simd::Level;
+use num_traits::AsPrimitive;
+
+use super::{Real, Rule, Tolerance};
+use crate::Magnitude;
+use crate::decode::Block;
+use crate::precision::{Float, Precision};
+
+/// Integers of any width and sign, with `P` as the float that torch would compare them in.
+#[derive(Clone, Copy)]
+pub(crate) struct Integer<P: Precision> {
+    in_floats: Real<P>,
+    tolerance: Tolerance,
+}
+
+impl<P: Precision> Integer<P> {
+    pub fn new(tolerance: Tolerance) -> Self {
+        Self { in_floats: Real::new(tolerance), tolerance }
+    }
+
+    fn holds(integer: i128) -> bool {
+        let magnitude = integer.unsigned_abs() as u64;
+        magnitude.leading_zeros() + magnitude.trailing_zeros() + <P::Float as Float>::DIGITS
+            >= u64::BITS
+    }
+}
+
+/// Converting 128 bits is a slow library call, and few values need it.
+#[inline(always)]
+fn to_float<F: Float>(integer: i128) -> F {
+    #[cold]
+    #[inline(never)]
+    fn wide<F: Float>(integer: i128) -> F {
+        F::of(integer)
+    }
+    i64::try_from(integer).map_or_else(|_| wide(integer), F::of)
+}
+
+impl<P: Precision> Rule for Integer<P> {
+    type Value = i128;
+    type Scratch = Vec<i128>;
+    type Absolute = u128;
+    type Relative = <P::Float as Float>::Key;
+
+    fn decode<'a>(_: Level, block: Block<'a>, scratch: &'a mut Self::Scratch) -> &'a [i128] {
+        block.integers(scratch)
+    }
+
+    #[inline(always)]
+    fn close(&self, actual: i128, expected: i128) -> bool {
+        if actual == expected || self.tolerance.is_zero() {
+            return actual == expected;
+        }
+        if Self::holds(actual) && Self::holds(expected) {
+            return self.in_floats.close(to_float(actual), to_float(expected));
+        }
+        let allowed = to_float::<f64>(expected).abs() * self.tolerance.rtol + self.tolerance.atol;
+        // The cast rounds down, and turns NaN into 0.
+        actual.abs_diff(expected) <= allowed as u128
+    }
+
+    #[inline(always)]
+    fn clears(&self, actual: i128, expected: i128) -> bool {
+        self.close(actual, expected)
+    }
+
+    #[inline(always)]
+    fn differences(actual: i128, expected: i128) -> (u128, Self::Relative) {
+        let absolute = actual.abs_diff(expected);
+        (absolute, (to_float::<P::Float>(absolute as i128) / to_float(expected)).key())
+    }
+
+    fn magnitudes(absolute: u128, relative: Self::Relative) -> (Magnitude, Magnitude) {
+        (Magnitude::Integer(absolute), Magnitude::Float(P::Float::from_key(relative).as_()))
+    }
+}

@@ -1,0 +1,93 @@
+use fearless_simd::Level;
+use num_traits::{AsPrimitive, One, Zero, float::FloatCore};
+
+use super::{Rule, Tolerance};
+use crate::Magnitude;
+use crate::decode::Block;
+use crate::precision::{Float, Precision};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Real<P: Precision> {
+    pub(super) rtol: P::Float,
+    pub(super) atol: P::Float,
+    pub(super) equal_nan: bool,
+    screen_rtol: P::Float,
+    screen_atol: P::Float,
+}
+
+impl<P: Precision> Real<P> {
+    pub fn new(tolerance: Tolerance) -> Self {
+        let rtol = Float::of(tolerance.rtol);
+        let atol = match tolerance.is_zero() {
+            // No error is within a negative tolerance, not even one that was flushed to zero.
+            true => -P::Float::one(),
+            false => P::round_double(tolerance.atol),
+        };
+        let (screen_rtol, screen_atol) = tighten::<P>(rtol, atol);
+        Self { rtol, atol, equal_nan: tolerance.equal_nan, screen_rtol, screen_atol }
+    }
+}
+
+/// The tolerances at which the screen may leave out the rule's three roundings to `P`.
+///
+/// With `p = |e| * rtol` and `q = |e| * screen_rtol`, the rule wants `R(err) <= R(R(p) + atol)`
+/// and the screen has shown `err <= q + screen_atol`. Rounding is monotonic, so it is enough that
+/// `q + screen_atol <= R(p) + atol`. Where `p` is normal in `P`, `R(p) >= p * (1 - relative) >= q`,
+/// since `screen_rtol` gives up twice that share. Where it is subnormal, `R(p) >= q - absolute`,
+/// and `screen_atol` gives up at least `absolute`.
+fn tighten<P: Precision>(rtol: P::Float, atol: P::Float) -> (P::Float, P::Float) {
+    let (relative, absolute) = P::ROUNDING_ERROR;
+    if relative == 0.0 {
+        return (rtol, atol);
+    }
+    let screen_rtol = match rtol.is_subnormal() {
+        // Too few bits are left to take a share away.
+        true => Zero::zero(),
+        false => rtol * Float::of(1.0 - 2.0 * relative),
+    };
+    let lowered = (atol.as_() - absolute) as f32;
+    (screen_rtol, Float::of(lowered.next_down()))
+}
+
+impl<P: Precision> Rule for Real<P> {
+    type Value = P::Float;
+    type Scratch = Vec<P::Float>;
+    type Absolute = <P::Float as Float>::Key;
+    type Relative = <P::Float as Float>::Key;
+
+    #[inline(always)]
+    fn decode<'a>(
+        level: Level,
+        block: Block<'a>,
+        scratch: &'a mut Self::Scratch,
+    ) -> &'a [P::Float] {
+        block.reals::<P>(level, scratch)
+    }
+
+    #[inline(always)]
+    fn close(&self, actual: P::Float, expected: P::Float) -> bool {
+        let same = (actual == expected) | (self.equal_nan & actual.is_nan() & expected.is_nan());
+        let error = P::round((actual - expected).abs());
+        let allowed = P::round(P::round(expected.abs() * self.rtol) + self.atol);
+        same | ((error <= allowed) & (error <= P::MAX))
+    }
+
+    #[inline(always)]
+    fn clears(&self, actual: P::Float, expected: P::Float) -> bool {
+        let error = (actual - expected).abs();
+        let allowed = expected.abs() * self.screen_rtol + self.screen_atol;
+        (actual == expected) | ((error <= allowed) & (error <= P::MAX))
+    }
+
+    #[inline(always)]
+    fn differences(actual: P::Float, expected: P::Float) -> (Self::Absolute, Self::Relative) {
+        let absolute = P::round((actual - expected).abs());
+        // Rounding `expected` shows an integer that overflowed as infinite.
+        (absolute.key(), P::round(absolute / P::round(expected.abs())).key())
+    }
+
+    fn magnitudes(absolute: Self::Absolute, relative: Self::Relative) -> (Magnitude, Magnitude) {
+        let magnitude = |key| Magnitude::Float(P::Float::from_key(key).as_());
+        (magnitude(absolute), magnitude(relative))
+    }
+}

@@ -1,0 +1,175 @@
+//! Cuts two arrays of one shape into boxes that both can read with good locality.
+
+use crate::order::Order;
+use crate::{Dims, Layout};
+
+/// The bytes of a tile, for the wider side: two of them stay in the second-level cache.
+const TILE_BYTES: usize = 1 << 16;
+/// The elements that each side should read in a row before it jumps.
+const RUN: usize = 128;
+/// Rows at least this long are worth a tile each, which is then read in place.
+const ROW_READ_IN_PLACE: usize = 512;
+
+pub(crate) const ACTUAL: usize = 0;
+pub(crate) const EXPECTED: usize = 1;
+
+/// One or more dimensions that both sides step through evenly.
+#[derive(Clone, Copy)]
+pub(crate) struct Axis {
+    pub len: usize,
+    /// In bytes, for each side.
+    pub strides: [isize; 2],
+    /// The length of a whole tile.
+    extent: usize,
+}
+
+pub(crate) struct Tiling {
+    /// Innermost first.
+    axes: Dims<Axis>,
+    order: Order,
+    /// The elements that are walked.
+    pub walked: usize,
+    /// How often each stands in the arrays, along the dimensions that both broadcast.
+    pub repeats: usize,
+}
+
+impl Tiling {
+    pub fn new(layouts: [&Layout; 2]) -> Self {
+        let mut tiling = Self { axes: Dims::new(), order: Order::default(), walked: 0, repeats: 1 };
+        if layouts[ACTUAL].numel() == 0 {
+            return tiling;
+        }
+        let mut dimensions = Dims::new();
+        let mut step = 1;
+        for (dimension, &len) in layouts[ACTUAL].shape().iter().enumerate().rev() {
+            match layouts.map(|layout| layout.strides()[dimension]) {
+                strides if len == 1 || strides == [0, 0] => tiling.repeats *= len,
+                strides => dimensions.push((Axis { len, strides, extent: 1 }, step)),
+            }
+            step *= len;
+        }
+        tiling.walked = step / tiling.repeats;
+        // Row-major order makes indices cheap to find, so it stays if it suits either side.
+        if !dimensions.is_sorted_by_key(|(axis, _)| axis.pitch(ACTUAL)) {
+            dimensions.sort_by_key(|(axis, _)| axis.pitch(EXPECTED));
+        }
+        for (axis, step) in dimensions {
+            tiling.order.push(axis.len, step);
+            match tiling.axes.last_mut() {
+                Some(inner) if inner.continues_into(&axis) => inner.len *= axis.len,
+                _ => tiling.axes.push(axis),
+            }
+        }
+        tiling.choose_extents(layouts.map(|layout| layout.dtype().size()));
+        tiling
+    }
+
+    fn choose_extents(&mut self, sizes: [usize; 2]) {
+        let capacity = TILE_BYTES / sizes[ACTUAL].max(sizes[EXPECTED]);
+        if let [inner, outer @ ..] = &mut self.axes[..] {
+            let dense = inner.strides == sizes.map(|size| size as isize);
+            if outer.is_empty() || (dense && inner.len >= ROW_READ_IN_PLACE) {
+                inner.extent = inner.len.min(capacity);
+                return;
+            }
+        }
+        for side in [ACTUAL, EXPECTED] {
+            let mut by_pitch: Dims<&mut Axis> = self.axes.iter_mut().collect();
+            by_pitch.sort_by_key(|axis| axis.pitch(side));
+            let mut wanted = RUN;
+            for axis in by_pitch {
+                axis.extent = axis.extent.max(wanted.min(axis.len));
+                wanted = wanted.div_ceil(axis.extent);
+            }
+        }
+        let mut room = capacity / self.tile_capacity();
+        for axis in &mut self.axes {
+            let grown = (axis.extent * room.max(1)).min(axis.len);
+            room = room * axis.extent / grown;
+            axis.extent = grown;
+        }
+    }
+
+    /// The elements of a whole tile.
+    pub fn tile_capacity(&self) -> usize {
+        self.axes.iter().map(|axis| axis.extent).product()
+    }
+
+    pub fn tile_count(&self) -> usize {
+        let count: usize = self.axes.iter().map(|axis| axis.len.div_ceil(axis.extent)).product();
+        count.min(self.walked)
+    }
+
+    pub fn tile(&self, mut number: usize) -> Tile<'_> {
+        let mut tile =
+            Tile { tiling: self, lens: Dims::new(), offsets: [0, 0], position: 0, len: 1 };
+        let mut step = 1;
+        for axis in &self.axes {
+            let count = axis.len.div_ceil(axis.extent);
+            let start = number % count * axis.extent;
+            number /= count;
+            let len = axis.extent.min(axis.len - start);
+            tile.lens.push(len);
+            tile.len *= len;
+            tile.position += start * step;
+            step *= axis.len;
+            for side in [ACTUAL, EXPECTED] {
+                tile.offsets[side] += start as isize * axis.strides[side];
+            }
+        }
+        tile
+    }
+}
+
+impl Axis {
+    /// How far apart a side's elements lie. A side that broadcasts goes along with the other.
+    fn pitch(&self, side: usize) -> usize {
+        let own = self.strides[side];
+        if own == 0 { self.strides[1 - side] } else { own }.unsigned_abs()
+    }
+
+    fn continues_into(&self, outer: &Self) -> bool {
+        self.strides.map(|stride| stride.checked_mul(self.len as isize)) == outer.strides.map(Some)
+    }
+}
+
+/// A box of elements, numbered from 0 with the innermost axis fastest.
+pub(crate) struct Tile<'a> {
+    tiling: &'a Tiling,
+    lens: Dims<usize>,
+    /// From each side's first element to that of the tile, in bytes.
+    pub offsets: [isize; 2],
+    /// Where the tile starts in the order of the walk.
+    position: usize,
+    pub len: usize,
+}
+
+impl Tile<'_> {
+    /// The length and stride of each axis that the tile extends along, innermost first.
+    pub fn axes(&self, side: usize) -> impl Iterator<Item = (usize, isize)> {
+        let strides = self.tiling.axes.iter().map(move |axis| axis.strides[side]);
+        self.lens.iter().copied().zip(strides).filter(|&(len, _)| len > 1)
+    }
+
+    /// No element in `first..=last` has a lower row-major index than this.
+    pub fn lower_bound(&self, first: usize, last: usize) -> usize {
+        self.tiling.order.lower_bound(self.position_of(first), self.position_of(last))
+    }
+
+    /// The lowest row-major index among elements that come in ascending order.
+    pub fn lowest_index(&self, elements: impl Iterator<Item = usize>) -> Option<usize> {
+        let order = &self.tiling.order;
+        let mut indices = elements.map(|element| order.index(self.position_of(element)));
+        if order.is_ascending() { indices.next() } else { indices.min() }
+    }
+
+    fn position_of(&self, mut element: usize) -> usize {
+        let (mut position, mut step) = (self.position, 1);
+        for (&len, axis) in self.lens.iter().zip(&self.tiling.axes) {
+            position += element % len * step;
+            element /= len;
+            step *= axis.len;
+        }
+        position
+    }
+}
