@@ -16,8 +16,8 @@ def make_scalar_mismatch_msg(
     verdict, absolute_limit, relative_limit = _limits(rtol, atol)
     return (
         f"{_subject('Scalars', identifier)} are not {verdict}!\n\n"
-        f"Expected {expected} but got {actual}.\n"
-        f"Absolute difference: {absolute}{absolute_limit}\n"
+        f"Expected {_shown(expected)} but got {_shown(actual)}.\n"
+        f"Absolute difference: {_shown(absolute)}{absolute_limit}\n"
         f"Relative difference: {relative}{relative_limit}"
     )
 
@@ -42,6 +42,14 @@ def describe_first_mismatch(summary: Summary, numel: int, identifier: Identifier
         f"{_count(summary, numel)}\n"
         f"The first mismatched element is at index {summary.first}."
     )
+
+
+def _shown(number: complex) -> str:
+    try:
+        return f"{number}"
+    except ValueError:
+        # Python refuses to print an integer of thousands of decimal digits.
+        return f"{number:#x}"
 
 
 def _subject(default: str, identifier: Identifier) -> str:

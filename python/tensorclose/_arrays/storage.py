@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorclose._arrays import dtype_of, layout_of
@@ -36,7 +36,7 @@ def check_storage(value: object, path: Path = ()) -> None:
         needed, held = (0, 0) if inner else _bytes_needed_and_held(value)
     if held < needed:
         problem = (
-            f"The storage of a tensor of shape {tuple(value.shape)} has been "
+            "The storage of a tensor has been "
             f"{'shrunk' if held else 'freed'}: it holds {held} bytes, and the tensor needs {needed}."
         )
         raise ErrorMeta(ValueError, problem, id=path)
@@ -61,21 +61,31 @@ def _inner_tensors(tensor: Any) -> Iterable[torch.Tensor]:
         return [inner for inner in attributes if is_tensor(inner) and inner is not tensor]
     if layout_of(tensor) in SPARSE_LAYOUTS:
         return stored_tensors(tensor).values()
-    if tensor.is_nested:
-        return [tensor.values()] if tensor.is_meta else tensor.unbind()
     unwrapped = torch.func.debug_unwrap(tensor)
     return () if unwrapped is tensor else [unwrapped]
 
 
 def _bytes_needed_and_held(tensor: torch.Tensor) -> tuple[int, int]:
-    if tensor.is_meta or tensor.is_nested or layout_of(tensor) != "strided" or tensor.numel() == 0:
+    if tensor.is_meta or layout_of(tensor) != "strided" or tensor.numel() == 0:
         return 0, 0
     try:
         held = tensor.untyped_storage().nbytes()
     except RuntimeError:
         # Some devices keep their data elsewhere.
         return 0, 0
-    elements = 1 + tensor.storage_offset()
-    for size, stride in zip(tensor.shape, tensor.stride(), strict=True):
-        elements += (size - 1) * stride
-    return -(-int(elements) * tensor.element_size() // _VALUES_PER_BYTE.get(dtype_of(tensor), 1)), held
+    if tensor.is_nested:
+        tables = (
+            tensor._nested_tensor_size(),
+            tensor._nested_tensor_strides(),
+            tensor._nested_tensor_storage_offsets(),
+        )
+        elements = max(map(_reach, *(table.tolist() for table in tables)))
+    else:
+        elements = _reach(tensor.shape, tensor.stride(), tensor.storage_offset())
+    return -(-elements * tensor.element_size() // _VALUES_PER_BYTE.get(dtype_of(tensor), 1)), held
+
+
+def _reach(shape: Sequence[int], strides: Sequence[int], offset: Any) -> int:
+    """How many elements a storage must have, for the last one of a view to lie in it."""
+    last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return 0 if 0 in shape else int(last) + 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tensorclose import _native
 from tensorclose._arrays import Array, dtype_of
 from tensorclose._arrays.host import HostArray
+from tensorclose._errors import ErrorMeta
 from tensorclose._summary import Peak, Summary, unravel
 from tensorclose._tolerances import Tolerance
 
@@ -28,7 +29,10 @@ def readable(array: Array) -> _native.Array | None:
 def summarize(
     actual: _native.Array, expected: _native.Array, shape: tuple[int, ...], tolerance: Tolerance
 ) -> Summary | None:
-    mismatches, first, *peaks = _native.summarize(actual, expected, *tolerance)
+    try:
+        mismatches, first, *peaks = _native.summarize(actual, expected, *tolerance)
+    except ValueError as refusal:
+        raise ErrorMeta(ValueError, str(refusal)) from None
     if first is None:
         return None
     absolute, relative = (Peak(value, unravel(position, shape)) for value, position in peaks)

@@ -6,6 +6,8 @@
 mod complex;
 mod integer;
 mod real;
+#[cfg(test)]
+mod tests;
 
 use fearless_simd::Level;
 

@@ -1,0 +1,42 @@
+use tensorclose_core::{
+    Comparison, Dtype, Execution, Interrupted, Layout, Tolerance, View, all_close,
+};
+
+fn exact() -> Tolerance {
+    Tolerance::new(0.0, 0.0, false).unwrap()
+}
+
+#[test]
+fn a_mismatch_in_any_of_many_comparisons_is_found() {
+    let lens = [0, 1, 700_000, 0, 5, 1_300_000, 64];
+    let layouts = lens.map(|len| Layout::contiguous(Dtype::U8, [len][..].into()).unwrap());
+    let zeros = vec![0; 1_300_000];
+    for faulty in [None, Some(1), Some(2), Some(4), Some(5), Some(6)] {
+        let mut other = zeros.clone();
+        faulty.inspect(|&which| other[lens[which] - 1] = 1);
+        let compare = |(which, layout)| {
+            let bytes = if faulty == Some(which) { &other } else { &zeros };
+            let [actual, expected] = [bytes, &zeros].map(|bytes| View::new(layout, bytes).unwrap());
+            Comparison::new(actual, expected, exact()).unwrap()
+        };
+        let comparisons: Vec<_> = layouts.iter().enumerate().map(compare).collect();
+        for threads in [1, 3] {
+            let execution = Execution { bytes_per_thread: 1, ..Execution::new(threads) };
+            assert_eq!(all_close(&comparisons, execution), Ok(faulty.is_none()));
+        }
+    }
+}
+
+#[test]
+fn an_interruption_ends_a_comparison_that_would_take_days() {
+    let len = 1 << 25;
+    let layouts = [[1, 0], [0, 1]]
+        .map(|strides| Layout::new(Dtype::U8, [len, len][..].into(), strides[..].into()).unwrap());
+    let zeros = vec![0; len];
+    let [rows, columns] = layouts.each_ref().map(|layout| View::new(layout, &zeros).unwrap());
+    let comparison = Comparison::new(rows, columns, exact()).unwrap();
+    for threads in [1, 3] {
+        let execution = Execution { interrupted: Some(&mut || true), ..Execution::new(threads) };
+        assert_eq!(comparison.summarize(execution), Err(Interrupted));
+    }
+}
