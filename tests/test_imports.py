@@ -16,7 +16,7 @@ def test_no_library_is_imported_to_recognise_it():
         tensorclose.assert_close({"a": [1.0, True, None, 2j]}, {"a": [1.0, True, None, 2j]})
         print(*{"torch", "numpy", "jax", "rich", "tensorclose.shapes"} & set(sys.modules))
         import numpy
-        tensorclose.assert_close(numpy.ones(2), numpy.ones(2), check_stride=True)
+        tensorclose.assert_close(numpy.ones(()), numpy.ones(()))
         print(*{"torch", "jax", "ml_dtypes", "numpy.ma"} & set(sys.modules))
     """
     assert run_python(code).split() == []

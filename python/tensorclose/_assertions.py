@@ -3,11 +3,9 @@
 import warnings
 from typing import Any
 
-from tensorclose._errors import ErrorMeta, Message
+from tensorclose._errors import Message
 from tensorclose._native import Shortcut
-from tensorclose._pairs import PAIR_TYPES
 from tensorclose._tolerances import ALLCLOSE_DEFAULTS, DEFAULTS, dtype_name, loosest
-from tensorclose._walk import Walk, failure_of, gather_pairs
 
 __tracebackhide__ = True
 
@@ -50,8 +48,12 @@ def assert_close(
         TypeError: If two leaves cannot be compared.
         ValueError: If a tolerance is invalid, or a tensor cannot be read.
     """
-    if allow_subclasses and not check_stride and _is_plainly_close(actual, expected, rtol, atol, equal_nan):
+    flags = allow_subclasses, equal_nan, check_dtype, check_stride
+    if _is_plainly_close(actual, expected, rtol, atol, flags):
         return
+    # Imported late, since pytest imports the package in every run and most calls end above.
+    from tensorclose._long_way import first_failure
+
     options = {
         "allow_subclasses": allow_subclasses,
         "rtol": rtol,
@@ -62,20 +64,11 @@ def assert_close(
         "check_layout": check_layout,
         "check_stride": check_stride,
     }
-    failure, msg = _first_failure(actual, expected, options, msg)
+    failure, msg = first_failure(actual, expected, options, msg)
     if failure is not None:
         # The traceback keeps this frame for as long as anyone keeps the exception.
         del actual, expected
         raise failure.to_error(msg)
-
-
-def _first_failure(
-    actual: object, expected: object, options: dict[str, Any], msg: Message
-) -> tuple[ErrorMeta | None, Message]:
-    pairs = gather_pairs(Walk(PAIR_TYPES, options).leaves(actual, expected))
-    if isinstance(pairs, ErrorMeta):
-        return pairs, None
-    return next(filter(None, map(failure_of, pairs)), None), msg
 
 
 def assert_equal(actual: Any, expected: Any, **options: Any) -> None:

@@ -1,6 +1,6 @@
 """The one walk: two nested values in, a pair or a failure for each leaf out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorclose._contents import (
@@ -36,12 +36,12 @@ class Walk:
 
     def __init__(
         self,
-        pair_types: Sequence[type[Pair]],
+        pair_types_for: Callable[[object, object], Sequence[type[Pair]]],
         options: Mapping[str, Any],
         sequence_types: tuple[type, ...] = (Sequence,),
         mapping_types: tuple[type, ...] = (Mapping,),
     ) -> None:
-        self.pair_types = pair_types
+        self.pair_types_for = pair_types_for
         self.options = options
         self.sequence_types = sequence_types
         self.mapping_types = mapping_types
@@ -110,17 +110,18 @@ class Walk:
 
     def pair(self, node: Node) -> Pair | ErrorMeta:
         actual, expected, path, in_dataclass = node
-        problem = f"No comparison pair was able to handle inputs of type {type(actual)} and {type(expected)}."
-        for pair_type in self.pair_types:
+        reason = ""
+        for pair_type in self.pair_types_for(actual, expected):
             try:
                 return pair_type(actual, expected, id=path, **self.options)
             except UnsupportedInputs as refusal:
-                problem = str(refusal) or problem
+                reason = str(refusal) or reason
             except ErrorMeta as failure:
                 return failure.detached()
             except Exception as error:
                 raise unexpected(actual, expected, path, error) from error
-        return (in_dataclass and self.by_equality(node)) or ErrorMeta(TypeError, problem, id=path)
+        problem = f"No comparison pair was able to handle inputs of type {type(actual)} and {type(expected)}."
+        return (in_dataclass and self.by_equality(node)) or ErrorMeta(TypeError, reason or problem, id=path)
 
     def by_equality(self, node: Node) -> Pair | None:
         if holds_numbers(node.actual) or holds_numbers(node.expected):
@@ -171,7 +172,7 @@ def originate_pairs(
         ErrorMeta: If the structures differ, or no kind of pair takes a leaf.
     """
     pairs = gather_pairs(
-        Walk(pair_types, options, sequence_types, mapping_types).leaves(actual, expected, id)
+        Walk(lambda *_: pair_types, options, sequence_types, mapping_types).leaves(actual, expected, id)
     )
     if isinstance(pairs, list):
         return pairs
@@ -194,7 +195,7 @@ def not_close_error_metas(
     """The failure of each leaf that is not close. A fault in the structure is raised instead."""
     path = options.pop("id", ())
     pairs = gather_pairs(
-        Walk(pair_types, options, sequence_types, mapping_types).leaves(actual, expected, path)
+        Walk(lambda *_: pair_types, options, sequence_types, mapping_types).leaves(actual, expected, path)
     )
     if isinstance(pairs, ErrorMeta):
         raise pairs.to_error()

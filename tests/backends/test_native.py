@@ -68,10 +68,10 @@ def test_without_torch_the_thread_count_follows_openmp_and_then_the_cores():
 
 
 @pytest.mark.parametrize("setting", ["0", "-1", "two", "1.5"])
-@pytest.mark.parametrize("check_stride", [False, True])
-def test_a_bad_thread_count_is_named(setting, check_stride, monkeypatch):
+@pytest.mark.parametrize("shortcut_or_not", [float, np.float32])
+def test_a_bad_thread_count_is_named(setting, shortcut_or_not, monkeypatch):
     monkeypatch.setenv("TENSORCLOSE_NUM_THREADS", setting)
-    kind, text = ours(np.ones(LARGE), np.ones(LARGE), check_stride=check_stride)
+    kind, text = ours(np.ones(LARGE), np.ones(LARGE), rtol=0, atol=shortcut_or_not(0))
     assert (kind, text) == (
         ValueError,
         f'TENSORCLOSE_NUM_THREADS must be a positive whole number, but is "{setting}".',
@@ -134,7 +134,7 @@ def test_ctrl_c_ends_a_comparison_that_would_take_days(by_the_shortcut):
         rows = np.broadcast_to(np.ones(1 << 24, "f4"), (1 << 24, 1 << 24))
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            assert_close(rows, rows.T, allow_subclasses={by_the_shortcut})
+            assert_close(rows, rows.T, atol={"0.0" if by_the_shortcut else "np.float32(0)"}, rtol=0)
         except KeyboardInterrupt:
             print("interrupted")
     """

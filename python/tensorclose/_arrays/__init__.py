@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, TypeAlias
 
 from tensorclose._arrays.host import HostArray
@@ -18,12 +19,17 @@ _OPAQUE = frozenset(
 )
 
 
+@functools.cache
+def _name(dtype_or_layout: object) -> str:
+    return str(dtype_or_layout).removeprefix("torch.")
+
+
 def dtype_of(array: Array) -> str:
-    return str(array.dtype).removeprefix("torch.")
+    return _name(array.dtype)
 
 
 def layout_of(array: Array) -> str:
-    return "strided" if isinstance(array, HostArray) else str(array.layout).removeprefix("torch.")
+    return "strided" if isinstance(array, HostArray) else _name(array.layout)
 
 
 def is_minifloat(dtype: str) -> bool:

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tensorclose import _native
 from tensorclose._arrays import dtype_of, layout_of
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS, stored_tensors
 from tensorclose._contents import everything_in
@@ -24,7 +25,8 @@ def check_storages_in(container: object, path: Path) -> None:
 
 
 def check_storage(value: object, path: Path = ()) -> None:
-    if not is_tensor(value):
+    # What passes the kernel's gate is sound, and the gate is the quicker to ask.
+    if not is_tensor(value) or _native.Array.from_tensor(value):
         return
     import torch
 

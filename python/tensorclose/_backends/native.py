@@ -23,7 +23,7 @@ def readable(array: Array) -> _native.Array | None:
         import torch
 
         array = array.view(getattr(torch, _EXPORTED_AS[dtype])) if type(array) is torch.Tensor else array
-    return _native.Array.from_tensor(array if array.dim() else array[None], dtype)
+    return _native.Array.from_tensor(array, dtype)
 
 
 def summarize(

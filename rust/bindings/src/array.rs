@@ -81,14 +81,16 @@ impl Array {
         guarded(|| dlpack::import(capsule))
     }
 
-    /// A torch tensor read as `dtype`, or None unless it passes the gate.
+    /// A torch tensor, read as `dtype` if one is given; None unless it passes the gate.
     #[staticmethod]
-    fn from_tensor(tensor: &Bound<'_, PyAny>, dtype: &str) -> PyResult<Option<Self>> {
-        guarded(|| match Torch::loaded(tensor.py()) {
-            Some(torch) if torch.is_unobserved(tensor.py()) => {
-                torch.import(tensor).map(|array| array.read_as(dtype)).transpose()
+    #[pyo3(signature = (tensor, dtype=None))]
+    fn from_tensor(tensor: &Bound<'_, PyAny>, dtype: Option<&str>) -> PyResult<Option<Self>> {
+        guarded(|| {
+            let torch = Torch::loaded(tensor.py()).filter(|torch| torch.is_unobserved(tensor.py()));
+            match (torch.and_then(|torch| torch.import(tensor)), dtype) {
+                (Some(array), Some(dtype)) => array.read_as(dtype).map(Some),
+                (array, _) => Ok(array),
             }
-            _ => Ok(None),
         })
     }
 

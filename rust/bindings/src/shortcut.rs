@@ -1,7 +1,7 @@
 //! The fast route for ordinary inputs. It answers "close" or "take the long way", never "different".
 //!
-//! It accepts only exact built-in types, whose behaviour no subclass can have changed, and only
-//! what passes whatever the `check_device`, `check_dtype` and `check_layout` options say.
+//! It accepts only exact types, whose behaviour no subclass can have changed, and only dense arrays
+//! in host memory, which pass whatever `check_device` and `check_layout` say.
 
 use std::collections::HashMap;
 
@@ -37,26 +37,28 @@ impl Shortcut {
         Self { defaults: Dtype::all().filter_map(known).collect() }
     }
 
+    /// `flags` holds `allow_subclasses`, `equal_nan`, `check_dtype` and `check_stride`.
     fn is_close(
         &self,
         actual: &Bound<'_, PyAny>,
         expected: &Bound<'_, PyAny>,
         rtol: &Bound<'_, PyAny>,
         atol: &Bound<'_, PyAny>,
-        equal_nan: &Bound<'_, PyAny>,
+        flags: &Bound<'_, PyAny>,
     ) -> PyResult<bool> {
         let given = match (plain_tolerance(rtol), plain_tolerance(atol)) {
             (Some(rtol), Some(atol)) => Some((rtol, atol)),
             _ if rtol.is_none() && atol.is_none() => None,
             _ => return Ok(false),
         };
-        let Ok(equal_nan) = equal_nan.cast_exact::<PyBool>().map(|flag| flag.is_true()) else {
+        let Ok((allow_subclasses, equal_nan, check_dtype, check_stride)) = flags.extract() else {
             return Ok(false);
         };
+        let flags = Flags { allow_subclasses, equal_nan, check_dtype, check_stride };
         let mut walk = Walk {
             defaults: &self.defaults,
             given,
-            equal_nan,
+            flags,
             torch: None,
             deferred: Vec::new(),
             items: 0,
@@ -73,10 +75,17 @@ fn plain_tolerance(value: &Bound<'_, PyAny>) -> Option<f64> {
     }
 }
 
+struct Flags {
+    allow_subclasses: bool,
+    equal_nan: bool,
+    check_dtype: bool,
+    check_stride: bool,
+}
+
 struct Walk<'a> {
     defaults: &'a [(Dtype, (f64, f64))],
     given: Option<(f64, f64)>,
-    equal_nan: bool,
+    flags: Flags,
     /// Set once it is known that no mode is active.
     torch: Option<&'static Torch>,
     deferred: Vec<(Array, Array, Tolerance)>,
@@ -131,7 +140,7 @@ impl Walk<'_> {
         let error = (actual - expected).abs();
         actual == expected
             || (error.is_finite() && error <= atol + rtol * expected.abs())
-            || (self.equal_nan && actual.is_nan() && expected.is_nan())
+            || (self.flags.equal_nan && actual.is_nan() && expected.is_nan())
     }
 
     fn visit_sequences(
@@ -172,29 +181,48 @@ impl Walk<'_> {
         Ok(true)
     }
 
-    fn import(
+    fn import<'py>(
         &mut self,
-        actual: &Bound<'_, PyAny>,
-        expected: &Bound<'_, PyAny>,
+        actual: &Bound<'py, PyAny>,
+        expected: &Bound<'py, PyAny>,
     ) -> Option<(Array, Array)> {
         let py = actual.py();
         if let Some(torch) = Torch::loaded(py).filter(|torch| torch.is_plain(actual)) {
             self.torch = self.torch.or_else(|| torch.is_unobserved(py).then_some(torch));
-            return Some((self.torch?.import(actual)?, torch.import(expected)?));
+            let arrays = (self.torch?.import(actual)?, torch.import(expected)?);
+            let types_match =
+                self.flags.allow_subclasses || actual.get_type_ptr() == expected.get_type_ptr();
+            // An export may tidy up strides, so the tensors themselves are asked.
+            let strides =
+                |tensor: &Bound<'py, PyAny>| tensor.call_method0(intern!(py, "stride")).ok();
+            let strides_match =
+                !self.flags.check_stride || strides(actual)?.eq(strides(expected)?).ok()?;
+            return (types_match && strides_match).then_some(arrays);
         }
         if is_ndarray(actual) && is_ndarray(expected) {
-            return Some((buffer::import(actual).ok()?, buffer::import(expected).ok()?));
+            let arrays = (buffer::import(actual).ok()?, buffer::import(expected).ok()?);
+            // These count bytes.
+            let strides = |array: &Bound<'py, PyAny>| array.getattr(intern!(py, "strides")).ok();
+            let strides_match = !self.flags.check_stride
+                || arrays.0.layout().dtype() == arrays.1.layout().dtype()
+                    && strides(actual)?.eq(strides(expected)?).ok()?;
+            return strides_match.then_some(arrays);
         }
         None
     }
 
     fn visit_arrays(&mut self, py: Python<'_>, actual: Array, expected: Array) -> PyResult<bool> {
         let (layout, other) = (actual.layout(), expected.layout());
-        if layout.dtype() != other.dtype() || layout.shape() != other.shape() {
+        if (self.flags.check_dtype && layout.dtype() != other.dtype())
+            || layout.shape() != other.shape()
+        {
             return Ok(false);
         }
-        let (rtol, atol) = self.tolerances(layout.dtype());
-        let Ok(tolerance) = Tolerance::new(rtol, atol, self.equal_nan) else { return Ok(false) };
+        let [one, other] = [layout, other].map(|layout| self.tolerances(layout.dtype()));
+        let (rtol, atol) = (one.0.max(other.0), one.1.max(other.1));
+        let Ok(tolerance) = Tolerance::new(rtol, atol, self.flags.equal_nan) else {
+            return Ok(false);
+        };
         if layout.numel() >= DEFERRED_BYTES / layout.dtype().size() {
             self.deferred.push((actual, expected, tolerance));
             return Ok(true);

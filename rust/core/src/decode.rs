@@ -82,7 +82,7 @@ impl<'a> Block<'a> {
     }
 
     #[inline(always)]
-    fn convert<P: Precision>(self, level: Level, values: &mut [P::Float]) {
+    pub fn convert<P: Precision>(self, level: Level, values: &mut [P::Float]) {
         let bytes = self.bytes;
         match self.dtype {
             Dtype::Bool => map(bytes, values, |x: u8| Float::of(u8::from(x != 0))),

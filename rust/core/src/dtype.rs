@@ -62,6 +62,7 @@ impl Dtype {
     }
 
     /// The bytes that an element takes.
+    #[inline(always)]
     pub fn size(self) -> usize {
         match self {
             Bool | U8 | I8 | Mini(_) => 1,

@@ -3,10 +3,9 @@
 use fearless_simd::{Level, dispatch};
 
 use crate::decode::Block;
-use crate::minifloat::NanBytes;
 use crate::rule::Rule;
 use crate::tiling::Tile;
-use crate::{Dtype, Magnitude, Peak, Summary};
+use crate::{Magnitude, Peak, Summary, skim};
 
 /// The elements that are decoded and screened at once: their scratch stays in the nearest cache.
 const BLOCK: usize = 512;
@@ -30,69 +29,77 @@ impl<R: Rule> Kernel<R> {
 
     /// Adds the mismatches of a tile to `summary`.
     pub fn scan(&mut self, tile: &Tile<'_>, sides: [Block<'_>; 2], summary: &mut Summary) {
-        if dispatch!(self.level, _ => identical(sides)) {
-            return;
-        }
-        for start in (0..tile.len).step_by(BLOCK) {
+        let mut start = 0;
+        while start < tile.len {
+            start += self.skim(sides.map(|side| side.slice(start, tile.len - start)));
             let len = BLOCK.min(tile.len - start);
-            let [actual, expected] = &mut self.decoded;
-            let actual = R::decode(self.level, sides[0].slice(start, len), actual);
-            let expected = R::decode(self.level, sides[1].slice(start, len), expected);
-            let rule = self.rule;
-            if dispatch!(self.level, _ => screen(rule, actual, expected)) {
-                continue;
+            if let Some(found) = self.inspect(sides.map(|side| side.slice(start, len))) {
+                self.record(found, tile, start, summary);
             }
-            self.mismatched.resize(len, false);
-            self.absolute.resize(len, Default::default());
-            self.relative.resize(len, Default::default());
-            let (mismatched, absolute, relative) =
-                (&mut self.mismatched, &mut self.absolute, &mut self.relative);
-            let (count, max_absolute, max_relative) = dispatch!(self.level, _ => {
-                measure(rule, actual, expected, mismatched, absolute, relative)
-            });
-            if count == 0 {
-                continue;
-            }
-            summary.mismatches += count;
-
-            // An index is looked for only where this block could improve on the best so far.
-            let lower_bound = tile.lower_bound(start, start + len - 1);
-            if summary.first.is_none_or(|first| lower_bound < first) {
-                let first = locate(tile, start, mismatched, true);
-                summary.first = first.into_iter().chain(summary.first).min();
-            }
-            let improve = |peak: &mut Peak, value: Magnitude, find: &dyn Fn() -> Option<usize>| {
-                if (Peak { value, index: lower_bound }).beats(*peak)
-                    && let Some(index) = find()
-                {
-                    peak.merge(Peak { value, index });
-                }
-            };
-            let values = R::magnitudes(max_absolute, max_relative);
-            improve(&mut summary.absolute, values.0, &|| {
-                locate(tile, start, absolute, max_absolute)
-            });
-            improve(&mut summary.relative, values.1, &|| {
-                locate(tile, start, relative, max_relative)
-            });
+            start += len;
         }
+    }
+
+    /// How many leading elements are certainly close, found without decoding into scratch.
+    fn skim(&self, [actual, expected]: [Block<'_>; 2]) -> usize {
+        let bytes = [actual.bytes, expected.bytes];
+        match actual.dtype {
+            dtype if dtype != expected.dtype => 0,
+            dtype if dtype.is_integer() || dtype.size() == 1 => {
+                skim::identical(self.level, dtype, bytes)
+            }
+            dtype => self.rule.skim(self.level, dtype, bytes),
+        }
+    }
+
+    /// Screens a block, and measures it if that does not clear it.
+    fn inspect(&mut self, blocks: [Block<'_>; 2]) -> Option<Found<R>> {
+        let Self { level, rule, decoded: [actual, expected], mismatched, absolute, relative } =
+            self;
+        let (level, rule) = (*level, *rule);
+        let actual = R::decode(level, blocks[0], actual);
+        let expected = R::decode(level, blocks[1], expected);
+        if dispatch!(level, _ => screen(rule, actual, expected)) {
+            return None;
+        }
+        mismatched.resize(actual.len(), false);
+        absolute.resize(actual.len(), Default::default());
+        relative.resize(actual.len(), Default::default());
+        let found =
+            dispatch!(level, _ => measure(rule, actual, expected, mismatched, absolute, relative));
+        (found.count > 0).then_some(found)
+    }
+
+    /// An index is looked for only where the block could improve on the best so far.
+    fn record(&self, found: Found<R>, tile: &Tile<'_>, start: usize, summary: &mut Summary) {
+        summary.mismatches += found.count as usize;
+        let lower_bound = tile.lower_bound(start, start + self.mismatched.len() - 1);
+        if summary.first.is_none_or(|first| lower_bound < first) {
+            let first = locate(tile, start, &self.mismatched, true);
+            summary.first = first.into_iter().chain(summary.first).min();
+        }
+        let improve = |peak: &mut Peak, value: Magnitude, find: &dyn Fn() -> Option<usize>| {
+            if (Peak { value, index: lower_bound }).beats(*peak)
+                && let Some(index) = find()
+            {
+                peak.merge(Peak { value, index });
+            }
+        };
+        let (absolute, relative) = R::magnitudes(found.absolute, found.relative);
+        improve(&mut summary.absolute, absolute, &|| {
+            locate(tile, start, &self.absolute, found.absolute)
+        });
+        improve(&mut summary.relative, relative, &|| {
+            locate(tile, start, &self.relative, found.relative)
+        });
     }
 }
 
-/// Whether the bytes alone show equality, for the dtypes that are usually compared exactly.
-#[inline(always)]
-fn identical([actual, expected]: [Block<'_>; 2]) -> bool {
-    let nan = match actual.dtype {
-        dtype if dtype != expected.dtype => return false,
-        Dtype::Mini(format) => format.nan_bytes(),
-        dtype if dtype.is_integer() => NanBytes::NONE,
-        _ => return false,
-    };
-    let mut differing = 0;
-    for (&a, &e) in actual.bytes.iter().zip(expected.bytes) {
-        differing |= (a ^ e) | u8::from(nan.contains(a));
-    }
-    differing == 0
+/// The mismatches of a block, and their greatest differences.
+struct Found<R: Rule> {
+    count: u32,
+    absolute: R::Absolute,
+    relative: R::Relative,
 }
 
 #[inline(always)]
@@ -104,7 +111,7 @@ fn screen<R: Rule>(rule: R, actual: &[R::Value], expected: &[R::Value]) -> bool 
     cleared
 }
 
-/// Applies the exact rule, and returns the count of mismatches and their greatest differences.
+/// Applies the exact rule, and keeps the verdict and the differences of each element.
 #[inline(always)]
 fn measure<R: Rule>(
     rule: R,
@@ -113,19 +120,19 @@ fn measure<R: Rule>(
     mismatched: &mut [bool],
     absolute: &mut [R::Absolute],
     relative: &mut [R::Relative],
-) -> (usize, R::Absolute, R::Relative) {
-    let (mut count, mut max_absolute, mut max_relative) =
-        (0_u32, R::Absolute::default(), R::Relative::default());
+) -> Found<R> {
+    let mut found =
+        Found::<R> { count: 0, absolute: Default::default(), relative: Default::default() };
     let results = mismatched.iter_mut().zip(absolute).zip(relative);
     for (((mismatched, absolute), relative), (&a, &e)) in results.zip(actual.iter().zip(expected)) {
         let differences = R::differences(a, e);
         *mismatched = !rule.close(a, e);
         (*absolute, *relative) = if *mismatched { differences } else { Default::default() };
-        count = count.wrapping_add(u32::from(*mismatched));
-        max_absolute = max_absolute.max(*absolute);
-        max_relative = max_relative.max(*relative);
+        found.count = found.count.wrapping_add(u32::from(*mismatched));
+        found.absolute = found.absolute.max(*absolute);
+        found.relative = found.relative.max(*relative);
     }
-    (count as usize, max_absolute, max_relative)
+    found
 }
 
 /// The lowest row-major index at which a block that begins at `start` holds `wanted`.

@@ -19,8 +19,8 @@
 //!
 //! # The way through
 //!
-//! A [`Comparison`] of two [`View`]s is cut into tiles. Each tile is borrowed or gathered, decoded
-//! block by block, and screened. Only a block that the screen cannot clear gets the exact rule.
+//! A [`Comparison`] of two [`View`]s is cut into tiles. Each tile is borrowed or gathered, and
+//! skimmed by a cheap screen. Only a block that the screen cannot clear gets the exact rule.
 
 #![forbid(unsafe_code)]
 
@@ -34,6 +34,7 @@ mod minifloat;
 mod order;
 mod precision;
 mod rule;
+mod skim;
 mod summary;
 mod threads;
 mod tiling;

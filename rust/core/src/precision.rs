@@ -65,6 +65,7 @@ fn hypot_through_double(x: f32, y: f32) -> f32 {
 /// A format, held in a [`Float`] that is at least as wide.
 pub(crate) trait Precision: Copy + Send + Sync + 'static {
     type Float: Float;
+    const DTYPE: Dtype;
     /// The greatest finite value.
     const MAX: Self::Float;
     /// Bounds on the error of `round`: relative for normal results, absolute for subnormal ones.
@@ -93,16 +94,19 @@ pub(crate) struct Brain;
 
 impl Precision for Double {
     type Float = f64;
+    const DTYPE: Dtype = Dtype::F64;
     const MAX: f64 = f64::MAX;
 }
 
 impl Precision for Single {
     type Float = f32;
+    const DTYPE: Dtype = Dtype::F32;
     const MAX: f32 = f32::MAX;
 }
 
 impl Precision for Half {
     type Float = f32;
+    const DTYPE: Dtype = Dtype::F16;
     const MAX: f32 = 65504.0;
     const ROUNDING_ERROR: (f64, f64) = (power_of_two(-11), power_of_two(-25));
 
@@ -122,6 +126,7 @@ impl Precision for Half {
 
 impl Precision for Brain {
     type Float = f32;
+    const DTYPE: Dtype = Dtype::BF16;
     const MAX: f32 = f32::from_bits(0x7f7f_0000);
     const ROUNDING_ERROR: (f64, f64) = (power_of_two(-8), power_of_two(-134));
 

@@ -2,9 +2,9 @@ use fearless_simd::Level;
 use num_traits::{AsPrimitive, Zero, float::FloatCore};
 
 use super::{Real, Rule, Tolerance};
-use crate::Magnitude;
 use crate::decode::Block;
 use crate::precision::{Float, Precision};
+use crate::{Dtype, Magnitude, skim};
 
 type Parts<P> = [<P as Precision>::Float; 2];
 
@@ -99,6 +99,19 @@ impl<P: Precision> Rule for Complex<P> {
         let (x, y) = (expected[0].abs() * self.screen_rtol, expected[1].abs() * self.screen_rtol);
         let allowed = greater(greater(x, y), cosine * x + cosine * y) + self.screen_atol;
         Self::equal(actual, expected) | ((error <= allowed) & (error <= P::MAX * Float::of(0.5)))
+    }
+
+    fn skim(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
+        let rule = *self;
+        match dtype.is_complex() && dtype.part() == P::DTYPE {
+            true => skim::floats::<P, _>(
+                level,
+                sides,
+                #[inline(always)]
+                move |a, e| rule.clears(a, e),
+            ),
+            false => 0,
+        }
     }
 
     #[inline(always)]

@@ -16,7 +16,7 @@ pub(crate) use integer::Integer;
 pub(crate) use real::Real;
 
 use crate::decode::Block;
-use crate::{Error, Magnitude};
+use crate::{Dtype, Error, Magnitude};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Tolerance {
@@ -64,6 +64,12 @@ pub(crate) trait Rule: Copy {
 
     /// A cheaper test that may miss a close pair, but must never clear one that `close` fails.
     fn clears(&self, actual: Self::Value, expected: Self::Value) -> bool;
+
+    /// How many leading elements `clears` accepts, of two sides that are stored as `dtype`.
+    /// It may stop short, and does so at once unless that is the rule's own dtype.
+    fn skim(&self, _: Level, _: Dtype, _: [&[u8]; 2]) -> usize {
+        0
+    }
 
     fn differences(actual: Self::Value, expected: Self::Value) -> (Self::Absolute, Self::Relative);
 

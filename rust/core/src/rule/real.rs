@@ -2,9 +2,9 @@ use fearless_simd::Level;
 use num_traits::{AsPrimitive, One, Zero, float::FloatCore};
 
 use super::{Rule, Tolerance};
-use crate::Magnitude;
 use crate::decode::Block;
 use crate::precision::{Float, Precision};
+use crate::{Dtype, Magnitude, skim};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Real<P: Precision> {
@@ -76,7 +76,21 @@ impl<P: Precision> Rule for Real<P> {
     fn clears(&self, actual: P::Float, expected: P::Float) -> bool {
         let error = (actual - expected).abs();
         let allowed = expected.abs() * self.screen_rtol + self.screen_atol;
-        (actual == expected) | ((error <= allowed) & (error <= P::MAX))
+        // A cap stands for the test that `error` is finite. It must let NaN through.
+        (actual == expected) | (error <= if allowed > P::MAX { P::MAX } else { allowed })
+    }
+
+    fn skim(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
+        let rule = *self;
+        match dtype == P::DTYPE {
+            true => skim::floats::<P, _>(
+                level,
+                sides,
+                #[inline(always)]
+                move |a, e| rule.clears(a, e),
+            ),
+            false => 0,
+        }
     }
 
     #[inline(always)]

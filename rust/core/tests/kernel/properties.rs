@@ -74,7 +74,7 @@ proptest! {
     #[test]
     fn one_borderline_pair_at_every_offset(seed: [u8; 32]) {
         let rng = &mut rng(seed);
-        let len = 1 + below(rng, 150);
+        let len = 1 + below(rng, 400);
         let [mut actual, mut expected] = random_dtypes(rng).map(|dtype| {
             let mut array = Array::new(tensorclose_core::Layout::contiguous(dtype, [len][..].into()).unwrap(), below(rng, 3));
             let one = encode(dtype, [1.0, 0.0], 0);

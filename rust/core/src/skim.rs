@@ -1,0 +1,94 @@
+//! The screen at the speed of memory, for two sides of one dtype: straight from the stored bytes.
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{Level, Simd, dispatch};
+
+use crate::Dtype;
+use crate::decode::Block;
+use crate::minifloat::NanBytes;
+use crate::precision::Precision;
+
+/// The floats that are decoded and screened together, in registers.
+const GROUP: usize = 64;
+/// The bytes that are compared together.
+const BYTE_GROUP: usize = 256;
+
+/// How many leading elements `clears` accepts, where each is stored as the floats of `P` in a `V`.
+#[inline(always)]
+pub(crate) fn floats<P: Precision, V: Pod>(
+    level: Level,
+    [actual, expected]: [&[u8]; 2],
+    clears: impl Fn(V, V) -> bool,
+) -> usize {
+    let groups = dispatch!(level, simd => {
+        leading_groups(simd, actual, expected, GROUP * P::DTYPE.size(), #[inline(always)] |a, e| {
+            let mut values = [[P::Float::zeroed(); GROUP]; 2];
+            Block { dtype: P::DTYPE, bytes: a }.convert::<P>(simd.level(), &mut values[0]);
+            Block { dtype: P::DTYPE, bytes: e }.convert::<P>(simd.level(), &mut values[1]);
+            let (a, e): (&[V], &[V]) = (bytemuck::cast_slice(&values[0]), bytemuck::cast_slice(&values[1]));
+            let mut cleared = true;
+            for (&a, &e) in a.iter().zip(e) {
+                cleared &= clears(a, e);
+            }
+            cleared
+        })
+    });
+    groups * GROUP * size_of::<P::Float>() / size_of::<V>()
+}
+
+/// How many leading elements the bytes alone show to be equal, in the dtypes that are usually exact.
+pub(crate) fn identical(level: Level, dtype: Dtype, [actual, expected]: [&[u8]; 2]) -> usize {
+    let nan = if let Dtype::Mini(format) = dtype { format.nan_bytes() } else { NanBytes::NONE };
+    let groups = dispatch!(level, simd => {
+        leading_groups(simd, actual, expected, BYTE_GROUP, #[inline(always)] |a, e| {
+            let mut differing = 0;
+            for (&a, &e) in a.iter().zip(e) {
+                differing |= (a ^ e) | u8::from(nan.contains(a));
+            }
+            differing == 0
+        })
+    });
+    groups * BYTE_GROUP / dtype.size()
+}
+
+#[inline(always)]
+fn leading_groups(
+    simd: impl Simd,
+    actual: &[u8],
+    expected: &[u8],
+    size: usize,
+    clears: impl Fn(&[u8], &[u8]) -> bool,
+) -> usize {
+    let mut groups = 0;
+    for (a, e) in actual.chunks_exact(size).zip(expected.chunks_exact(size)) {
+        prefetch_ahead(simd.level(), a);
+        prefetch_ahead(simd.level(), e);
+        if !clears(a, e) {
+            break;
+        }
+        groups += 1;
+    }
+    groups
+}
+
+/// Arithmetic between the loads leaves the CPU too few of them in flight to fill the memory bus.
+#[inline(always)]
+#[cfg(target_arch = "x86_64")]
+fn prefetch_ahead(level: Level, bytes: &[u8]) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    const DISTANCE: usize = 512;
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        fn prefetch(_token: Sse2, line: &[u8]) {
+            // A hint never faults, so it may point past the end.
+            _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().wrapping_add(DISTANCE).cast());
+        }
+    );
+    if let Some(token) = level.as_sse2() {
+        bytes.chunks_exact(64).for_each(|line| prefetch(token, line));
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch_ahead(_: Level, _: &[u8]) {}
