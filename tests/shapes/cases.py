@@ -64,7 +64,7 @@ def real(d):
 def arange_with_step(d):
     if d.chance(0.2):  # Beyond 2**53, ints and doubles count differently.
         start = d.choice((2**53, -(2**60))) + d.randint(0, 9)
-        return start, start + d.randint(-3, 600), d.choice((1, 2, 7, 1.0, 2.5))
+        return start, start + d.randint(-3, d.choice((3, 600))), d.choice((1, 2, 7, 1.0, 2.5))
     return real(d), real(d), d.choice((0, 1, -1, 2, -3, 0.1, -0.3, 0.7, 2.5, math.inf, math.nan))
 
 

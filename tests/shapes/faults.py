@@ -22,6 +22,11 @@ class Fault(NamedTuple):
     expected: Callable = refusal
 
 
+def is_reversed_only_as_ints(start, end, step, **_):
+    ints = type(start) is type(end) is type(step) is int
+    return ints and (end - start) * step < 0 and float(start) == float(end)
+
+
 def expands_to_negative_size(self, size, **_):
     new_dims = max(len(size) - len(self), 0)
     return 0 in (*self, *size) and (min(size, default=0) < -1 or -1 in size[:new_dims])
@@ -119,6 +124,7 @@ NATIVE_BATCH_NORMS = (
 LOSSES = ("aten::nll_loss_forward", "aten::cross_entropy_loss")
 
 FAULTS = (
+    Fault("Reversed range beyond 2**53", ("aten::arange.start_step",), is_reversed_only_as_ints),
     Fault("Negative size beside a 0", ("aten::expand",), expands_to_negative_size),
     Fault("Step near 2**63", ("aten::slice.Tensor",), lambda step, **_: step > 2**62, slice_with_modest_step),
     Fault("Bias on the fused path", ("aten::linear",), bias_takes_fused_path, linear_then_add),
