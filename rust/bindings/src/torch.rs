@@ -16,7 +16,6 @@ pub struct Torch {
     module: Py<PyAny>,
     /// `Tensor` and `Parameter`. A subclass of either may override `isclose`.
     plain_types: [Py<PyAny>; 2],
-    strided: Py<PyAny>,
     /// Others export under a false label, or fail to, at a millisecond a time.
     exportable: Vec<(Py<PyAny>, Dtype)>,
     exchange: Option<Exchange>,
@@ -44,7 +43,6 @@ impl Torch {
         Ok(Self {
             exchange: Exchange::of(&tensor),
             plain_types: [tensor.unbind(), parameter.unbind()],
-            strided: module.getattr("strided")?.unbind(),
             exportable: exportable.collect(),
             mode_counters: private("_len_torch_dispatch_stack")
                 .zip(private("_len_torch_function_stack"))
@@ -69,10 +67,7 @@ impl Torch {
     pub fn import(&self, tensor: &Bound<'_, PyAny>) -> Option<Array> {
         let py = tensor.py();
         let holds = |answer: PyResult<Bound<'_, PyAny>>| answer.ok()?.is_truthy().ok();
-        if !self.is_plain(tensor)
-            || !holds(tensor.getattr(intern!(py, "is_cpu")))?
-            || !tensor.getattr(intern!(py, "layout")).ok()?.is(&self.strided)
-        {
+        if !self.is_plain(tensor) || !holds(tensor.getattr(intern!(py, "is_cpu")))? {
             return None;
         }
         let dtype = tensor.getattr(intern!(py, "dtype")).ok()?;
@@ -83,9 +78,11 @@ impl Torch {
             return None;
         }
 
+        // Only the strided layout has a storage to give, and an export.
         let storage = tensor.call_method0(intern!(py, "untyped_storage")).ok()?;
-        let number = |name| storage.call_method0(name).ok()?.extract::<usize>().ok();
-        let (start, len) = (number(intern!(py, "data_ptr"))?, number(intern!(py, "nbytes"))?);
+        let number = |name| storage.call_method0(name).ok()?.extract::<i64>().ok()?.try_into().ok();
+        let (start, len): (usize, usize) =
+            (number(intern!(py, "data_ptr"))?, number(intern!(py, "nbytes"))?);
         let (layout, address) = self.export(tensor).ok()?;
         let reached = reached(&layout, address)?;
         let inside = start != 0 && start <= reached.start && reached.end - start <= len;

@@ -61,8 +61,11 @@ fn leading_groups(
 ) -> usize {
     let mut groups = 0;
     for (a, e) in actual.chunks_exact(size).zip(expected.chunks_exact(size)) {
-        prefetch_ahead(simd.level(), a);
-        prefetch_ahead(simd.level(), e);
+        // Groups this small are of half floats, which need the most arithmetic for each byte.
+        if size < BYTE_GROUP {
+            prefetch_ahead(simd.level(), a);
+            prefetch_ahead(simd.level(), e);
+        }
         if !clears(a, e) {
             break;
         }

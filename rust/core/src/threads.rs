@@ -5,13 +5,14 @@
 use std::hint::black_box;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use fearless_simd::Level;
 
 /// The bytes of input that repay starting one more thread.
-const BYTES_PER_THREAD: usize = 3 << 20;
+const BYTES_PER_THREAD: usize = 6 << 20;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How a comparison runs. Nothing here changes its result.
@@ -68,22 +69,26 @@ impl Execution<'_> {
             return drain(&mut poll);
         }
         let mode = subnormal_mode();
-        thread::scope(|scope| {
-            // POSIX threads inherit the mode. One that did not would reach other verdicts.
-            let help = || match subnormal_mode() == mode {
-                true => drain(&mut || false),
-                false => Ok(State::default()),
+        let (sender, states) = mpsc::channel();
+        let own = thread::scope(|scope| {
+            let help = || {
+                // POSIX threads inherit the mode. One that did not would reach other verdicts.
+                if subnormal_mode() == mode {
+                    sender.send(drain(&mut || false)).ok();
+                }
             };
             // If the system refuses a thread, the others do its share.
             let helpers: Vec<_> = (1..threads)
                 .map_while(|_| thread::Builder::new().spawn_scoped(scope, help).ok())
                 .collect();
             let own = drain(&mut poll);
-            helpers.into_iter().fold(own, |merged, helper| {
-                let state = helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                Ok(merge(merged?, state?))
-            })
-        })
+            // Each helper has at most one task left, which takes less time than sleeping and waking.
+            while !helpers.iter().all(|helper| helper.is_finished()) {
+                thread::yield_now();
+            }
+            own
+        });
+        states.try_iter().try_fold(own?, |merged, state| Ok(merge(merged, state?)))
     }
 }
 
