@@ -101,6 +101,7 @@ class TestNumbers:
     def test_durations_are_compared_in_one_unit(self):
         message(np.timedelta64(1, "ns"), np.timedelta64(1, "ps"))
         assert ours(np.timedelta64(1, "s"), np.timedelta64(1000, "ms")) is None
+        message(np.timedelta64(2**55, "s"), np.timedelta64(0, "ns"))
         message(np.timedelta64("NaT", "s"), np.timedelta64("NaT", "s"))
 
 
@@ -192,6 +193,24 @@ class TestDataclasses:
         message(Angle(10.0), Angle(10 + 1e-9))
         assert message(Angle(torch.ones(2)), Angle(torch.zeros(2))).endswith("['degrees']")
 
+    def test_without_eq_all_attributes_count(self):
+        @dataclasses.dataclass(eq=False)
+        class Base:
+            pass
+
+        class Derived(Base):
+            def __init__(self, value):
+                self.value = value
+
+        assert ours(Derived(torch.ones(1)), Derived(torch.ones(1))) is None
+        assert message(Derived(torch.ones(1)), Derived(torch.zeros(1))).endswith("['value']")
+
+    @pytest.mark.parametrize(
+        "make", [lambda: np.datetime64("2020"), lambda: np.array(["a"]), lambda: bytearray(10**7)]
+    )
+    def test_more_that_holds_no_number(self, make):
+        assert ours(Output(make()), Output(make())) is None
+
     def test_without_eq_and_with_unset_fields(self):
         @dataclasses.dataclass(eq=False, slots=True)
         class Lazy:
@@ -253,4 +272,19 @@ class TestNested:
         assert ours(gapped(1.0, 2, 9, 3, 9), gapped(1.0, 2, 7, 3, math.nan)) is None
         assert ours(gapped(1.0, 2, 9, 3, 9), self.build(layout, [1.0, 2], [3.0]), check_layout=False) is None
         message(gapped(1.0, 2, 9, 3, 9), gapped(1.0, 2, 9, 4, 9))
+        longer = torch.nested.nested_tensor_from_jagged(torch.tensor([1.0, 2, 3, 9]), torch.tensor([0, 2, 3]))
+        assert ours(longer, self.build(layout, [1.0, 2], [3.0]), check_layout=False) is None
         message(gapped(1.0, 2, 9, 3, 9), self.build(layout, [1.0, 2], [9.0]), check_layout=False)
+
+
+class TestSparseAgainstDense:
+    def test_duplicates_are_added_in_the_promoted_dtype(self):
+        sparse = torch.sparse_coo_tensor([[0, 0]], torch.tensor([200, 100], dtype=torch.uint8), (1,))
+        assert ours(sparse, torch.tensor([300]), check_layout=False, check_dtype=False) is None
+        message(sparse, torch.tensor([44]), check_layout=False, check_dtype=False)
+
+    @pytest.mark.parametrize("dtype", [torch.uint16, torch.uint64], ids=str)
+    def test_dtypes_that_torch_cannot_densify(self, dtype):
+        sparse = torch.sparse_coo_tensor([[1]], torch.tensor([7]).to(dtype), (2,))
+        assert ours(sparse, torch.tensor([0, 7]).to(dtype), check_layout=False) is None
+        message(sparse, torch.tensor([7, 0]).to(dtype), check_layout=False)

@@ -6,17 +6,37 @@ from typing import TYPE_CHECKING
 from tensorclose._assertions import assert_allclose, assert_close, assert_equal
 from tensorclose._native import __version__
 
+__all__ = [
+    "Cause",
+    "Item",
+    "Report",
+    "Stats",
+    "__version__",
+    "assert_allclose",
+    "assert_close",
+    "assert_equal",
+    "compare",
+]
+
 if TYPE_CHECKING:
     from tensorclose import pairs as pairs
     from tensorclose import shapes as shapes
-
-__all__ = ["__version__", "assert_allclose", "assert_close", "assert_equal"]
-
-
-if not TYPE_CHECKING:
+    from tensorclose._causes.evidence import Cause
+    from tensorclose._compare import compare
+    from tensorclose._reports.model import Item, Report, Stats
+else:
+    # The rest is loaded on first use, which keeps the import quick.
+    _HOMES = {"compare": "_compare", "Cause": "_causes.evidence"}
+    _HOMES |= dict.fromkeys(["Item", "Report", "Stats"], "_reports.model")
 
     def __getattr__(name: str) -> object:
-        # Loaded on first use, which keeps the import quick.
         if name in ("pairs", "shapes"):
             return importlib.import_module(f"tensorclose.{name}")
-        raise AttributeError(f"module 'tensorclose' has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tensorclose' has no attribute {name!r}")
+        return globals().setdefault(
+            name, getattr(importlib.import_module(f"tensorclose.{_HOMES[name]}"), name)
+        )
+
+    def __dir__() -> list[str]:
+        return sorted({*__all__, "pairs", "shapes"})

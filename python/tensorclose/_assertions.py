@@ -1,9 +1,11 @@
 """The functions that raise."""
 
 import warnings
-from typing import Any
+from typing import Any, Unpack
 
 from tensorclose._errors import Message
+from tensorclose._keywords import ExtraOptions
+from tensorclose._libraries import is_ndarray
 from tensorclose._native import Shortcut
 from tensorclose._tolerances import ALLCLOSE_DEFAULTS, DEFAULTS, dtype_name, loosest
 
@@ -25,10 +27,12 @@ def assert_close(
     check_layout: bool = True,
     check_stride: bool = False,
     msg: Message = None,
+    **extra: Unpack[ExtraOptions],
 ) -> None:
     """Raise unless `|actual - expected| <= atol + rtol * |expected|` everywhere.
 
     A drop-in for `torch.testing.assert_close`. Infinities are close only to themselves.
+    A failure has torch's message, and an explanation in its notes.
 
     Args:
         actual: A tensor, an array, a number, a bool or None; or sequences, mappings and dataclasses of them.
@@ -43,13 +47,26 @@ def assert_close(
         check_stride: Whether strides must match.
         msg: Replaces the message of a mismatch, or as a callable rewrites it.
 
+    Keyword Args:
+        strict: If false, lifts torch's refusals: arrays of different libraries, a number against a 0-d
+            array, strings and plain objects, sparse tensors by value, and one tolerance alone.
+        max_ulps: Each float must be within so many representable values.
+        max_rel_l2: The limit on `‖actual - expected‖ / ‖expected‖`, for each tensor.
+        bitwise: The bits must be the same. This and the two above replace the default tolerances.
+        max_mismatches: So many elements of a tensor may fail, unless they are NaN or infinite.
+        max_mismatch_ratio: The same, as a share of the elements.
+        mask: A boolean array, broadcast to each tensor. Only true positions count.
+        tolerances: `{dtype or path glob: (rtol, atol)}`. A path beats a dtype, which beats `rtol` and `atol`.
+        ignore: Globs of paths to skip, such as `"layers.*.bias"`.
+        collective: True or a process group: all its ranks call, and get one verdict on their DTensors.
+
     Raises:
         AssertionError: If structures, attributes or values differ.
         TypeError: If two leaves cannot be compared.
-        ValueError: If a tolerance is invalid, or a tensor cannot be read.
+        ValueError: If an option is invalid, or a tensor cannot be read.
     """
     flags = allow_subclasses, equal_nan, check_dtype, check_stride
-    if _is_plainly_close(actual, expected, rtol, atol, flags):
+    if not extra and _is_plainly_close(actual, expected, rtol, atol, flags):
         return
     # Imported late, since pytest imports the package in every run and most calls end above.
     from tensorclose._long_way import first_failure
@@ -63,6 +80,7 @@ def assert_close(
         "check_dtype": check_dtype,
         "check_layout": check_layout,
         "check_stride": check_stride,
+        **extra,
     }
     failure, msg = first_failure(actual, expected, options, msg)
     if failure is not None:
@@ -96,14 +114,17 @@ def assert_allclose(
         FutureWarning,
         stacklevel=2,
     )
-    import torch
+    if is_ndarray(actual) and is_ndarray(expected):
+        expected = expected.astype(actual.dtype, copy=False)
+    else:
+        import torch
 
-    # Under a default device of "meta", the values would be lost and anything would pass.
-    device = "cpu" if torch.get_default_device().type == "meta" else None
-    if not isinstance(actual, torch.Tensor):
-        actual = torch.tensor(actual, device=device)
-    if not isinstance(expected, torch.Tensor):
-        expected = torch.tensor(expected, dtype=actual.dtype, device=device)
+        # Under a default device of "meta", the values would be lost and anything would pass.
+        device = "cpu" if torch.get_default_device().type == "meta" else None
+        if not isinstance(actual, torch.Tensor):
+            actual = torch.tensor(actual, device=device)
+        if not isinstance(expected, torch.Tensor):
+            expected = torch.tensor(expected, dtype=actual.dtype, device=device)
     if rtol is None and atol is None:
         rtol, atol = loosest(map(dtype_name, (actual, expected)), ALLCLOSE_DEFAULTS)
     assert_close(

@@ -18,12 +18,16 @@ class UnsupportedInputs(Exception):
 class ErrorMeta(Exception):
     """A failure that knows where it lies, and that `to_error` turns into the user's exception."""
 
-    def __init__(self, type: type[Exception], msg: str, *, id: Path = (), notes: Iterable[str] = ()) -> None:
+    def __init__(
+        self, type: type[Exception], msg: str, *, id: Path = (), notes: Iterable[str] = (), status: str = ""
+    ) -> None:
         super().__init__(type, msg)
         self.type = type
         self.msg = msg
         self.id = id
         self.notes = list(notes)
+        # The word for it in a report, where it is not about values.
+        self.status = status
 
     def __str__(self) -> str:
         return f"{self.msg}\n\nThe failure occurred for item {subscripts(self.id)}" if self.id else self.msg

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeGuard
 
 if TYPE_CHECKING:
     import torch
+    from torch.distributed.tensor import DTensor
 
 
 def loaded_types(module: str, *names: str) -> tuple[type, ...]:
@@ -19,6 +20,10 @@ def loaded_types(module: str, *names: str) -> tuple[type, ...]:
 
 def is_tensor(value: object) -> TypeGuard[torch.Tensor]:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_dtensor(value: object) -> TypeGuard[DTensor]:
+    return isinstance(value, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ()))
 
 
 def is_ndarray(value: object) -> bool:

@@ -73,7 +73,7 @@ def _differences(actual: complex, expected: complex) -> tuple[float, float]:
     absolute = relative = math.inf
     try:
         absolute = abs(actual - expected)
-        relative = absolute / abs(expected)
-    except (OverflowError, ZeroDivisionError):
+        relative = absolute / abs(expected) if expected != 0 else math.inf
+    except OverflowError:
         pass
     return absolute, relative

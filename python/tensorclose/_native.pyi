@@ -1,4 +1,4 @@
-from typing import Self, final
+from typing import Any, Self, final
 
 __all__ = [
     "DEBUG_BUILD",
@@ -6,8 +6,10 @@ __all__ = [
     "Array",
     "Shortcut",
     "__version__",
+    "fits",
     "promote",
     "summarize",
+    "survey",
     "thread_count",
 ]
 
@@ -33,7 +35,8 @@ class Array:
     def shape(self) -> tuple[int, ...]: ...
     @property
     def strides(self) -> tuple[int, ...]: ...
-    def first_value(self, other: str) -> complex: ...
+    def value_at(self, index: int, other: str) -> complex: ...
+    def values(self, start: int, step: int, count: int) -> list[complex]: ...
 
 @final
 class Shortcut:
@@ -42,8 +45,18 @@ class Shortcut:
         self, actual: object, expected: object, rtol: object, atol: object, flags: object
     ) -> bool: ...
 
+def fits(
+    actual: Array, expected: Array, hypothesis: tuple[float, float, tuple[int, int] | None, float, float]
+) -> bool: ...
 def promote(one: str, other: str) -> str: ...
 def summarize(
     actual: Array, expected: Array, rtol: float, atol: float, equal_nan: bool
 ) -> tuple[int, int | None, tuple[float, int], tuple[float, int]]: ...
+def survey(
+    actual: Array,
+    expected: Array,
+    mask: Array | None,
+    rule: tuple[float, float, bool, bool, int | None, bool],
+    frame: tuple[tuple[int, ...], tuple[int, ...]],
+) -> tuple[Any, ...]: ...
 def thread_count() -> int: ...

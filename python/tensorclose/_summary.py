@@ -38,6 +38,10 @@ class Summary(NamedTuple):
             self.mismatches, move(self.first), self.absolute.moved(move), self.relative.moved(move)
         )
 
+    def repeated(self, count: int) -> Summary:
+        """The summary of an array that broadcasts these elements so many times."""
+        return self._replace(mismatches=self.mismatches * count)
+
 
 def merged(pieces: Iterable[Summary | None]) -> Summary | None:
     found = [piece for piece in pieces if piece is not None]

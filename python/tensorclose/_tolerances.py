@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from tensorclose._errors import ErrorMeta, Path
-from tensorclose._libraries import is_array, loaded_types
+from tensorclose._libraries import is_array, is_tensor, loaded_types
 
 _HALF, _SINGLE, _DOUBLE = (1e-3, 1e-5), (1.3e-6, 1e-5), (1e-7, 1e-7)
 
@@ -41,6 +41,10 @@ class Tolerance(NamedTuple):
 
 def as_limit(name: str, value: Any, path: Path = ()) -> float:
     """A real number that is neither negative nor NaN, as a double."""
+    if type(value) is not float and is_tensor(value):
+        from tensorclose._arrays.storage import check_storage
+
+        check_storage(value, path)
     try:
         if type(value) is not float and not _is_real(value):
             raise TypeError
@@ -48,7 +52,9 @@ def as_limit(name: str, value: Any, path: Path = ()) -> float:
     except OverflowError:
         limit = math.inf if value > 0 else -math.inf
     except (TypeError, ValueError, RuntimeError):
-        raise ErrorMeta(TypeError, f"{name} must be a real number, but got {value!r}.", id=path) from None
+        raise ErrorMeta(
+            TypeError, f"{name} must be a real number, but got {value!r}.", id=path, status="invalid"
+        ) from None
     if not limit >= 0:
         raise ErrorMeta(ValueError, f"{name} must be neither negative nor NaN, but got {value}.", id=path)
     return limit

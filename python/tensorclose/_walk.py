@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tensorclose._arrays.storage import storage_fault_in
 from tensorclose._contents import (
     MAX_DEPTH,
     TEXT,
     compared_fields,
+    has_own_eq,
     holds_numbers,
     is_dataclass_instance,
-    own_verdict,
+    own_eq_decides,
 )
 from tensorclose._errors import ErrorMeta, Path, UnsupportedInputs, subscripts, unexpected
 from tensorclose._pairs.base import ObjectPair, Pair
@@ -28,6 +30,7 @@ class Node(NamedTuple):
         return Node(actual, expected, (*self.path, key), self.in_dataclass)
 
 
+PairType = Callable[..., Pair]
 Step = Node | Pair | ErrorMeta
 
 
@@ -36,12 +39,12 @@ class Walk:
 
     def __init__(
         self,
-        pair_types_for: Callable[[object, object], Sequence[type[Pair]]],
+        pair_types: Sequence[PairType],
         options: Mapping[str, Any],
         sequence_types: tuple[type, ...] = (Sequence,),
         mapping_types: tuple[type, ...] = (Mapping,),
     ) -> None:
-        self.pair_types_for = pair_types_for
+        self.pair_types = pair_types
         self.options = options
         self.sequence_types = sequence_types
         self.mapping_types = mapping_types
@@ -81,37 +84,53 @@ class Walk:
     def open_sequences(self, node: Node) -> Iterator[Step]:
         actual, expected = node.actual, node.expected
         if len(actual) != len(expected):
-            problem = f"The length of the sequences mismatch: {len(actual)} != {len(expected)}"
-            yield ErrorMeta(AssertionError, problem, id=node.path)
+            yield from self.unequal_lengths(node)
         for index in range(min(len(actual), len(expected))):
             yield node.child(index, actual[index], expected[index])
 
+    def unequal_lengths(self, node: Node) -> Iterator[Step]:
+        problem = f"The length of the sequences mismatch: {len(node.actual)} != {len(node.expected)}"
+        yield ErrorMeta(AssertionError, problem, id=node.path, status="length")
+
     def open_mappings(self, node: Node) -> Iterator[Step]:
         actual_keys, expected_keys = set(node.actual.keys()), set(node.expected.keys())
-        if actual_keys != expected_keys:
-            problem = (
-                "The keys of the mappings do not match:\n"
-                f"Missing keys in the actual mapping: {_in_order(expected_keys - actual_keys)}\n"
-                f"Additional keys in the actual mapping: {_in_order(actual_keys - expected_keys)}"
-            )
-            yield ErrorMeta(AssertionError, problem, id=node.path)
+        yield from self.unmatched_keys(node, expected_keys - actual_keys, actual_keys - expected_keys)
         for key in _in_order(actual_keys):
             if key in expected_keys:
                 yield node.child(key, node.actual[key], node.expected[key])
 
+    def unmatched_keys(self, node: Node, missing: set[Any], extra: set[Any]) -> Iterator[Step]:
+        if fault := (missing or extra) and storage_fault_in((missing, extra), node.path):
+            yield fault
+        elif missing or extra:
+            problem = (
+                "The keys of the mappings do not match:\n"
+                f"Missing keys in the actual mapping: {_in_order(missing)}\n"
+                f"Additional keys in the actual mapping: {_in_order(extra)}"
+            )
+            yield ErrorMeta(AssertionError, problem, id=node.path, status="keys")
+
     def open_dataclasses(self, node: Node) -> Iterator[Step]:
-        if own_verdict(node.actual, node.expected) is not None:
-            yield ObjectPair(node.actual, node.expected, id=node.path)
-            return
-        expected_fields = compared_fields(node.expected)
-        for name, actual in compared_fields(node.actual).items():
-            field = Node(actual, expected_fields[name], (*node.path, name), in_dataclass=True)
+        if has_own_eq(node.actual):
+            if fault := storage_fault_in((node.actual, node.expected), node.path):
+                yield fault
+                return
+            if own_eq_decides(node.actual, node.expected):
+                yield ObjectPair(node.actual, node.expected, id=node.path)
+                return
+        actual, expected = compared_fields(node.actual), compared_fields(node.expected)
+        fields = Node(actual, expected, node.path, in_dataclass=True)
+        yield from self.unmatched_keys(
+            fields, expected.keys() - actual.keys(), actual.keys() - expected.keys()
+        )
+        for name in filter(actual.__contains__, expected):
+            field = fields.child(name, actual[name], expected[name])
             yield self.by_equality(field) or field
 
     def pair(self, node: Node) -> Pair | ErrorMeta:
         actual, expected, path, in_dataclass = node
         reason = ""
-        for pair_type in self.pair_types_for(actual, expected):
+        for pair_type in self.pair_types:
             try:
                 return pair_type(actual, expected, id=path, **self.options)
             except UnsupportedInputs as refusal:
@@ -172,7 +191,7 @@ def originate_pairs(
         ErrorMeta: If the structures differ, or no kind of pair takes a leaf.
     """
     pairs = gather_pairs(
-        Walk(lambda *_: pair_types, options, sequence_types, mapping_types).leaves(actual, expected, id)
+        Walk(pair_types, options, sequence_types, mapping_types).leaves(actual, expected, id)
     )
     if isinstance(pairs, list):
         return pairs
@@ -195,7 +214,7 @@ def not_close_error_metas(
     """The failure of each leaf that is not close. A fault in the structure is raised instead."""
     path = options.pop("id", ())
     pairs = gather_pairs(
-        Walk(lambda *_: pair_types, options, sequence_types, mapping_types).leaves(actual, expected, path)
+        Walk(pair_types, options, sequence_types, mapping_types).leaves(actual, expected, path)
     )
     if isinstance(pairs, ErrorMeta):
         raise pairs.to_error()

@@ -63,7 +63,7 @@ def test_tensors_without_values():
 
 def test_freed_and_shrunk_storage():
     code = """
-        import contextlib, dataclasses, torch, tensorclose
+        import contextlib, dataclasses, types, torch, tensorclose
         from torch.testing._internal.two_tensor import TwoTensor
 
         class Tagged(torch.Tensor):
@@ -112,6 +112,37 @@ def test_freed_and_shrunk_storage():
                             assert f"has been {word}" in str(error), (name, error)
                         else:
                             raise SystemExit(f"{name} passed")
+        @dataclasses.dataclass
+        class OwnEq:
+            held: object
+
+            def __eq__(self, other):
+                return bool((self.held == other.held).all())
+
+        class Dispatching(torch.Tensor):
+            @classmethod
+            def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+                return super().__torch_dispatch__(function, types, args, kwargs or {})
+
+        freed, scalar, sound = torch.ones(N), torch.ones(()), torch.ones(N)
+        dispatching = torch.Tensor._make_subclass(Dispatching, freed)
+        dispatching.scale, dispatching.itself = sound, dispatching
+        freed.untyped_storage().resize_(0)
+        scalar.untyped_storage().resize_(0)
+        for *sides, rtol in [
+            (OwnEq(freed), OwnEq(sound), 0),
+            (dispatching, sound, 0),
+            (None, types.SimpleNamespace(a={1: freed}.values()), 0),
+            ({freed: 1}, {}, 0),
+            (1.0, 1.0, scalar),
+        ]:
+            try:
+                tensorclose.assert_close(*sides, rtol=rtol, atol=0)
+            except ValueError as error:
+                assert "has been freed" in str(error)
+            else:
+                raise SystemExit("it passed")
+
         empty = torch.ones(4)[:0]
         empty.untyped_storage().resize_(0)
         tensorclose.assert_close(empty, torch.ones(0))

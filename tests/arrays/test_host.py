@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from tensorclose import assert_allclose
 from tests.outcomes import message, ours
 from tests.processes import WITHOUT_TORCH, run_python
 
@@ -72,6 +73,19 @@ def test_masks_must_match_and_hide_what_lies_under_them():
     assert ours(np.ma.array([1.0]), np.ones(1)) is None
     assert ours(np.ma.masked, np.ma.masked) is None
     message(np.ma.masked, np.ma.array(0.0))
+
+
+@pytest.mark.parametrize("dtype", [np.longdouble, ml_dtypes.int4])
+def test_a_broadcast_is_not_walked_where_chunks_are_copied(dtype):
+    ones, zeros = (np.broadcast_to(np.array(value, dtype), (2**50,)) for value in (1, 0))
+    assert ours(ones, ones) is None
+    assert f"{2**50} / {2**50}" in message(ones, zeros)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_deprecated_function_heeds_masks_too():
+    with pytest.raises(AssertionError, match="Masks are not equal"):
+        assert_allclose(np.ma.array([1.0, 2], mask=[0, 1]), np.ma.array([1.0, 2], mask=[1, 0]))
 
 
 def test_a_default_device_does_not_reach_numpy_arrays():

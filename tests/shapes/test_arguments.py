@@ -184,3 +184,13 @@ new = {name for name in set(sys.modules) - before if not name.startswith("tensor
 print(sorted(name for name in new if name.partition(".")[0] not in sys.stdlib_module_names))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("dtype", [int, np.int64, np.dtype("int64"), torch.int64])
+def test_every_name_of_int64_counts_a_range_exactly(dtype):
+    assert shapes.arange(2**60, 2**60 + 3, dtype=dtype) == (3,)
+
+
+def test_a_second_operand_of_max_is_not_read_as_a_dim():
+    with pytest.raises(shapes.ShapeError, match="elementwise maximum"):
+        shapes.max((2, 3), torch.tensor(1))

@@ -32,6 +32,11 @@ def layout_of(array: Array) -> str:
     return "strided" if isinstance(array, HostArray) else _name(array.layout)
 
 
+def is_integer(dtype: str) -> bool:
+    """Bool counts as an integer."""
+    return dtype.startswith(("int", "uint", "bool"))
+
+
 def is_minifloat(dtype: str) -> bool:
     return dtype.startswith(("float8_", "float6_", "float4_")) and dtype not in _OPAQUE
 

@@ -20,10 +20,11 @@ _NOT_IN_TORCH = (
 )
 
 
-def first_difference(actual: Array, expected: Array, skip: Container[str] = ()) -> str | None:
+def first_difference(actual: Array, expected: Array, skip: Container[str] = ()) -> tuple[str, str] | None:
+    """The name of the first attribute that differs, and the message about it."""
     for name, one, other in _attributes(actual, expected, skip):
         if name not in skip and one != other:
-            return describe_attribute(name, one, other)
+            return name, describe_attribute(name, one, other)
     return None
 
 

@@ -12,7 +12,6 @@ from tensorclose import _native
 from tensorclose._arrays import Array, dtype_of
 from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.sparse import stored_values
-from tensorclose._errors import ErrorMeta
 from tensorclose._libraries import torch_is_loaded
 
 if TYPE_CHECKING:
@@ -42,6 +41,10 @@ def equalized_copies(actual: Array, expected: Array) -> tuple[Array, Array]:
         return actual, expected
     if actual.device != expected.device or actual.is_mps:
         actual, expected = actual.cpu(), expected.cpu()
+    return promoted_copies(actual, expected)
+
+
+def promoted_copies(actual: torch.Tensor, expected: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     if actual.dtype != expected.dtype and {dtype_of(actual), dtype_of(expected)} <= _native.DTYPES:
         dtype = _common_dtype(actual, expected)
         promoted = actual.to(dtype), expected.to(dtype)
@@ -68,24 +71,3 @@ def _overflowed(original: torch.Tensor, promoted: torch.Tensor) -> bool:
     if dtype_of(promoted) in ("float16", "complex32"):
         return bool(values.real.isinf().any())
     return (dtype_of(original), dtype_of(promoted)) == ("uint64", "int64") and bool((values < 0).any())
-
-
-def broadcast_together(actual: Array, expected: Array) -> tuple[Array, Array]:
-    """For a subclass that skips the check of shapes, as `torch.isclose` lets it."""
-    import numpy as np
-
-    try:
-        shape = np.broadcast_shapes(actual.shape, expected.shape)
-    except ValueError:
-        problem = (
-            f"The shapes {tuple(actual.shape)} and {tuple(expected.shape)} cannot be broadcast together."
-        )
-        raise ErrorMeta(AssertionError, problem) from None
-
-    def expanded(array: Array) -> Array:
-        if not isinstance(array, HostArray):
-            return array.expand(shape)
-        mask = None if array.mask is None else np.broadcast_to(array.mask, shape)
-        return HostArray(np.broadcast_to(array.data, shape), array.dtype, mask)
-
-    return expanded(actual), expanded(expected)

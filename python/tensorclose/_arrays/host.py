@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tensorclose import _native
@@ -77,10 +78,13 @@ class HostArray:
         size = self.data.itemsize
         return tuple(stride / size if stride % size else stride // size for stride in self.data.strides)
 
+    def mapped(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> HostArray:
+        return HostArray(view(self.data), self.dtype, None if self.mask is None else view(self.mask))
+
     def __getitem__(self, box: tuple[slice, ...]) -> HostArray:
         # The ellipsis keeps a 0-d array from turning into a scalar.
         index: Any = (*box, ...)
-        return HostArray(self.data[index], self.dtype, None if self.mask is None else self.mask[index])
+        return self.mapped(lambda data: data[index])
 
     def __repr__(self) -> str:
         return repr(self.data)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorclose._arrays import Array, layout_of
@@ -34,7 +34,7 @@ def comparable_shapes(actual: Any, expected: Any) -> tuple[object, object]:
 
 
 def comparable_strides(actual: Any, expected: Any) -> tuple[object, object]:
-    return [item.stride() for item in actual.unbind()], [item.stride() for item in expected.unbind()]
+    return [item.stride() for item in _components(actual)], [item.stride() for item in _components(expected)]
 
 
 def nested_parts(actual: Any, expected: Any) -> Iterator[Part]:
@@ -44,12 +44,28 @@ def nested_parts(actual: Any, expected: Any) -> Iterator[Part]:
             # Packed alike, so one comparison covers all components, with the message that torch gives.
             yield Part(_values_without_gaps(actual, spans), _values_without_gaps(expected, spans))
             return
-    for number, (one, other) in enumerate(zip(actual.unbind(), expected.unbind(), strict=True)):
+    for number, (one, other) in enumerate(zip(_components(actual), _components(expected), strict=True)):
         yield Part(one, other, f"The components {number} of the nested tensors")
 
 
+def packed(nested: Any) -> torch.Tensor:
+    """A copy of all components, one after the other."""
+    import torch
+
+    components = [component.detach().reshape(-1) for component in _components(nested)]
+    return torch.cat(components) if components else torch.empty(0, dtype=nested.dtype, device=nested.device)
+
+
+def _components(nested: Any) -> Sequence[torch.Tensor]:
+    if layout_of(nested) == "strided":
+        return list(nested.unbind())
+    # `unbind` refuses values that go on after the last component.
+    values, dim = nested.values(), _ragged_dim(nested)
+    return [values.narrow(dim, start, end - start) for start, end in _spans(nested)]
+
+
 def _component_shapes(array: Any) -> object:
-    return [tuple(item.shape) for item in array.unbind()] if is_nested(array) else array.shape
+    return [tuple(item.shape) for item in _components(array)] if is_nested(array) else array.shape
 
 
 def _fixed(jagged: torch.Tensor) -> object:

@@ -9,6 +9,7 @@ from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.nested import nested_parts
 from tensorclose._arrays.part import Part
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS, sparse_parts
+from tensorclose._libraries import is_dtensor
 
 
 def dense_parts(actual: Array, expected: Array) -> Iterator[Part]:
@@ -16,6 +17,10 @@ def dense_parts(actual: Array, expected: Array) -> Iterator[Part]:
         if any(isinstance(array, HostArray) and array.mask is not None for array in (actual, expected)):
             yield Part(_mask(actual), _mask(expected), "Masks", exact=True)
         yield Part(actual, expected)
+    elif is_dtensor(actual) or is_dtensor(expected):
+        # Only a user's own pair gets here. It compares logical values, as torch's operators would.
+        one, other = (side.full_tensor() if is_dtensor(side) else side for side in (actual, expected))
+        yield Part(one, other)
     elif actual.is_nested:
         yield from nested_parts(actual, expected)
     elif layout_of(actual) in SPARSE_LAYOUTS:

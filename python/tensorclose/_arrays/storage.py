@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from tensorclose import _native
 from tensorclose._arrays import dtype_of, layout_of
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS, stored_tensors
-from tensorclose._contents import everything_in
+from tensorclose._contents import tensors_reachable_from
 from tensorclose._errors import ErrorMeta, Path
-from tensorclose._libraries import is_tensor
+from tensorclose._libraries import is_tensor, torch_is_loaded
 
 if TYPE_CHECKING:
     import torch
@@ -20,11 +20,20 @@ _VALUES_PER_BYTE = {"quint4x2": 2, "quint2x4": 4}
 
 
 def check_storages_in(container: object, path: Path) -> None:
-    for value in everything_in(container):
-        check_storage(value, path)
+    """To be called before anything is printed, or compared with `==`: both read the tensors inside."""
+    for tensor in tensors_reachable_from(container) if torch_is_loaded() else ():
+        check_storage(tensor, path)
 
 
-def check_storage(value: object, path: Path = ()) -> None:
+def storage_fault_in(container: object, path: Path) -> ErrorMeta | None:
+    try:
+        check_storages_in(container, path)
+    except ErrorMeta as fault:
+        return fault.detached()
+    return None
+
+
+def check_storage(value: object, path: Path = (), outer: tuple[int, ...] = ()) -> None:
     # What passes the kernel's gate is sound, and the gate is the quicker to ask.
     if not is_tensor(value) or _native.Array.from_tensor(value):
         return
@@ -35,7 +44,7 @@ def check_storage(value: object, path: Path = ()) -> None:
     # A subclass or a mode could refuse these questions, or answer them for another tensor.
     with getattr(torch._C, "DisableTorchFunction", contextlib.nullcontext)():
         inner = list(_inner_tensors(value))
-        needed, held = (0, 0) if inner else _bytes_needed_and_held(value)
+        needed, held = _bytes_needed_and_held(value)
     if held < needed:
         problem = (
             "The storage of a tensor has been "
@@ -43,7 +52,8 @@ def check_storage(value: object, path: Path = ()) -> None:
         )
         raise ErrorMeta(ValueError, problem, id=path)
     for tensor in inner:
-        check_storage(tensor, path)
+        if id(tensor) not in (*outer, id(value)):
+            check_storage(tensor, path, (*outer, id(value)))
 
 
 def is_wrapper(tensor: torch.Tensor) -> bool:
@@ -60,7 +70,9 @@ def _inner_tensors(tensor: Any) -> Iterable[torch.Tensor]:
     if is_wrapper(tensor):
         flatten = getattr(tensor, "__tensor_flatten__", None)
         attributes = [getattr(tensor, name) for name in flatten()[0]] if flatten else vars(tensor).values()
-        return [inner for inner in attributes if is_tensor(inner) and inner is not tensor]
+        return [inner for inner in attributes if is_tensor(inner)]
+    if tensor.is_quantized and "channel" in str(tensor.qscheme()):
+        return tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points()
     if layout_of(tensor) in SPARSE_LAYOUTS:
         return stored_tensors(tensor).values()
     unwrapped = torch.func.debug_unwrap(tensor)

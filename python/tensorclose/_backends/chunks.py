@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tensorclose._summary import Index, Summary, merged
+from tensorclose._summary import Index, Summary, merged, unravel
 
 Box = tuple[slice, ...]
 
@@ -20,12 +20,12 @@ def boxes(shape: Sequence[int], limit: int) -> Iterator[Box]:
     for size in reversed(shape):
         steps.append(min(size, limit))
         limit //= steps[-1]
-    cuts = [_cuts(size, step) for size, step in zip(shape, reversed(steps), strict=True)]
-    yield from itertools.product(*cuts)
-
-
-def _cuts(size: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+    steps.reverse()
+    counts = [-(-size // step) for size, step in zip(shape, steps, strict=True)]
+    # Numbered, since `itertools.product` would first list the cuts of a huge broadcast.
+    for number in range(math.prod(counts)):
+        places = zip(unravel(number, counts), steps, shape, strict=True)
+        yield tuple(slice(place * step, min((place + 1) * step, size)) for place, step, size in places)
 
 
 def summarize_boxes(

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from tensorclose._arrays.storage import is_wrapper
+from tensorclose._arrays.views import unrepeated_box
 from tensorclose._backends.chunks import Box, boxes, summarize_boxes
-from tensorclose._backends.torch_rules import Operands, operands, promoted_dtype
+from tensorclose._backends.torch_rules import Operands, operands, promoted_dtype, widened
 from tensorclose._summary import Summary, unravel
 from tensorclose._tolerances import Tolerance
 
@@ -35,7 +36,8 @@ def summarize(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Summary
         close = whole.close(tolerance)
         return None if torch.all(close) else _measure(whole, close)
 
-    actual, expected = _without_shared_broadcast(actual, expected)
+    unrepeated = unrepeated_box(actual, expected)
+    actual, expected = actual[unrepeated], expected[unrepeated]
     verdicts = (
         operands(actual[box], expected[box]).close(tolerance).all() for box in boxes(actual.shape, limit)
     )
@@ -51,12 +53,37 @@ def summarize(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Summary
         return None if close.all() else _measure(chunk, close)
 
     summary = summarize_boxes(actual.shape, limit, summarize_chunk)
-    return summary and summary._replace(mismatches=summary.mismatches * (numel // actual.numel()))
+    return summary and summary.repeated(numel // actual.numel())
 
 
 @torch.no_grad()
 def summarize_given(actual: Tensor, expected: Tensor, matches: Tensor) -> Summary:
     return _measure(operands(actual, expected), matches)
+
+
+@torch.no_grad()
+def fits(
+    actual: Tensor,
+    expected: Tensor,
+    scale: float,
+    offset: float,
+    rounding: tuple[int, int] | None,
+    rtol: float,
+    atol: float,
+) -> bool:
+    def fits_box(box: Box) -> bool:
+        one, other = (
+            torch.view_as_real(side.resolve_conj()) if side.is_complex() else side
+            for side in widened(actual[box], expected[box])
+        )
+        if rounding:
+            fraction_bits, least_exponent = rounding
+            exponents = ((other.abs().view(torch.int64) >> 52) - 1023).clamp(min=least_exponent)
+            pusher = ((exponents + 52 - fraction_bits).clamp(-1022, 1023) + 1023 << 52).view(torch.float64)
+            other = ((other.abs() + pusher) - pusher).copysign(other)
+        return bool(torch.isclose(one, scale * other + offset, rtol, atol, equal_nan=True).all())
+
+    return all(map(fits_box, boxes(actual.shape, max(1, MEMORY_LIMIT // _INTEGER_BYTES))))
 
 
 def scalar_values(actual: Tensor, expected: Tensor) -> tuple[complex, complex]:
@@ -71,12 +98,6 @@ def chunk_elements(actual: Tensor, expected: Tensor) -> int:
     dtype = promoted_dtype(actual, expected)
     inexact = dtype.is_floating_point or dtype.is_complex
     return max(1, MEMORY_LIMIT // (_FLOAT_TEMPORARIES * dtype.itemsize if inexact else _INTEGER_BYTES))
-
-
-def _without_shared_broadcast(actual: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
-    strides = zip(actual.stride(), expected.stride(), strict=True)
-    box = tuple(slice(1 if pair == (0, 0) else None) for pair in strides)
-    return actual[box], expected[box]
 
 
 def _measure(pair: Operands, close: Tensor) -> Summary:

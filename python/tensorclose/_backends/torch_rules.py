@@ -26,10 +26,13 @@ class Operands(Protocol):
     def peaks(self, close: Tensor) -> tuple[Peak, Peak]:
         """The greatest absolute and relative difference. This one does wait."""
 
+    def needed_atol(self, tolerance: Tolerance, counted: Tensor) -> float:
+        """An `atol` that clears the counted pairs: the least, but for a rounding error. It waits too."""
+
 
 def operands(actual: Tensor, expected: Tensor) -> Operands:
     dtype = promoted_dtype(actual, expected)
-    return Floats(actual, expected, dtype) if _is_inexact(dtype) else Integers(actual, expected)
+    return Floats(actual, expected, dtype) if is_inexact(dtype) else Integers(actual, expected)
 
 
 def promoted_dtype(actual: Tensor, expected: Tensor) -> torch.dtype:
@@ -37,8 +40,28 @@ def promoted_dtype(actual: Tensor, expected: Tensor) -> torch.dtype:
     return dtype
 
 
-def _is_inexact(dtype: torch.dtype) -> bool:
+def is_inexact(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
+
+
+def widened(actual: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
+    dtype = torch.complex128 if actual.is_complex() or expected.is_complex() else torch.float64
+    return actual.to(dtype), expected.to(dtype)
+
+
+def _gaps(errors: Tensor, allowed: Tensor) -> Tensor:
+    """What must be added to `allowed` to reach each error, even once the sum is rounded."""
+    dtype = torch.promote_types(errors.dtype, torch.float32)
+    errors, allowed = errors.to(dtype), allowed.to(dtype)
+    gaps = errors - allowed
+    return torch.where(allowed + gaps < errors, gaps + gaps.abs() * torch.finfo(dtype).eps, gaps).double()
+
+
+def _greatest_gap(gaps: Tensor, counted: Tensor, dtype: torch.dtype) -> float:
+    """Rounded up to a value of `dtype`."""
+    gap = gaps.nan_to_num(torch.inf, torch.inf).masked_fill(~counted, 0).max().clamp(min=0)
+    nearest = gap.to(dtype)
+    return float(nearest if nearest.double() >= gap else nearest.nextafter(nearest.new_tensor(torch.inf)))
 
 
 def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -56,7 +79,7 @@ class Floats:
         self.actual, self.expected = _cast(actual, dtype), _cast(expected, dtype)
         # Where an integer overflowed, and so came to equal an infinity.
         self.falsely_equal: Tensor | None = None
-        if dtype in (torch.float16, torch.complex32) and _is_inexact(actual.dtype) != _is_inexact(
+        if dtype in (torch.float16, torch.complex32) and is_inexact(actual.dtype) != is_inexact(
             expected.dtype
         ):
             self.falsely_equal = (self.actual == self.expected) & self.actual.real.isinf()
@@ -70,6 +93,11 @@ class Floats:
         if self.falsely_equal is not None:
             absolute = absolute.masked_fill(self.falsely_equal, torch.inf)
         return _peak(absolute, close), _peak(absolute / self.expected.abs(), close)
+
+    def needed_atol(self, tolerance: Tolerance, counted: Tensor) -> float:
+        errors = (self.actual - self.expected).abs()
+        gaps = _gaps(errors, (self.expected * tolerance.rtol).abs())
+        return _greatest_gap(gaps, counted & (self.actual != self.expected), errors.dtype)
 
 
 class Words(NamedTuple):
@@ -89,6 +117,10 @@ class Words(NamedTuple):
         sign = torch.where(high == 0, low, high).sign()
         high, low = high * sign, low * sign
         return Words(high + (low >> 32), low & (_WORD - 1))
+
+    def minus(self, other: Words) -> Tensor:
+        """The difference as a double, rounded once."""
+        return (self.high - other.high).double() * _WORD + (self.low - other.low)
 
     def to_float(self, dtype: torch.dtype) -> Tensor:
         """Of magnitudes, rounded once. Bits that do not fit an int64 survive as a sticky one."""
@@ -135,3 +167,15 @@ class Integers:
         value = high * _WORD + max(low.value - 1, 0)
         absolute = Peak(value, low.index if value else (0,) * close.dim())
         return absolute, _peak(distance.to_float(self.float) / self.expected.to(self.float).abs(), close)
+
+    def needed_atol(self, tolerance: Tolerance, counted: Tensor) -> float:
+        floats = self.actual.to(self.float), self.expected.to(self.float)
+        one, other = Words.of(self.actual), Words.of(self.expected)
+        nearest = one.minus(other).abs()
+        errors = torch.where(one.distance(other).equals(nearest), nearest, nearest.nextafter(2 * nearest))
+        gaps = torch.where(
+            one.equals(floats[0]) & other.equals(floats[1]),
+            _gaps((floats[0] - floats[1]).abs(), (floats[1] * tolerance.rtol).abs()),
+            _gaps(errors, self.expected.double().abs() * tolerance.rtol),
+        )
+        return _greatest_gap(gaps, counted & (errors != 0), self.float)

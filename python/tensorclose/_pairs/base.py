@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tensorclose._arrays.storage import check_storages_in
+from tensorclose._contents import compares_by_identity
 from tensorclose._errors import ErrorMeta, Path, UnsupportedInputs
 
 
@@ -20,6 +21,10 @@ class Pair(abc.ABC):
         self.expected = expected
         self.id = id
         self._unknown_parameters = unknown_parameters
+
+    @property
+    def _location(self) -> Path:
+        return self.id
 
     @abc.abstractmethod
     def compare(self) -> None:
@@ -55,6 +60,8 @@ class ObjectPair(Pair):
     """Any two objects, compared with `==`."""
 
     def compare(self) -> None:
+        if self.actual is self.expected and compares_by_identity(self.actual):
+            return
         check_storages_in((self.actual, self.expected), self.id)
         try:
             equal = bool(self.actual == self.expected)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from tensorclose import _backends as backends
 from tensorclose._arrays import Array, dtype_of, is_minifloat, is_opaque
-from tensorclose._arrays.copies import broadcast_together
+from tensorclose._arrays.views import broadcast_together
+from tensorclose._backends.summarize import scalar_values, summarize, summarize_given
 from tensorclose._errors import ErrorMeta
 from tensorclose._messages import (
     Identifier,
@@ -29,11 +29,11 @@ def mismatch_message(
     check_comparable(actual, expected, rtol, atol)
     if actual.shape != expected.shape:
         actual, expected = broadcast_together(actual, expected)
-    summary = backends.summarize(actual, expected, tolerance)
+    summary = summarize(actual, expected, tolerance)
     if summary is None:
         return None
     if not actual.shape and not is_opaque(actual):
-        values = backends.scalar_values(actual, expected)
+        values = scalar_values(actual, expected)
         return make_scalar_mismatch_msg(*values, rtol=rtol, atol=atol, identifier=identifier)
     return describe(summary, actual, expected, rtol, atol, identifier)
 
@@ -80,7 +80,7 @@ def make_tensor_mismatch_msg(
     `identifier` replaces or rewrites the word "Tensor-likes".
     """
     try:
-        summary = backends.summarize_given(actual, expected, matches)
+        summary = summarize_given(actual, expected, matches)
     except ErrorMeta as failure:
         raise failure.to_error() from None
     return describe(summary, actual, expected, rtol, atol, identifier)

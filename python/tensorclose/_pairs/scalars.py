@@ -33,6 +33,11 @@ class BooleanPair(Pair):
     def __init__(self, actual: Any, expected: Any, *, id: Path = (), **other_parameters: Any) -> None:
         # torch's message for two bools has no path, so `id` is not passed on.
         super().__init__(*self._process_inputs(actual, expected, id=id), **other_parameters)
+        self._path = id
+
+    @property
+    def _location(self) -> Path:
+        return self._path
 
     @property
     def _supported_types(self) -> tuple[type, ...]:
@@ -124,13 +129,16 @@ def _in_common_unit(actual: Any, expected: Any, path: Path) -> tuple[float, floa
     """Two durations as counts of the finer unit. Their bare counts would make 1 ns equal 1 ps."""
     import numpy as np
 
+    def count(duration: Any) -> float:
+        # In Python's integers, since NumPy's conversion wraps round.
+        factor = int(np.ones((), duration.dtype).astype(unit).astype(np.int64))
+        return math.nan if np.isnat(duration) else int(duration.astype(np.int64)) * factor
+
     try:
         unit = np.promote_types(actual.dtype, expected.dtype)
-        counts = [duration.astype(unit) for duration in (actual, expected)]
+        return count(actual), count(expected)
     except (TypeError, OverflowError):
         raise ErrorMeta(TypeError, f"{actual!r} and {expected!r} have no common unit.", id=path) from None
-    first, second = (math.nan if np.isnat(count) else int(count.astype(np.int64)) for count in counts)
-    return first, second
 
 
 def _within(actual: Any, expected: Any, rtol: Any, atol: Any) -> bool:

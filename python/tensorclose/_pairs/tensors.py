@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from tensorclose._arrays import Array, dtype_of, layout_of
 from tensorclose._arrays.attributes import first_difference
 from tensorclose._arrays.conversion import as_array
-from tensorclose._arrays.copies import as_tensor_if_faithful, equalized_copies
+from tensorclose._arrays.copies import as_tensor_if_faithful, equalized_copies, promoted_copies
 from tensorclose._arrays.parts import dense_parts
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS, densified
 from tensorclose._arrays.storage import check_storage
@@ -63,9 +63,15 @@ class TensorLikePair(Pair):
     def _process_inputs(
         self, actual: Any, expected: Any, *, id: Path, allow_subclasses: bool
     ) -> tuple[Any, Any]:
-        related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
-        if not (related if allow_subclasses else type(actual) is type(expected)):
+        if not (self._are_related(actual, expected) if allow_subclasses else type(actual) is type(expected)):
             self._inputs_not_supported()
+        return self._to_tensors(actual, expected, id)
+
+    @staticmethod
+    def _are_related(actual: object, expected: object) -> bool:
+        return isinstance(actual, type(expected)) or isinstance(expected, type(actual))
+
+    def _to_tensors(self, actual: Any, expected: Any, id: Path) -> tuple[Any, Any]:
         arrays = self._to_tensor(actual), self._to_tensor(expected)
         for array in arrays:
             self._check_supported(array, id=id)
@@ -81,19 +87,29 @@ class TensorLikePair(Pair):
 
     def compare(self) -> None:
         self._compare_attributes(self.actual, self.expected)
-        if not any(is_tensor(array) and array.is_meta for array in (self.actual, self.expected)):
+        if self._has_values():
             self._compare_values(*self._equalize_attributes(self.actual, self.expected))
 
+    def _has_values(self) -> bool:
+        return not (getattr(self.actual, "is_meta", False) or getattr(self.expected, "is_meta", False))
+
     def _compare_attributes(self, actual: Any, expected: Any) -> None:
-        checks = {"layout": self.check_layout, "stride()": self.check_stride}
-        checks |= {"device": self.check_device, "dtype": self.check_dtype}
-        if difference := first_difference(
-            actual, expected, skip={name for name in checks if not checks[name]}
-        ):
-            self._fail(AssertionError, difference)
+        if difference := first_difference(actual, expected, self._unchecked()):
+            self._fail(AssertionError, difference[1])
+
+    def _unchecked(self) -> list[str]:
+        checks = self.check_layout, self.check_stride, self.check_device, self.check_dtype
+        return [
+            name
+            for name, checked in zip(("layout", "stride()", "device", "dtype"), checks, strict=True)
+            if not checked
+        ]
 
     def _equalize_attributes(self, actual: Any, expected: Any) -> tuple[Any, Any]:
         if layout_of(actual) != layout_of(expected):
+            if is_tensor(actual) and is_tensor(expected) and not actual.is_nested:
+                # First, since densifying adds up duplicates, which could wrap in the narrower dtype.
+                actual, expected = promoted_copies(actual, expected)
             actual, expected = densified(actual, self.id), densified(expected, self.id)
         return (actual, expected) if self._reads_in_place else equalized_copies(actual, expected)
 
@@ -112,17 +128,14 @@ class TensorLikePair(Pair):
         self, actual: Array, expected: Array, *, rtol: float, atol: float, equal_nan: bool
     ) -> None:
         try:
-            for part in dense_parts(actual, expected):
-                if part.exact:
-                    self._compare_regular_values_equal(part.actual, part.expected, identifier=part.identifier)
+            for one, other, identifier, exact in dense_parts(actual, expected):
+                # As torch does, which lets an override leave that parameter out.
+                named: dict[str, Any] = {} if identifier is None else {"identifier": identifier}
+                if exact:
+                    self._compare_regular_values_equal(one, other, **named)
                 else:
                     self._compare_regular_values_close(
-                        part.actual,
-                        part.expected,
-                        rtol=rtol,
-                        atol=atol,
-                        equal_nan=equal_nan,
-                        identifier=part.identifier,
+                        one, other, rtol=rtol, atol=atol, equal_nan=equal_nan, **named
                     )
         except ErrorMeta as failure:
             failure.id = failure.id or self.id

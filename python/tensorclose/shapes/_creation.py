@@ -7,7 +7,7 @@ from ._arguments import INT64_MAX, Ints, Shape, ShapeLike, as_ints, as_real, as_
 from ._errors import ShapeError
 from ._registry import rule_for
 
-_INT64_NAMES = ("int64", "torch.int64")
+_INT64_NAMES = ("int64", "torch.int64", "<class 'int'>", "<class 'numpy.int64'>")
 
 
 @rule_for("aten::zeros")

@@ -59,6 +59,11 @@ def max(input: ShapeLike, dim: int, keepdim: bool = False) -> tuple[Shape, Shape
 @rule_for("aten::max.dim")
 def max(input: ShapeLike, dim: int | None = None, keepdim: bool = False) -> Shape | tuple[Shape, Shape]:
     """The shapes of (values, indices) along `dim`. With no dim there is one output, a scalar."""
+    # torch would take a tensor here for a second operand, even one of no dimensions.
+    if hasattr(dim, "__dlpack__"):
+        raise ShapeError(
+            "dim must be an int; the elementwise maximum of two tensors has their broadcast shape"
+        )
     shape = _pick_one(input, dim, keepdim)
     if dim is None and keepdim:
         raise ShapeError("keepdim needs a dim")

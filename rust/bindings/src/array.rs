@@ -6,7 +6,7 @@ use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyCapsule, PyComplex, PyFloat, PyTuple};
-use tensorclose_core::{Dtype, Layout, Scalar, View, first_value};
+use tensorclose_core::{Dtype, Layout, Scalar, View, value_at};
 
 use crate::errors::{guarded, value_error};
 use crate::torch::Torch;
@@ -51,6 +51,20 @@ impl Array {
             len => unsafe { std::slice::from_raw_parts(self.reached.start as *const u8, len) },
         };
         View::new(&self.layout, bytes).map_err(value_error)
+    }
+
+    pub fn number<'py>(
+        &self,
+        py: Python<'py>,
+        index: usize,
+        other: Dtype,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        Ok(match value_at(self.view()?, index, other).map_err(value_error)? {
+            Scalar::Bool(value) => PyBool::new(py, value).to_owned().into_any(),
+            Scalar::Integer(value) => value.into_pyobject(py)?.into_any(),
+            Scalar::Real(value) => PyFloat::new(py, value).into_any(),
+            Scalar::Complex(real, imag) => PyComplex::from_doubles(py, real, imag).into_any(),
+        })
     }
 
     fn read_as(self, dtype: &str) -> PyResult<Self> {
@@ -120,15 +134,25 @@ impl Array {
         PyTuple::new(py, self.layout.strides())
     }
 
-    /// The first element, as promoted for a comparison with the dtype `other`.
-    fn first_value<'py>(&self, py: Python<'py>, other: &str) -> PyResult<Bound<'py, PyAny>> {
-        guarded(|| {
-            Ok(match first_value(self.view()?, named(other)?).map_err(value_error)? {
-                Scalar::Bool(value) => PyBool::new(py, value).to_owned().into_any(),
-                Scalar::Integer(value) => value.into_pyobject(py)?.into_any(),
-                Scalar::Real(value) => PyFloat::new(py, value).into_any(),
-                Scalar::Complex(real, imag) => PyComplex::from_doubles(py, real, imag).into_any(),
-            })
-        })
+    /// The element at a row-major index, as promoted for a comparison with the dtype `other`.
+    fn value_at<'py>(
+        &self,
+        py: Python<'py>,
+        index: usize,
+        other: &str,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        guarded(|| self.number(py, index, named(other)?))
+    }
+
+    /// The `count` elements from a row-major index on, `step` apart.
+    fn values<'py>(
+        &self,
+        py: Python<'py>,
+        start: usize,
+        step: usize,
+        count: usize,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let index = |i: usize| start.saturating_add(i.saturating_mul(step));
+        guarded(|| (0..count).map(|i| self.number(py, index(i), self.layout.dtype())).collect())
     }
 }

@@ -14,8 +14,9 @@ use tensorclose_core::{Comparison, Dtype, Tolerance, all_close};
 use crate::array::Array;
 use crate::errors::guarded;
 use crate::modules::loaded_module;
+use crate::summary::comparison;
 use crate::torch::Torch;
-use crate::{buffer, comparison, execution};
+use crate::{buffer, execution};
 
 /// Deeper containers, and so those that hold themselves, take the long way.
 const MAX_DEPTH: usize = 32;

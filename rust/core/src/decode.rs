@@ -4,8 +4,8 @@ use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 use num_traits::{Zero, float::FloatCore};
 
-use crate::precision::{Brain, Double, Float, Half, Precision, Single, power_of_two};
-use crate::{Dtype, Error, View, gather};
+use crate::Dtype;
+use crate::precision::{Float, Precision, power_of_two};
 
 /// Contiguous elements in this machine's byte order, at any alignment.
 #[derive(Clone, Copy)]
@@ -179,40 +179,4 @@ fn widen_halves_in_hardware<F: Float>(level: Level, bytes: &[u8], values: &mut [
 #[cfg(not(target_arch = "x86_64"))]
 fn widen_halves_in_hardware<F: Float>(_: Level, _: &[u8], _: &mut [F]) -> usize {
     0
-}
-
-/// One element, as a message shows it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scalar {
-    Bool(bool),
-    Integer(i128),
-    Real(f64),
-    Complex(f64, f64),
-}
-
-/// The first element of an array, as promoted for a comparison with the dtype `other`.
-pub fn first_value(view: View<'_>, other: Dtype) -> Result<Scalar, Error> {
-    let dtype = view.layout.dtype();
-    if view.layout.numel() == 0 {
-        return Err(Error::Empty);
-    }
-    let mut bytes = view.bytes[view.origin() as usize..][..dtype.size()].to_vec();
-    gather::restore_byte_order(view.layout, &mut bytes);
-    let block = Block { dtype, bytes: &bytes };
-    let promoted = dtype.promote(other);
-    let [real, imaginary] = match promoted.part() {
-        Dtype::F16 => first_complex::<Half>(block),
-        Dtype::BF16 => first_complex::<Brain>(block),
-        Dtype::F32 => first_complex::<Single>(block),
-        Dtype::F64 => first_complex::<Double>(block),
-        Dtype::Bool => return Ok(Scalar::Bool(bytes[0] != 0)),
-        _ => return Ok(Scalar::Integer(block.integers(&mut Vec::new())[0])),
-    };
-    Ok(if promoted.is_complex() { Scalar::Complex(real, imaginary) } else { Scalar::Real(real) })
-}
-
-fn first_complex<P: Precision>(block: Block<'_>) -> [f64; 2] {
-    use num_traits::AsPrimitive;
-    let parts = block.complexes::<P>(Level::baseline(), &mut Vec::new())[0];
-    parts.map(|part| P::round(part.abs()).with_sign_of(part).as_())
 }

@@ -15,6 +15,10 @@ pub enum Error {
     Tolerance { rtol: f64, atol: f64 },
     #[error("{} cannot be converted to {}", .0.name(), .1.name())]
     Conversion(Dtype, Dtype),
-    #[error("an empty array has no first value")]
-    Empty,
+    #[error("the array has no element {0}")]
+    Index(usize),
+    #[error("the array does not lie within the whole")]
+    Placement,
+    #[error("bits and steps can be compared only in one dtype, not in {} and {}", .0.name(), .1.name())]
+    Dtypes(Dtype, Dtype),
 }

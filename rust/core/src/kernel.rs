@@ -8,7 +8,7 @@ use crate::tiling::Tile;
 use crate::{Magnitude, Peak, Summary, skim};
 
 /// The elements that are decoded and screened at once: their scratch stays in the nearest cache.
-const BLOCK: usize = 512;
+pub(crate) const BLOCK: usize = 512;
 
 /// A rule, with the scratch space to apply it on one thread.
 pub(crate) struct Kernel<R: Rule> {

@@ -21,6 +21,9 @@
 //!
 //! A [`Comparison`] of two [`View`]s is cut into tiles. Each tile is borrowed or gathered, and
 //! skimmed by a cheap screen. Only a block that the screen cannot clear gets the exact rule.
+//!
+//! A [`Survey`] takes the same way, but measures every element: it gives the [`Figures`] of a
+//! report. A [`Fit`] tests a [`Hypothesis`] about why two arrays differ.
 
 #![forbid(unsafe_code)]
 
@@ -29,25 +32,32 @@ mod decode;
 mod dtype;
 mod error;
 mod gather;
+mod hypothesis;
 mod kernel;
 mod minifloat;
+mod operands;
 mod order;
 mod precision;
+mod prefetch;
 mod rule;
+mod scalar;
 mod skim;
 mod summary;
+mod survey;
 mod threads;
 mod tiling;
 mod view;
 
 pub use comparison::{Comparison, all_close};
-pub use decode::{Scalar, first_value};
 pub use dtype::Dtype;
 pub use error::Error;
 pub use fearless_simd::Level;
+pub use hypothesis::{Fit, Hypothesis};
 pub use minifloat::Minifloat;
 pub use rule::Tolerance;
+pub use scalar::{Scalar, value_at};
 pub use summary::{Magnitude, Peak, Summary};
+pub use survey::{Criteria, Figures, Frame, Survey, Wide};
 pub use threads::{Execution, Interrupted};
 pub use view::{Layout, View};
 

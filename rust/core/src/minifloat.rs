@@ -5,6 +5,8 @@ pub struct Minifloat {
     pub(crate) name: &'static str,
     pub(crate) values: [f32; 256],
     nan: NanBytes,
+    /// Beyond the byte, for a format without a sign.
+    pub(crate) sign_bit: u32,
 }
 
 /// The bytes whose bits under `mask` lie in `first..=last`.
@@ -94,7 +96,7 @@ impl Minifloat {
             }
             byte += 1;
         }
-        Self { name, values, nan }
+        Self { name, values, nan, sign_bit }
     }
 }
 

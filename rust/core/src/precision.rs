@@ -81,6 +81,18 @@ pub(crate) trait Precision: Copy + Send + Sync + 'static {
     fn round_double(magnitude: f64) -> Self::Float {
         Float::of(magnitude)
     }
+
+    /// The least value of the format that is not below a magnitude.
+    fn round_up(magnitude: f64) -> f64 {
+        let mut raised = magnitude;
+        // Steps far finer than any format's own skip no value.
+        let mut step = magnitude * power_of_two(-26);
+        while Self::round_double(raised).as_() < magnitude {
+            raised += step;
+            step = (step * 1.25).max(f64::MIN_POSITIVE);
+        }
+        Self::round_double(raised).as_()
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -7,11 +7,13 @@ use crate::Dtype;
 use crate::decode::Block;
 use crate::minifloat::NanBytes;
 use crate::precision::Precision;
+use crate::prefetch::prefetch;
 
 /// The floats that are decoded and screened together, in registers.
 const GROUP: usize = 64;
 /// The bytes that are compared together.
 const BYTE_GROUP: usize = 256;
+const PREFETCH_DISTANCE: usize = 512;
 
 /// How many leading elements `clears` accepts, where each is stored as the floats of `P` in a `V`.
 #[inline(always)]
@@ -63,8 +65,8 @@ fn leading_groups(
     for (a, e) in actual.chunks_exact(size).zip(expected.chunks_exact(size)) {
         // Groups this small are of half floats, which need the most arithmetic for each byte.
         if size < BYTE_GROUP {
-            prefetch_ahead(simd.level(), a);
-            prefetch_ahead(simd.level(), e);
+            prefetch(simd.level(), a, PREFETCH_DISTANCE);
+            prefetch(simd.level(), e, PREFETCH_DISTANCE);
         }
         if !clears(a, e) {
             break;
@@ -73,25 +75,3 @@ fn leading_groups(
     }
     groups
 }
-
-/// Arithmetic between the loads leaves the CPU too few of them in flight to fill the memory bus.
-#[inline(always)]
-#[cfg(target_arch = "x86_64")]
-fn prefetch_ahead(level: Level, bytes: &[u8]) {
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    const DISTANCE: usize = 512;
-
-    fearless_simd::kernel!(
-        #[inline(always)]
-        fn prefetch(_token: Sse2, line: &[u8]) {
-            // A hint never faults, so it may point past the end.
-            _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().wrapping_add(DISTANCE).cast());
-        }
-    );
-    if let Some(token) = level.as_sse2() {
-        bytes.chunks_exact(64).for_each(|line| prefetch(token, line));
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn prefetch_ahead(_: Level, _: &[u8]) {}

@@ -12,13 +12,14 @@ const ROW_READ_IN_PLACE: usize = 512;
 
 pub(crate) const ACTUAL: usize = 0;
 pub(crate) const EXPECTED: usize = 1;
+pub(crate) const MASK: usize = 2;
 
 /// One or more dimensions that both sides step through evenly.
 #[derive(Clone, Copy)]
 pub(crate) struct Axis {
     pub len: usize,
-    /// In bytes, for each side.
-    pub strides: [isize; 2],
+    /// In bytes, for each side and the mask.
+    pub strides: [isize; 3],
     /// The length of a whole tile.
     extent: usize,
 }
@@ -34,7 +35,8 @@ pub(crate) struct Tiling {
 }
 
 impl Tiling {
-    pub fn new(layouts: [&Layout; 2]) -> Self {
+    /// Follows the order of memory, and takes dimensions together or leaves them out where it can.
+    pub fn fastest(layouts: [&Layout; 2]) -> Self {
         let mut tiling = Self { axes: Dims::new(), order: Order::default(), walked: 0, repeats: 1 };
         if layouts[ACTUAL].numel() == 0 {
             return tiling;
@@ -44,7 +46,7 @@ impl Tiling {
         for (dimension, &len) in layouts[ACTUAL].shape().iter().enumerate().rev() {
             match layouts.map(|layout| layout.strides()[dimension]) {
                 strides if len == 1 || strides == [0, 0] => tiling.repeats *= len,
-                strides => dimensions.push((Axis { len, strides, extent: 1 }, step)),
+                [a, e] => dimensions.push((Axis { len, strides: [a, e, 0], extent: 1 }, step)),
             }
             step *= len;
         }
@@ -64,10 +66,28 @@ impl Tiling {
         tiling
     }
 
+    /// Has one axis for each dimension, in row-major order.
+    pub fn row_major(layouts: [&Layout; 2], mask: Option<&Layout>) -> Self {
+        let walked = layouts[ACTUAL].numel();
+        let mut tiling = Self { axes: Dims::new(), order: Order::default(), walked, repeats: 1 };
+        if walked == 0 {
+            return tiling;
+        }
+        for (dimension, &len) in layouts[ACTUAL].shape().iter().enumerate().rev() {
+            // The stride of a size-1 dimension can be anything, so it must not enter a sum.
+            let stride = |layout: &Layout| if len == 1 { 0 } else { layout.strides()[dimension] };
+            let [a, e] = layouts.map(stride);
+            tiling.axes.push(Axis { len, strides: [a, e, mask.map_or(0, stride)], extent: 1 });
+        }
+        tiling.order.push(walked, 1);
+        tiling.choose_extents(layouts.map(|layout| layout.dtype().size()));
+        tiling
+    }
+
     fn choose_extents(&mut self, sizes: [usize; 2]) {
         let capacity = TILE_BYTES / sizes[ACTUAL].max(sizes[EXPECTED]);
         if let [inner, outer @ ..] = &mut self.axes[..] {
-            let dense = inner.strides == sizes.map(|size| size as isize);
+            let dense = inner.strides[..MASK] == sizes.map(|size| size as isize);
             if outer.is_empty() || (dense && inner.len >= ROW_READ_IN_PLACE) {
                 inner.extent = inner.len.min(capacity);
                 return;
@@ -101,19 +121,26 @@ impl Tiling {
     }
 
     pub fn tile(&self, mut number: usize) -> Tile<'_> {
-        let mut tile =
-            Tile { tiling: self, lens: Dims::new(), offsets: [0, 0], position: 0, len: 1 };
+        let mut tile = Tile {
+            tiling: self,
+            lens: Dims::new(),
+            starts: Dims::new(),
+            offsets: [0; 3],
+            position: 0,
+            len: 1,
+        };
         let mut step = 1;
         for axis in &self.axes {
             let count = axis.len.div_ceil(axis.extent);
             let start = number % count * axis.extent;
             number /= count;
             let len = axis.extent.min(axis.len - start);
+            tile.starts.push(start);
             tile.lens.push(len);
             tile.len *= len;
             tile.position += start * step;
             step *= axis.len;
-            for side in [ACTUAL, EXPECTED] {
+            for side in [ACTUAL, EXPECTED, MASK] {
                 tile.offsets[side] += start as isize * axis.strides[side];
             }
         }
@@ -136,9 +163,11 @@ impl Axis {
 /// A box of elements, numbered from 0 with the innermost axis fastest.
 pub(crate) struct Tile<'a> {
     tiling: &'a Tiling,
-    lens: Dims<usize>,
+    /// Along each axis, innermost first.
+    pub starts: Dims<usize>,
+    pub lens: Dims<usize>,
     /// From each side's first element to that of the tile, in bytes.
-    pub offsets: [isize; 2],
+    pub offsets: [isize; 3],
     /// Where the tile starts in the order of the walk.
     position: usize,
     pub len: usize,
@@ -151,6 +180,11 @@ impl Tile<'_> {
         self.lens.iter().copied().zip(strides).filter(|&(len, _)| len > 1)
     }
 
+    /// The row-major index of an element.
+    pub fn index(&self, element: usize) -> usize {
+        self.tiling.order.index(self.position_of(element))
+    }
+
     /// No element in `first..=last` has a lower row-major index than this.
     pub fn lower_bound(&self, first: usize, last: usize) -> usize {
         self.tiling.order.lower_bound(self.position_of(first), self.position_of(last))
@@ -158,9 +192,8 @@ impl Tile<'_> {
 
     /// The lowest row-major index among elements that come in ascending order.
     pub fn lowest_index(&self, elements: impl Iterator<Item = usize>) -> Option<usize> {
-        let order = &self.tiling.order;
-        let mut indices = elements.map(|element| order.index(self.position_of(element)));
-        if order.is_ascending() { indices.next() } else { indices.min() }
+        let mut indices = elements.map(|element| self.index(element));
+        if self.tiling.order.is_ascending() { indices.next() } else { indices.min() }
     }
 
     fn position_of(&self, mut element: usize) -> usize {

@@ -73,6 +73,18 @@ impl Layout {
         self.numel
     }
 
+    /// The coordinates of the element at a row-major index.
+    pub fn unravel(&self, mut index: usize) -> Option<Dims<usize>> {
+        if index >= self.numel {
+            return None;
+        }
+        let mut coordinates = self.shape.clone();
+        for coordinate in coordinates.iter_mut().rev() {
+            (index, *coordinate) = (index / *coordinate, index % *coordinate);
+        }
+        Some(coordinates)
+    }
+
     /// The bytes that the array reaches. Its length fits an `isize`.
     pub fn span(&self) -> Range<isize> {
         self.span.clone()
@@ -110,6 +122,14 @@ impl<'a> View<'a> {
 
     pub fn layout(&self) -> &'a Layout {
         self.layout
+    }
+
+    /// The bytes of the element at a row-major index.
+    pub(crate) fn element(&self, index: usize) -> Option<&'a [u8]> {
+        let coordinates = self.layout.unravel(index)?;
+        let steps = coordinates.iter().zip(&self.layout.strides);
+        let offset: isize = steps.map(|(&coordinate, &stride)| coordinate as isize * stride).sum();
+        Some(&self.bytes[(self.origin() + offset) as usize..][..self.layout.dtype.size()])
     }
 
     /// Where the first element lies in `bytes`.

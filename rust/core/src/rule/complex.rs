@@ -1,6 +1,7 @@
 use fearless_simd::Level;
 use num_traits::{AsPrimitive, Zero, float::FloatCore};
 
+use super::real::gap;
 use super::{Real, Rule, Tolerance};
 use crate::decode::Block;
 use crate::precision::{Float, Precision};
@@ -57,6 +58,11 @@ impl<P: Precision> Complex<P> {
     }
 
     #[inline(always)]
+    fn scaled(&self, [real, imaginary]: Parts<P>) -> P::Float {
+        Self::length([real * self.rtol, imaginary * self.rtol])
+    }
+
+    #[inline(always)]
     fn equal(actual: Parts<P>, expected: Parts<P>) -> bool {
         (actual[0] == expected[0]) & (actual[1] == expected[1])
     }
@@ -83,8 +89,7 @@ impl<P: Precision> Rule for Complex<P> {
         let same =
             Self::equal(actual, expected) | (self.equal_nan & is_nan(actual) & is_nan(expected));
         let error = Self::distance(actual, expected);
-        let scaled = Self::length([expected[0] * self.rtol, expected[1] * self.rtol]);
-        same | ((error <= P::round(scaled + self.atol)) & (error <= P::MAX))
+        same | ((error <= P::round(self.scaled(expected) + self.atol)) & (error <= P::MAX))
     }
 
     /// Bounds each length by a regular octagon in place of the circle, so it needs no root:
@@ -118,6 +123,15 @@ impl<P: Precision> Rule for Complex<P> {
     fn differences(actual: Parts<P>, expected: Parts<P>) -> (Self::Absolute, Self::Relative) {
         let absolute = Self::distance(actual, expected);
         (absolute.key(), P::round(absolute / Self::length(expected)).key())
+    }
+
+    #[inline(always)]
+    fn shortfall(&self, actual: Parts<P>, expected: Parts<P>) -> f64 {
+        gap(Self::distance(actual, expected), self.scaled(expected), Self::equal(actual, expected))
+    }
+
+    fn representable(atol: f64) -> f64 {
+        P::round_up(atol)
     }
 
     fn magnitudes(absolute: Self::Absolute, relative: Self::Relative) -> (Magnitude, Magnitude) {

@@ -1,10 +1,11 @@
 use fearless_simd::Level;
 use num_traits::AsPrimitive;
 
+use super::real::gap;
 use super::{Real, Rule, Tolerance};
 use crate::Magnitude;
 use crate::decode::Block;
-use crate::precision::{Float, Precision};
+use crate::precision::{Double, Float, Precision};
 
 /// Integers of any width and sign, with `P` as the float that torch would compare them in.
 #[derive(Clone, Copy)]
@@ -27,7 +28,7 @@ impl<P: Precision> Integer<P> {
 
 /// Converting 128 bits is a slow library call, and few values need it.
 #[inline(always)]
-fn to_float<F: Float>(integer: i128) -> F {
+pub(crate) fn to_float<F: Float>(integer: i128) -> F {
     #[cold]
     #[inline(never)]
     fn wide<F: Float>(integer: i128) -> F {
@@ -68,6 +69,21 @@ impl<P: Precision> Rule for Integer<P> {
     fn differences(actual: i128, expected: i128) -> (u128, Self::Relative) {
         let absolute = actual.abs_diff(expected);
         (absolute, (to_float::<P::Float>(absolute as i128) / to_float(expected)).key())
+    }
+
+    #[inline(always)]
+    fn shortfall(&self, actual: i128, expected: i128) -> f64 {
+        if Self::holds(actual) && Self::holds(expected) {
+            return self.in_floats.shortfall(to_float(actual), to_float(expected));
+        }
+        let distance = (actual - expected).abs();
+        let nearest = to_float::<f64>(distance);
+        let error = if Integer::<Double>::holds(distance) { nearest } else { nearest.next_up() };
+        gap(error, to_float::<f64>(expected).abs() * self.tolerance.rtol, actual == expected)
+    }
+
+    fn representable(atol: f64) -> f64 {
+        P::round_up(atol)
     }
 
     fn magnitudes(absolute: u128, relative: Self::Relative) -> (Magnitude, Magnitude) {

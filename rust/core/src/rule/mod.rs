@@ -12,7 +12,7 @@ mod tests;
 use fearless_simd::Level;
 
 pub(crate) use complex::Complex;
-pub(crate) use integer::Integer;
+pub(crate) use integer::{Integer, to_float};
 pub(crate) use real::Real;
 
 use crate::decode::Block;
@@ -46,6 +46,38 @@ impl Tolerance {
     }
 }
 
+/// Evaluates an expression with the rule for two dtypes, whose type differs from case to case.
+macro_rules! with_rule {
+    ($dtypes:expr, $tolerance:expr, $rule:ident => $body:expr) => {{
+        use $crate::Dtype;
+        use $crate::precision::{Brain, Double, Half, Single};
+        use $crate::rule::{Complex, Integer, Real};
+
+        let ([actual, expected], tolerance) = ($dtypes, $tolerance);
+        macro_rules! apply {
+            ($kind:ty) => {{
+                let $rule = <$kind>::new(tolerance);
+                $body
+            }};
+        }
+        match actual.promote(expected) {
+            Dtype::F16 => apply!(Real<Half>),
+            Dtype::BF16 => apply!(Real<Brain>),
+            Dtype::F32 => apply!(Real<Single>),
+            Dtype::F64 => apply!(Real<Double>),
+            Dtype::C32 => apply!(Complex<Half>),
+            Dtype::C64 => apply!(Complex<Single>),
+            Dtype::C128 => apply!(Complex<Double>),
+            // The float holds these integers and their differences, and its rule vectorizes.
+            integer if tolerance.integers_in_double && integer.size() <= 4 => apply!(Real<Double>),
+            integer if integer.size() <= 2 => apply!(Real<Single>),
+            _ if tolerance.integers_in_double => apply!(Integer<Double>),
+            _ => apply!(Integer<Single>),
+        }
+    }};
+}
+pub(crate) use with_rule;
+
 pub(crate) trait Rule: Copy {
     type Value: Copy;
     type Scratch: Default;
@@ -72,6 +104,13 @@ pub(crate) trait Rule: Copy {
     }
 
     fn differences(actual: Self::Value, expected: Self::Value) -> (Self::Absolute, Self::Relative);
+
+    /// An `atol` at which two finite values are close, at this rule's `rtol`: the least, but for a
+    /// rounding error. It is not positive if they need none, and not finite if none will do.
+    fn shortfall(&self, actual: Self::Value, expected: Self::Value) -> f64;
+
+    /// Rounds an `atol` up to a value that the rule does not round any further.
+    fn representable(atol: f64) -> f64;
 
     fn magnitudes(absolute: Self::Absolute, relative: Self::Relative) -> (Magnitude, Magnitude);
 }

@@ -49,6 +49,14 @@ fn tighten<P: Precision>(rtol: P::Float, atol: P::Float) -> (P::Float, P::Float)
     (screen_rtol, Float::of(lowered.next_down()))
 }
 
+/// What must be added to `allowed` to reach `error`, even once the sum is rounded.
+#[inline(always)]
+pub(super) fn gap<F: Float>(error: F, allowed: F, equal: bool) -> f64 {
+    let gap = error - allowed;
+    let enough = if allowed + gap < error { gap + gap.abs() * F::epsilon() } else { gap };
+    if equal { F::zero() } else { enough }.as_()
+}
+
 impl<P: Precision> Rule for Real<P> {
     type Value = P::Float;
     type Scratch = Vec<P::Float>;
@@ -98,6 +106,16 @@ impl<P: Precision> Rule for Real<P> {
         let absolute = P::round((actual - expected).abs());
         // Rounding `expected` shows an integer that overflowed as infinite.
         (absolute.key(), P::round(absolute / P::round(expected.abs())).key())
+    }
+
+    #[inline(always)]
+    fn shortfall(&self, actual: P::Float, expected: P::Float) -> f64 {
+        let error = P::round((actual - expected).abs());
+        gap(error, P::round(expected.abs() * self.rtol), actual == expected)
+    }
+
+    fn representable(atol: f64) -> f64 {
+        P::round_up(atol)
     }
 
     fn magnitudes(absolute: Self::Absolute, relative: Self::Relative) -> (Magnitude, Magnitude) {

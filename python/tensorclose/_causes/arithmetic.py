@@ -1,0 +1,120 @@
+"""Values that are a simple function of the right ones. The figures give the guess."""
+
+from __future__ import annotations
+
+import math
+
+from tensorclose._arrays import is_integer
+from tensorclose._backends.probes import Hypothesis, fits
+from tensorclose._causes.evidence import Cause, Evidence, fraction_bits
+from tensorclose._figures import Figures, Wide, quotient, root, times
+
+# The bits of the fraction and the least normal exponent, narrowest first.
+_FORMATS = {
+    "float8_e5m2": (2, -14),
+    "float8_e4m3fn": (3, -6),
+    "bfloat16": (7, -126),
+    "float16": (10, -14),
+    "tensorfloat32": (10, -126),
+    "float32": (23, -126),
+}
+# A guess must leave at most this share of the squared error unexplained.
+_UNEXPLAINED = 0.01
+
+
+def rounded(evidence: Evidence) -> Cause | None:
+    figures, dtypes = evidence.figures, evidence.dtypes
+    if any(map(is_integer, dtypes)) or not 0 < figures.rel_l2 < 0.2 or figures.nonfinite_mismatches:
+        return None
+    sample = [(one.real, other.real) for _, _, one, other in figures.worst]
+    # A few values are round by chance, unless a dtype shows that they had to be.
+    telling = (
+        len({one - other for one, other in sample}) >= 4 and figures.numel - figures.histogram.get(0, 0) >= 8
+    )
+    arrays, finest = (evidence.actual, evidence.expected), max(map(fraction_bits, dtypes))
+    for name, rounding in _FORMATS.items():
+        if rounding[0] >= finest or not (telling or name in dtypes):
+            continue
+        for narrow, wide in ((0, 1), (1, 0)):
+            likely = all(values[narrow] == _round(values[wide], *rounding) for values in sample)
+            if likely and fits(arrays[narrow], arrays[wide], Hypothesis(rounding=rounding)):
+                return Cause("rounded", f"Equal after rounding to {name}.")
+    return None
+
+
+def _round(value: float, fraction_bits: int, least_exponent: int) -> float:
+    step = 2.0 ** (max(math.frexp(value)[1] - 1, least_exponent) - fraction_bits)
+    return round(value / step) * step
+
+
+def scaled(evidence: Evidence) -> Cause | None:
+    errors, actual, expected, product, _ = evidence.figures.sums
+    if not (_can_be_fitted(evidence) and actual[0] and expected[0]):
+        return None
+    scale = quotient(product, expected)
+    unexplained = quotient(actual, errors) * (1 - (evidence.figures.cosine or 0) ** 2)
+    if unexplained > _UNEXPLAINED or abs(scale - 1) < 4 * evidence.epsilon or not 0 < abs(scale) < math.inf:
+        return None
+    rtol, atol = _slack(evidence)
+    if not fits(evidence.actual, evidence.expected, Hypothesis(scale=scale, rtol=rtol, atol=atol)):
+        return None
+    factor = (
+        f"{scale:.4g}" if abs(scale - 1) > 0.01 else f"1 {'+' if scale > 1 else '-'} {abs(scale - 1):.2g}"
+    )
+    inverse = f" (1 / {1 / scale:.4g})" if abs(scale) < 0.9 else ""
+    return Cause("scaled", f"Actual is expected scaled by {factor}{inverse}.")
+
+
+def offset(evidence: Evidence) -> Cause | None:
+    figures = evidence.figures
+    errors, *_, total = figures.sums
+    if not _can_be_fitted(evidence) or any("complex" in dtype for dtype in evidence.dtypes):
+        return None
+    count = (float(sum(figures.histogram.values())), 0)
+    if 1 - quotient(times(total, total), times(errors, count)) > _UNEXPLAINED:
+        return None
+    mean = quotient(total, count)
+    rtol, atol = _slack(evidence)
+    hypothesis = Hypothesis(offset=mean, rtol=rtol, atol=atol + rtol * abs(mean))
+    if not fits(evidence.actual, evidence.expected, hypothesis):
+        return None
+    return Cause("offset", f"Actual is expected {'plus' if mean > 0 else 'minus'} {abs(mean):.4g}.")
+
+
+def noise(evidence: Evidence) -> Cause | None:
+    figures, epsilon = evidence.figures, evidence.epsilon
+    if any(map(is_integer, evidence.dtypes)) or figures.nonfinite_mismatches or epsilon > 2**-7:
+        return None
+    # A step of a half type is so coarse that a real fault could hide in many of them.
+    typical, most = (16, 128) if epsilon < 2**-20 else (2, 8)
+    if not 0 < figures.rel_l2 <= typical * epsilon:
+        return None
+    # Cancellation leaves a small value with the error of a typical one.
+    hypothesis = Hypothesis(rtol=most * epsilon, atol=most * epsilon * _rms(figures, figures.sums[2]))
+    if not fits(evidence.actual, evidence.expected, hypothesis):
+        return None
+    coarser = min(evidence.dtypes, key=fraction_bits)
+    text = f"The differences are rounding noise of {coarser}"
+    if evidence.criteria.enforces_tolerance and figures.passing_atol is not None:
+        text += f": rtol={evidence.criteria.rtol}, atol={figures.passing_atol} passes"
+    return Cause("noise", f"{text}.")
+
+
+def _can_be_fitted(evidence: Evidence) -> bool:
+    """Any one pair has a ratio and a difference, and so do bools."""
+    figures = evidence.figures
+    enough = figures.numel - figures.histogram.get(0, 0) >= 3 and "bool" not in evidence.dtypes
+    return enough and bool(figures.sums[0][0]) and not figures.nonfinite_mismatches
+
+
+def _slack(evidence: Evidence) -> tuple[float, float]:
+    """The errors that a right guess still leaves: a few roundings, of each value and of a typical one."""
+    if all(map(is_integer, evidence.dtypes)):
+        return 1e-12, 1e-9
+    epsilon = evidence.epsilon
+    typical = _rms(evidence.figures, evidence.figures.sums[1])
+    return 4 * epsilon, min(128 * epsilon, 0.02) * typical
+
+
+def _rms(figures: Figures, squares: Wide) -> float:
+    return quotient(root(squares), (math.sqrt(sum(figures.histogram.values())), 0))

@@ -1,0 +1,98 @@
+"""Which pair the public functions give a leaf, under the options of the call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorclose._arrays import dtype_of
+from tensorclose._arrays.conversion import as_array
+from tensorclose._contents import holds_arrays
+from tensorclose._errors import Path, UnsupportedInputs
+from tensorclose._libraries import is_array, is_dtensor, loaded_types
+from tensorclose._options import Options
+from tensorclose._pairs.arrays import ArrayPair
+from tensorclose._pairs.base import ObjectPair, Pair
+from tensorclose._pairs.scalars import BooleanPair, NonePair, NumberPair
+
+
+def choose_pair(actual: Any, expected: Any, *, id: Path, options: Options) -> Pair:
+    # Inside a container, torch takes None against a DTensor as it takes None against anything.
+    if (is_dtensor(actual) or is_dtensor(expected)) and not (id and (actual is None or expected is None)):
+        from tensorclose._distributed.local import ShardPair
+
+        return ShardPair(actual, expected, id=id, options=options)
+    if is_array(actual) and is_array(expected):
+        return ArrayPair(actual, expected, id=id, options=options)
+    *others, last = _STRICT if options.strict else _LENIENT
+    for choose in others:
+        try:
+            return choose(actual, expected, id, options)
+        except UnsupportedInputs:
+            continue
+    return last(actual, expected, id, options)
+
+
+def _none(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
+    return NonePair(actual, expected, id=path)
+
+
+def _bools(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
+    return BooleanPair(actual, expected, id=path)
+
+
+def _numbers(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
+    pair = NumberPair(
+        actual,
+        expected,
+        id=path,
+        equal_nan=options.checks["equal_nan"],
+        check_dtype=options.checks["check_dtype"],
+    )
+    dtypes = _dtype_of_number(pair.actual), _dtype_of_number(pair.expected)
+    criteria = options.criteria(path, dtypes)
+    if criteria.need_one_dtype or criteria.max_rel_l2 is not None:
+        return _as_arrays(actual, expected, path, options)
+    pair.rtol, pair.atol = criteria.rtol, criteria.atol
+    return pair
+
+
+def _dtype_of_number(number: complex) -> str:
+    return "int64" if isinstance(number, int) else "complex128" if isinstance(number, complex) else "float64"
+
+
+def _as_arrays(actual: Any, expected: Any, path: Path, options: Options) -> ArrayPair:
+    """A number is no tensor, so neither a budget nor a mask excuses it."""
+    import numpy as np
+
+    one, other = (as_array(side if is_array(side) else np.asarray(side)) for side in (actual, expected))
+    criteria = options.criteria(path, (dtype_of(one), dtype_of(other)))
+    criteria = criteria._replace(max_mismatches=None, max_mismatch_ratio=None, mask=None)
+    return ArrayPair(one, other, id=path, options=options, criteria=criteria)
+
+
+def _tensor_likes(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
+    return ArrayPair(actual, expected, id=path, options=options)
+
+
+def _number_and_array(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
+    numbers = (int, float, complex, *loaded_types("numpy", "number", "bool_"))
+    if not any(
+        isinstance(one, numbers) and is_array(other)
+        for one, other in ((actual, expected), (expected, actual))
+    ):
+        raise UnsupportedInputs
+    pair = _as_arrays(actual, expected, path, options)
+    # A number has neither a device nor, unless bits are compared, a dtype to keep to.
+    pair.check_device, pair.check_dtype = False, pair.criteria.need_one_dtype
+    return pair
+
+
+def _objects(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
+    # `==` would broadcast, and ignore the tolerance.
+    if holds_arrays(actual) or holds_arrays(expected):
+        raise UnsupportedInputs
+    return ObjectPair(actual, expected, id=path)
+
+
+_STRICT = (_none, _bools, _numbers, _tensor_likes)
+_LENIENT = (*_STRICT, _number_and_array, _objects)

@@ -1,0 +1,98 @@
+"""A report for a notebook. It takes its colours from the page, and so suits light and dark."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from html import escape
+
+from tensorclose._figures import MAP_CELLS, Figures, bin_edges, cell_size
+from tensorclose._reports.findings import Finding
+from tensorclose._reports.text import COLUMNS, Row, tabulate
+from tensorclose._reports.wording import brief
+from tensorclose._summary import Index
+
+_CHARTED_ROWS = 6
+_RED, _BLUE = "#e5484d", "#3e8ed0"
+_WIDTH, _HEIGHT = 224, 96
+_HEADING = "border-top:1px solid #8886;font-weight:600;background:none"
+_CHARTS = "display:flex;flex-wrap:wrap;gap:24px;margin:6px 0"
+_CELL = "padding:2px 12px;text-align:{};background:none;color:inherit"
+
+
+def render(findings: Sequence[Finding]) -> str:
+    table = tabulate(findings)
+    parts = [f"<p><strong>{escape(table.title)}</strong></p>"]
+    if table.rows:
+        body = "".join(_row(row, charted=number < _CHARTED_ROWS) for number, row in enumerate(table.rows))
+        head = f"<tr>{_cells('th', COLUMNS)}</tr>"
+        parts.append(f'<table style="border-collapse:collapse;color:inherit">{head}{body}</table>')
+    if table.footer:
+        parts.append(f"<p>{escape(table.footer)}</p>")
+    # The two classes keep a notebook from typesetting a key with dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _cells(tag: str, texts: Sequence[str]) -> str:
+    sides = ("left", "left", "right", "right", "right")
+    return "".join(
+        f'<{tag} style="{_CELL.format(side)}">{escape(text)}</{tag}>'
+        for text, side in zip(texts, sides, strict=True)
+    )
+
+
+def _row(row: Row, charted: bool) -> str:
+    details = "".join(f"<div>{escape(sentence)}</div>" for sentence in row.sentences)
+    figures, shape = row.finding.figures, row.finding.shape
+    if charted and figures and shape:
+        details += f'<div style="{_CHARTS}">{_map(figures, shape)}{_histogram(figures)}</div>'
+    below = f'<td colspan="{len(COLUMNS)}" style="{_CELL.format("left")}">{details}</td>'
+    return f'<tr style="{_HEADING}">{_cells("td", row.cells)}</tr><tr style="background:none">{below}</tr>'
+
+
+def _rectangle(x: float, y: float, width: float, height: float, fill: str, opacity: float = 1) -> str:
+    """In shares of the chart's width and height."""
+    place = f'x="{x * _WIDTH:.1f}" y="{y * _HEIGHT:.1f}"'
+    size = f'width="{max(width * _WIDTH, 1):.1f}" height="{max(height * _HEIGHT, 1):.1f}"'
+    return f'<rect {place} {size} fill="{fill}" opacity="{opacity:.2f}"/>'
+
+
+def _chart(title: str, shapes: list[str], left: str, right: str) -> str:
+    label = '<text x="{}" y="{}" text-anchor="{}" font-size="11" fill="currentColor">{}</text>'
+    return (
+        f'<svg width="{_WIDTH + 2}" height="{_HEIGHT + 34}" role="img" aria-label="{title}">'
+        + label.format(1, 11, "start", title)
+        + f'<g transform="translate(1 17)" shape-rendering="crispEdges">{"".join(shapes)}'
+        + f'<rect width="{_WIDTH}" height="{_HEIGHT}" fill="none" stroke="#888"/></g>'
+        + label.format(1, _HEIGHT + 30, "start", left)
+        + label.format(_WIDTH + 1, _HEIGHT + 30, "end", right)
+        + "</svg>"
+    )
+
+
+def _map(figures: Figures, shape: Index) -> str:
+    if not figures.cells:
+        return ""
+    rows, columns = math.prod(shape[:-1]), shape[-1]
+    cell_rows, cell_columns = cell_size(shape)
+    shapes = []
+    for cell, count in sorted(figures.cells.items()):
+        top, left = cell // MAP_CELLS * cell_rows, cell % MAP_CELLS * cell_columns
+        height, width = min(cell_rows, rows - top), min(cell_columns, columns - left)
+        # Even one mismatch in a large cell must show.
+        opacity = 0.3 + 0.7 * count / (height * width)
+        shapes.append(_rectangle(left / columns, top / rows, width / columns, height / rows, _RED, opacity))
+    return _chart(f"Mismatches in {rows:,} by {columns:,}", shapes, "column 0", f"{columns - 1:,}")
+
+
+def _histogram(figures: Figures) -> str:
+    bins = {number: count for number, count in figures.histogram.items() if number}
+    if not bins:
+        return ""
+    first, last, tallest = min(bins), max(bins), math.log1p(max(bins.values()))
+    width = 1 / (last - first + 1)
+    shapes = []
+    for number, count in sorted(bins.items()):
+        height = 0.95 * math.log1p(count) / tallest
+        shapes.append(_rectangle((number - first) * width, 1 - height, 0.85 * width, height, _BLUE))
+    return _chart("Absolute errors, log count", shapes, brief(bin_edges(first)[0]), brief(bin_edges(last)[1]))

@@ -1,0 +1,87 @@
+"""The phrases that notes, text and HTML share."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from tensorclose._figures import Figures
+from tensorclose._paths import name_of, printable
+from tensorclose._reports.findings import Finding
+
+# So many findings that are alike make one entry.
+_FOLDED_FROM = 4
+# The text of these causes has figures in it, so their findings fold under a general sentence.
+_IN_GENERAL = {
+    "noise": "The differences are rounding noise.",
+    "renamed": "Renamed: the other side has the values under another key.",
+    "nonfinite": "Some mismatches are NaN or infinite.",
+}
+
+
+def brief(number: float) -> str:
+    """Two digits: 2.4e-2."""
+    if number == 0 or not math.isfinite(number):
+        return f"{number:g}"
+    digits, exponent = f"{number:.1e}".split("e")
+    return (
+        f"{number:.2g}"
+        if exponent in ("-01", "+00", "+01") and abs(number) < 99.5
+        else f"{digits}e{int(exponent)}"
+    )
+
+
+def told_apart(one: complex, other: complex) -> tuple[str, str]:
+    """Two values, with as few digits as show that they differ."""
+    for digits in (3, 5, 7, 9, 17):
+        texts = [str(value) if isinstance(value, int) else f"{value:.{digits}g}" for value in (one, other)]
+        if texts[0] != texts[1]:
+            break
+    return texts[0], texts[1]
+
+
+def worst_element(figures: Figures) -> str:
+    _, index, actual, expected = figures.worst[0]
+    one, other = told_apart(actual, expected)
+    norm = f" Relative L2 error {brief(figures.rel_l2)}." if figures.max_abs else ""
+    return f"Worst: {list(index) if index else 'the value'} is {one}, expected {other}.{norm}"
+
+
+def names(findings: Sequence[Finding], most: int = 3) -> str:
+    listed = ", ".join(name_of(finding.path) for finding in findings[:most])
+    return f"{listed} and {len(findings) - most:,} more" if len(findings) > most else listed
+
+
+def headline(failures: Sequence[object], total: int, noun: str) -> str:
+    return f"{len(failures):,} of {total:,} {noun}{'s' * (total != 1)} differ{'s' * (len(failures) == 1)}"
+
+
+def explanation(finding: Finding) -> Iterator[str]:
+    """The sentences about one failure."""
+    if finding.detail:
+        yield printable(" ".join(finding.detail.split()), longest=240)
+    yield from (cause.text for cause in finding.causes)
+    if (
+        finding.figures
+        and finding.figures.worst
+        and finding.shape
+        and (finding.figures.mismatches or not finding.detail)
+    ):
+        yield worst_element(finding.figures)
+    yield from finding.remarks
+
+
+def folded(failures: Sequence[Finding]) -> list[tuple[list[Finding], str]]:
+    """Groups of findings, worst first. A group of several comes with the sentence that holds for all."""
+    alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for finding in sorted(failures, key=lambda finding: -finding.severity):
+        sentence = " ".join(_IN_GENERAL.get(cause.kind, cause.text) for cause in finding.causes)
+        if not sentence and finding.status != "values":
+            sentence = printable(" ".join(finding.detail.split()), longest=240)
+        alike[finding.status, sentence].append(finding)
+    groups = []
+    for (_, sentence), members in alike.items():
+        foldable = sentence and len(members) >= _FOLDED_FROM
+        groups += [(members, sentence)] if foldable else [([member], "") for member in members]
+    return sorted(groups, key=lambda group: -group[0][0].severity)

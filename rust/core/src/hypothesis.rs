@@ -1,0 +1,102 @@
+//! Tests whether one array is a simple function of the other.
+
+use std::ops::ControlFlow;
+
+use fearless_simd::dispatch;
+
+use crate::kernel::BLOCK;
+use crate::operands::{Gathered, Operands};
+use crate::precision::{Double, power_of_two};
+use crate::prefetch::prefetch;
+use crate::{Error, Execution, Interrupted, View};
+
+/// That `actual` is `guess = scale * round(expected) + offset`, to within `atol + rtol * |guess|`.
+///
+/// The arithmetic is that of doubles, and treats the parts of complex numbers apart.
+#[derive(Clone, Copy, Debug)]
+pub struct Hypothesis {
+    pub scale: f64,
+    pub offset: f64,
+    /// The bits of the fraction and the least normal exponent of a float to round to.
+    pub rounding: Option<(u8, i16)>,
+    pub rtol: f64,
+    pub atol: f64,
+}
+
+impl Hypothesis {
+    #[inline(always)]
+    fn holds(self, actual: f64, expected: f64) -> bool {
+        let guess = self.scale * self.rounded(expected) + self.offset;
+        let error = (actual - guess).abs();
+        let near = (error <= self.atol + self.rtol * guess.abs()) & error.is_finite();
+        near | (actual == guess) | (actual.is_nan() & expected.is_nan())
+    }
+
+    #[inline(always)]
+    fn rounded(self, value: f64) -> f64 {
+        let Some((fraction_bits, least_exponent)) = self.rounding else { return value };
+        // Adding a far larger number pushes out the bits that the narrow float lacks.
+        let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).max(least_exponent.into());
+        let pusher = power_of_two((exponent + 52 - i32::from(fraction_bits)).clamp(-1022, 1023));
+        ((value.abs() + pusher) - pusher).copysign(value)
+    }
+}
+
+pub struct Fit<'a> {
+    operands: Operands<'a>,
+    hypothesis: Hypothesis,
+}
+
+#[derive(Default)]
+struct Progress {
+    refuted: bool,
+    gathered: Gathered,
+    decoded: [Vec<f64>; 2],
+}
+
+impl<'a> Fit<'a> {
+    pub fn new(
+        actual: View<'a>,
+        expected: View<'a>,
+        hypothesis: Hypothesis,
+    ) -> Result<Self, Error> {
+        Ok(Self { operands: Operands::in_fastest_order([actual, expected])?, hypothesis })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.operands.bytes()
+    }
+
+    /// Whether the hypothesis holds for every element. It ends at the first for which it does not.
+    pub fn holds(&self, execution: Execution<'_>) -> Result<bool, Interrupted> {
+        let (level, hypothesis) = (execution.level, self.hypothesis);
+        let complex = self.operands.dtypes().iter().any(|dtype| dtype.is_complex());
+        let work = |Progress { refuted, gathered, decoded }: &mut Progress, task| {
+            self.operands.visit(level, task, gathered, |tile, sides, _| {
+                for start in (0..tile.len).step_by(BLOCK) {
+                    let [a, e] = sides.map(|side| side.slice(start, BLOCK.min(tile.len - start)));
+                    [a, e].iter().for_each(|block| prefetch(level, block.bytes, block.bytes.len()));
+                    let [actual, expected] = decoded;
+                    let [actual, expected] =
+                        [(a, actual), (e, expected)].map(|(block, scratch)| match complex {
+                            true => block.complexes::<Double>(level, scratch).as_flattened(),
+                            false => block.reals::<Double>(level, scratch),
+                        });
+                    *refuted |= !dispatch!(level, _ => all_hold(hypothesis, actual, expected));
+                }
+            });
+            if *refuted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let merge = |one: Progress, other| if one.refuted { one } else { other };
+        Ok(!execution.run(self.operands.tasks(), self.bytes(), work, merge)?.refuted)
+    }
+}
+
+#[inline(always)]
+fn all_hold(hypothesis: Hypothesis, actual: &[f64], expected: &[f64]) -> bool {
+    let mut holds = true;
+    for (&a, &e) in actual.iter().zip(expected) {
+        holds &= hypothesis.holds(a, e);
+    }
+    holds
+}

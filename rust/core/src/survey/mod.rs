@@ -1,0 +1,99 @@
+//! Measures every element of two arrays, for a report and for criteria beyond a tolerance.
+//!
+//! The tolerance decides in the dtype's own arithmetic, as in a comparison. The figures are those
+//! of the values as stored, computed in doubles.
+
+mod columns;
+mod figures;
+mod places;
+mod steps;
+mod sums;
+mod surveyor;
+
+use std::ops::ControlFlow;
+
+pub use figures::Figures;
+pub use places::Frame;
+pub use sums::Wide;
+
+use crate::operands::{Gathered, Operands};
+use crate::rule::with_rule;
+use crate::{Error, Execution, Interrupted, Tolerance, View};
+use sums::Sums;
+use surveyor::{Scratch, Surveyor};
+
+/// What an element must meet. A NaN or an infinity passes only if the other side has the same.
+#[derive(Clone, Copy, Debug)]
+pub struct Criteria {
+    /// Gives `equal_nan` and the `rtol` of `needed_atol` even where it is not enforced.
+    pub tolerance: Tolerance,
+    pub enforces_tolerance: bool,
+    pub max_ulps: Option<u64>,
+    pub bitwise: bool,
+}
+
+pub struct Survey<'a> {
+    operands: Operands<'a>,
+    criteria: Criteria,
+    frame: Frame,
+}
+
+#[derive(Default)]
+struct Progress {
+    figures: Figures,
+    /// Those of each task, to be added in the order of the tasks whichever thread did them.
+    sums: Vec<(usize, Sums)>,
+    gathered: Gathered,
+    scratch: Scratch,
+}
+
+impl<'a> Survey<'a> {
+    /// Only elements where `mask` is true count.
+    pub fn new(
+        views: [View<'a>; 2],
+        mask: Option<View<'a>>,
+        criteria: Criteria,
+        frame: Frame,
+    ) -> Result<Self, Error> {
+        let operands = Operands::in_row_major_order(views, mask)?;
+        let [actual, expected] = operands.dtypes();
+        if actual != expected && (criteria.bitwise || criteria.max_ulps.is_some()) {
+            return Err(Error::Dtypes(actual, expected));
+        }
+        if !frame.holds(views[0].layout.shape()) {
+            return Err(Error::Placement);
+        }
+        Ok(Self { operands, criteria, frame })
+    }
+
+    /// A measure of the work: a survey takes several times as long as reading.
+    pub fn bytes(&self) -> usize {
+        self.operands.bytes().saturating_mul(4)
+    }
+
+    pub fn run(&self, execution: Execution<'_>) -> Result<Figures, Interrupted> {
+        let level = execution.level;
+        let work = |Progress { figures, sums, gathered, scratch }: &mut Progress, task| {
+            let mut surveyor = Surveyor::new(level, self.criteria, &self.frame, figures, scratch);
+            with_rule!(self.operands.dtypes(), self.criteria.tolerance, rule => {
+                let mut decoded = Default::default();
+                self.operands.visit(level, task, gathered, |tile, sides, mask| {
+                    surveyor.scan(rule, &mut decoded, tile, sides, mask);
+                });
+            });
+            sums.push((task, surveyor.sums));
+            ControlFlow::Continue(())
+        };
+        let merge = |mut one: Progress, other: Progress| {
+            one.figures.merge(other.figures);
+            one.sums.extend(other.sums);
+            one
+        };
+        let Progress { mut figures, mut sums, .. } =
+            execution.run(self.operands.tasks(), self.bytes(), work, merge)?;
+        sums.sort_unstable_by_key(|&(task, _)| task);
+        figures.sums =
+            sums.into_iter().fold(Sums::default(), |total, (_, sums)| sums::added(total, sums));
+        Ok(figures)
+    }
+}

@@ -1,0 +1,149 @@
+"""Planted bugs get their cause, and unrelated data gets none."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from tensorclose import compare
+from tests.parity.data import generator
+
+pytestmark = pytest.mark.usefixtures("backend")
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(backend, monkeypatch):
+    monkeypatch.setattr("tensorclose._backends.torch_ops.MEMORY_LIMIT", 2_000_000)
+
+
+def random(*shape, dtype=torch.float32, seed=0):
+    return torch.randn(shape, generator=generator(seed), dtype=torch.float64).to(dtype)
+
+
+def causes(actual, expected, **options):
+    [item] = compare(actual, expected, **options).items
+    return {cause.kind: cause.text for cause in item.causes}
+
+
+def spoiled(tensor, box, value=None):
+    copy = tensor.clone()
+    copy[box] = random(*copy[box].shape, seed=9).to(copy.dtype) + 9 if value is None else value
+    return copy
+
+
+BUGS = {
+    "transposed": (lambda t: t.transpose(-1, -2).contiguous(), "transposed", "transposed"),
+    "flattened": (lambda t: t.flatten(), "reshaped", "reshaped to"),
+    "unsqueezed": (lambda t: t[None], "reshaped", "size 1"),
+    "broadcast": (lambda t: t.expand(3, *t.shape), "reshaped", "broadcast to (3,"),
+    "scaled up": (lambda t: t * 8, "scaled", "by 8."),
+    "scaled down": (lambda t: t / 8, "scaled", "by 0.125 (1 / 8)."),
+    "negated": (lambda t: -t, "scaled", "by -1."),
+    "offset": (lambda t: t - 2, "offset", "minus 2."),
+    "shifted right": (lambda t: t.roll(1, -1), "shifted", "by 1 along"),
+    "shifted up": (
+        lambda t: spoiled(t.roll(-3, -2), (..., slice(-3, None), slice(None))),
+        "shifted",
+        "by -3 along",
+    ),
+    "row": (lambda t: spoiled(t, (..., 5, slice(None))), "region", "one row"),
+    "last column": (lambda t: spoiled(t, (..., -1)), "region", "the last column"),
+    "last tile": (
+        lambda t: spoiled(t, (..., slice(64, None))),
+        "region",
+        "64:104], the last partial block of 64",
+    ),
+    "every fourth": (lambda t: spoiled(t, (..., slice(1, None, 4))), "region", "regular stride of 4"),
+    "unwritten": (lambda t: spoiled(t, (..., slice(40, None)), 0), "zeros", "0 at every mismatch"),
+    "all zeros": (torch.zeros_like, "zeros", "Actual is all zeros"),
+    "nan": (lambda t: spoiled(t, (..., 2, 3), math.nan), "nonfinite", "in actual at"),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
+@pytest.mark.parametrize("shape", [(104, 104), (2, 20, 104)], ids=str)
+@pytest.mark.parametrize("bug", BUGS)
+def test_a_planted_bug(bug, shape, dtype):
+    plant, kind, phrase = BUGS[bug]
+    expected = random(*shape, dtype=dtype)
+    found = causes(plant(expected), expected)
+    assert phrase in found.get(kind, ""), found
+    assert set(found) <= {kind, "region"}
+
+
+@pytest.mark.parametrize("bug", ["transposed", "scaled up", "offset", "shifted right", "flattened", "row"])
+def test_in_numpy_and_in_integers(bug):
+    plant, kind, phrase = BUGS[bug]
+    expected = (random(30, 30) * 1000).long()
+    assert phrase in causes(plant(expected).numpy(), expected.numpy())[kind]
+
+
+def test_a_permutation_and_a_complex_scale():
+    expected = random(4, 4, 4, 3)
+    assert causes(expected.permute(2, 0, 1, 3), expected) == {
+        "transposed": "Actual is expected permuted by (2, 0, 1, 3)."
+    }
+    spectrum = torch.fft.fft(random(64))
+    assert "(1 / 8)" in causes(torch.fft.fft(random(64), norm="ortho"), spectrum)["scaled"]
+
+
+@pytest.mark.parametrize(
+    "narrow", [torch.bfloat16, torch.float16, torch.float8_e4m3fn, torch.float8_e5m2], ids=str
+)
+def test_rounding(narrow):
+    expected = random(50, 9)
+    wanted = {"rounded": f"Equal after rounding to {str(narrow).removeprefix('torch.')}."}
+    assert causes(expected.to(narrow), expected) == wanted
+    assert causes(expected.to(narrow).float(), expected) == wanted
+    assert causes(expected, expected.to(narrow).float()) == wanted
+    assert "rounded" not in causes(spoiled(expected.to(narrow).float(), (49, 8), expected[49, 8]), expected)
+
+
+def test_a_rounded_transposition():
+    expected = random(20, 30)
+    assert "to the precision of bfloat16" in causes(expected.t().bfloat16().float(), expected)["transposed"]
+
+
+def test_a_real_matmul():
+    left, right = random(60, 2000), random(2000, 70, seed=1)
+    reference = (left.double() @ right.double()).float()
+    text = causes(left @ right, reference)["noise"]
+    atol = float(text.split("atol=")[1].split()[0])
+    assert compare(left @ right, reference, rtol=1.3e-6, atol=atol)
+    assert list(causes(left @ right * 8, reference)) == ["scaled"]
+
+
+@pytest.mark.parametrize("bug", ["transposed", "scaled up", "offset", "shifted right", "flattened"])
+def test_one_exception_refutes_a_cause(bug):
+    plant, kind, _ = BUGS[bug]
+    expected = random(104, 104)
+    actual = plant(expected).clone()
+    actual.view(-1)[-50] += 0.3
+    assert kind not in causes(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64], ids=str)
+def test_unrelated_data_gets_no_cause(dtype):
+    for seed, shape in enumerate(
+        [(), (2,), (3,), (4,), (16,), (2, 2), (3, 3), (8, 8), (5, 5, 5), (40, 60)] * 4
+    ):
+        actual, expected = ((random(*shape, seed=seed + side) * 1000).to(dtype) for side in (0, 100))
+        assert causes(actual, expected) == {}
+        assert causes(actual.reshape(1, -1), expected.flatten()) == {}
+        scattered = torch.where(torch.rand(shape, generator=generator(seed)) < 0.1, actual, expected)
+        assert all(not item.causes for item in compare(scattered, expected).items)
+
+
+def test_renamed():
+    expected = {f"layer{n}.weight": random(4, 4, seed=n) for n in range(40)} | {"gone": random(4, 4, seed=77)}
+    actual = {f"module.{name}": tensor.bfloat16() for name, tensor in expected.items() if name != "gone"}
+    actual["new"] = np.ones((4, 4))
+    explained = {
+        item.path[0]: [cause.text for cause in item.causes] for item in compare(actual, expected).items
+    }
+    for n in range(40):
+        assert explained[f"layer{n}.weight"] == [
+            f"Renamed: actual has these values under module.layer{n}.weight."
+        ]
+    assert explained["gone"] == explained["new"] == []
