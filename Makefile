@@ -8,7 +8,10 @@ demo: .venv/.created
 	$(BIN)/pip install --quiet .
 	$(BIN)/python examples/demo.py
 
-test: lint test-rust test-python
+# In two pairs, so that both cores are busy while torch installs and while the linters run.
+test:
+	$(MAKE) --jobs=2 .venv/.dev test-rust
+	$(MAKE) --jobs=2 lint test-python
 
 lint: build
 	$(BIN)/ruff check
@@ -22,7 +25,7 @@ test-rust:
 	cargo test --locked --profile checked --package tensorclose-core
 
 test-python: build
-	$(BIN)/pytest --quiet
+	$(BIN)/pytest --quiet --numprocesses=2 --dist=loadfile
 
 # Every pair of 16-bit floats through the screen.
 test-exhaustive:

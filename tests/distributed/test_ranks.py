@@ -56,10 +56,11 @@ def test_plain_tensors_need_no_distributed_support():
         sys.modules["torch.distributed.tensor"] = None
         from tensorclose import assert_close, compare
 
-        assert not compare({"w": torch.ones(9), "a": torch.ones(2)}, {"w": torch.zeros(9), "b": torch.ones(2)})
+        ones, zeros = torch.ones(9), torch.zeros(9)
+        assert not compare({"w": ones, "a": ones}, {"w": zeros, "b": ones})
         for options in ({}, {"collective": True}):
             try:
-                assert_close(torch.ones(9), torch.zeros(9), **options)
+                assert_close(ones, zeros, **options)
             except (AssertionError, ValueError) as error:
                 print(str(error).splitlines()[0], "explain" in str(getattr(error, "__notes__", "")))
     """

@@ -35,8 +35,9 @@ def first_failure_of_all_ranks(
     failed = [(outcome.problem, outcome.finding) for outcome in outcomes if outcome.problem]
     if not failed:
         return None, None
-    # As on one rank, a fault in the structure comes before any mismatch in values.
-    problem, _ = min(failed, key=lambda entry: not entry[0].structural)
+    # As on one rank, a fault in the structure comes before any mismatch in values. It also comes
+    # before a disagreement among the ranks, of which it is the likely reason.
+    problem, _ = min(failed, key=lambda entry: (not entry[0].structural, entry[0].status == "ranks"))
     notes = list(problem.notes)
     if len(outcomes) > 1 and not problem.structural:
         findings = [finding for _, finding in failed]
