@@ -12,7 +12,7 @@ import pytest
 from tensorclose import _native
 
 RESULTS = Path(__file__).parent.parent / ".benchmarks" / "latest.json"
-SECONDS_PER_TURN = 0.25
+SECONDS_PER_TURN = 0.15
 
 # Case, then contender, to the best time in seconds.
 best = collections.defaultdict(dict)
@@ -24,7 +24,7 @@ def pytest_configure():
         raise pytest.UsageError("This is a debug build. Run `maturin develop --release` first.")
 
 
-def record(case, contender, seconds):
+def keep_best(case, contender, seconds):
     best[case][contender] = min(seconds, best[case].get(contender, seconds))
 
 
@@ -46,10 +46,16 @@ def timed(benchmark):
         iterations = 1 if before else max(1, int(1e-3 / once))
         rounds = max(1, int(SECONDS_PER_TURN / (once * iterations)))
         answer = benchmark.pedantic(function, setup=before, rounds=rounds, iterations=iterations)
-        record(case, contender, min(reported) if reported else benchmark.stats["min"])
+        keep_best(case, contender, min(reported) if reported else benchmark.stats["min"])
         return answer
 
     return measure
+
+
+@pytest.fixture
+def record():
+    """Enters a time that was measured in another process."""
+    return keep_best
 
 
 @pytest.fixture

@@ -28,6 +28,12 @@ def wrong_pair(*shape):
     return actual + 1, expected
 
 
+def one_wrong(size):
+    actual, expected = close_pair(size)
+    actual[-1] += 1
+    return actual, expected
+
+
 def small_tensors(count, size):
     pairs = {f"layer{number}": close_pair(size, seed=number) for number in range(count)}
     return tuple({name: pair[side] for name, pair in pairs.items()} for side in (0, 1))

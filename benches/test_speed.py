@@ -13,6 +13,7 @@ import torch
 from benches import inputs
 from benches.contenders import CONTENDERS
 from benches.inputs import close_pair, wrong_pair
+from tensorclose import compare
 
 
 class Case(NamedTuple):
@@ -38,7 +39,8 @@ CASES = {
         for name in names
     },
     "2^24 float32": Case(lambda: close_pair(2**24), ("torch", "read", "numpy")),
-    "2^24 float32, all wrong": Case(lambda: wrong_pair(2**24), ("torch", "read", "numpy"), close=False),
+    "2^24 float32, all wrong": Case(lambda: wrong_pair(2**24), ("torch", "numpy"), close=False),
+    "2^24 float32, one wrong": Case(lambda: inputs.one_wrong(2**24), close=False),
     "4096x4096, one transposed": Case(
         lambda: converted(lambda t: t.t().contiguous().t(), torch.clone, 4096, 4096), ("torch", "numpy")
     ),
@@ -84,7 +86,7 @@ def runs(cases, turns):
     ]
 
 
-@pytest.mark.parametrize(("name", "contender"), runs(CASES, turns=5) + runs(SIZES, turns=2))
+@pytest.mark.parametrize(("name", "contender"), runs(CASES, turns=3) + runs(SIZES, turns=1))
 def test_comparison(name, contender, timed):
     case = (CASES | SIZES)[name]
     answer = timed(name, contender, CONTENDERS[contender](*made(case), **dict(case.options)))
@@ -98,7 +100,17 @@ def test_every_contender_sees_a_single_fault(contender):
     assert not CONTENDERS[contender](actual, expected)()
 
 
-@pytest.mark.parametrize("contender", ["tensorclose", "torch"])
+@pytest.mark.parametrize("contender", ["tensorclose", "read"] * 3)
+def test_compare(contender, timed):
+    actual, expected = made(CASES["2^24 float32"])
+    contenders = {
+        "tensorclose": lambda: compare(actual, expected).ok,
+        "read": CONTENDERS["read"](actual, expected),
+    }
+    assert timed("2^24 float32, compare()", contender, contenders[contender])
+
+
+@pytest.mark.parametrize("contender", ["tensorclose", "torch"] * 3)
 def test_straight_after_a_torch_operator(contender, timed):
     """torch's threads spin for some milliseconds after an operator, on the cores that we need."""
     actual, expected = made(CASES["2^24 float32"])

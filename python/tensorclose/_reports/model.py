@@ -64,7 +64,7 @@ class Item:
     Attributes:
         path: The keys and indices that lead to it.
         status: "close", or what differs: "values", "shape", "dtype", "device", "layout", "stride", "type",
-            "length", "missing", "extra", "placements", "mesh", "replicas" or "ranks".
+            "length", "missing", "extra", "keys", "placements", "mesh", "replicas" or "ranks".
         stats: Its figures, where it has values to compare.
         causes: Why it differs, where that could be confirmed.
     """

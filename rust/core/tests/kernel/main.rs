@@ -3,6 +3,7 @@
 mod arrays;
 mod properties;
 mod reference;
+mod surveys;
 mod threads;
 mod views;
 

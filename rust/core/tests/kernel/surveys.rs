@@ -1,0 +1,41 @@
+//! A survey gives the verdicts of a comparison, and the same figures however it runs.
+
+use proptest::prelude::*;
+use tensorclose_core::{Comparison, Criteria, Dtype, Execution, Frame, Survey};
+
+use crate::arrays::{Array, below, pick, random_options, set_pair, tolerance};
+use crate::levels;
+use crate::properties::{config, random_dtypes, rng};
+
+proptest! {
+    #![proptest_config(config(500))]
+
+    #[test]
+    fn any_level_and_thread_count(seed: [u8; 32]) {
+        let rng = &mut rng(seed);
+        let shapes: [&[usize]; 7] = [&[], &[0, 2], &[1, 1], &[700], &[9, 1, 33], &[150, 3], &[420, 330]];
+        let sizes = if below(rng, 25) == 0 { &shapes[6..] } else { &shapes[..6] };
+        let shape = pick(rng, sizes);
+        let [mut actual, mut expected] = random_dtypes(rng).map(|dtype| Array::with_random_layout(rng, dtype, shape));
+        let mut mask = Array::with_random_layout(rng, Dtype::Bool, shape);
+        let options = random_options(rng);
+        for index in 0..actual.layout.numel() {
+            let share = pick(rng, &[0.0, 0.5, 1.0, 3.0]);
+            set_pair(rng, [&mut actual, &mut expected], index, options, share);
+            mask.set(index, vec![1]);
+        }
+
+        let (views, tolerance) = ([actual.view(), expected.view()], tolerance(options));
+        let criteria = Criteria { tolerance, enforces_tolerance: true, max_ulps: None, bitwise: false };
+        let frame = Frame { shape: shape.into(), origin: shape.iter().map(|_| 0).collect() };
+        let survey = Survey::new(views, (below(rng, 2) == 0).then(|| mask.view()), criteria, frame).unwrap();
+        let figures = survey.run(Execution::new(1)).unwrap();
+        let summary = Comparison::new(views[0], views[1], tolerance).unwrap().summarize(Execution::new(1)).unwrap();
+        prop_assert_eq!((figures.numel, figures.mismatches), (actual.layout.numel(), summary.mismatches));
+        prop_assert_eq!(figures.places.map.iter().sum::<usize>(), summary.mismatches);
+        for level in levels() {
+            let execution = Execution { level, bytes_per_thread: 1, ..Execution::new(3) };
+            prop_assert_eq!(&survey.run(execution).unwrap(), &figures, "{:?}", level);
+        }
+    }
+}
