@@ -43,4 +43,4 @@ def test_imports_form_no_cycle():
 
 def test_only_the_documented_modules_are_public():
     public = {path.stem for path in ROOT.iterdir() if not path.name.startswith(("_", "py.typed"))}
-    assert public <= {"pairs", "shapes"}
+    assert public <= {"numpy", "pairs", "shapes"}

@@ -16,21 +16,25 @@ __all__ = [
     "assert_close",
     "assert_equal",
     "compare",
+    "compare_modules",
 ]
 
 if TYPE_CHECKING:
+    from tensorclose import numpy as numpy
     from tensorclose import pairs as pairs
     from tensorclose import shapes as shapes
     from tensorclose._causes.evidence import Cause
     from tensorclose._compare import compare
+    from tensorclose._layers.comparison import compare_modules
     from tensorclose._reports.model import Item, Report, Stats
 else:
     # The rest is loaded on first use, which keeps the import quick.
-    _HOMES = {"compare": "_compare", "Cause": "_causes.evidence"}
+    _MODULES = ("numpy", "pairs", "shapes")
+    _HOMES = {"compare": "_compare", "compare_modules": "_layers.comparison", "Cause": "_causes.evidence"}
     _HOMES |= dict.fromkeys(["Item", "Report", "Stats"], "_reports.model")
 
     def __getattr__(name: str) -> object:
-        if name in ("pairs", "shapes"):
+        if name in _MODULES:
             return importlib.import_module(f"tensorclose.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'tensorclose' has no attribute {name!r}")
@@ -39,4 +43,4 @@ else:
         )
 
     def __dir__() -> list[str]:
-        return sorted({*__all__, "pairs", "shapes"})
+        return sorted({*__all__, *_MODULES})

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, TypeGuard
 
+from tensorclose._deferred import Deferred
+
 if TYPE_CHECKING:
     import torch
     from torch.distributed.tensor import DTensor
@@ -31,8 +33,8 @@ def is_ndarray(value: object) -> bool:
 
 
 def is_array(value: object) -> bool:
-    """A torch tensor, a NumPy array or any other DLPack producer."""
-    return hasattr(type(value), "__dlpack__")
+    """A torch tensor, a NumPy array, any other DLPack producer, or a tensor in a file."""
+    return hasattr(type(value), "__dlpack__") or type(value) is Deferred
 
 
 def is_from_ml_dtypes(scalar_type: type) -> bool:

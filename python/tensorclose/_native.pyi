@@ -8,6 +8,7 @@ __all__ = [
     "__version__",
     "fits",
     "promote",
+    "safetensors_header",
     "summarize",
     "survey",
     "thread_count",
@@ -49,6 +50,9 @@ def fits(
     actual: Array, expected: Array, hypothesis: tuple[float, float, tuple[int, int] | None, float, float]
 ) -> bool: ...
 def promote(one: str, other: str) -> str: ...
+def safetensors_header(
+    json: bytes,
+) -> tuple[list[tuple[str, str, list[int], tuple[int, int]]], list[tuple[str, str]]]: ...
 def summarize(
     actual: Array, expected: Array, rtol: float, atol: float, equal_nan: bool
 ) -> tuple[int, int | None, tuple[float, int], tuple[float, int]]: ...

@@ -17,6 +17,9 @@ __tracebackhide__ = True
 
 
 class OptionWalk(Walk):
+    # True for a walk that is one of several in a comparison.
+    may_ignore_all = False
+
     def __init__(self, options: Options, pair_type: PairType = choose_pair) -> None:
         super().__init__((pair_type,), {"options": options})
         self.settings = options
@@ -27,7 +30,7 @@ class OptionWalk(Walk):
         for leaf in super().leaves(actual, expected, path):
             found = True
             yield leaf
-        if self.has_ignored and not found:
+        if self.has_ignored and not (found or self.may_ignore_all):
             yield ErrorMeta(ValueError, f"ignore={self.settings.ignore} leaves nothing to compare.")
 
     def open(self, node: Node) -> Iterator[Step] | None:

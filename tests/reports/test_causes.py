@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tensorclose import compare
+from tests.outcomes import theirs
 from tests.parity.data import generator
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -130,7 +131,9 @@ def test_unrelated_data_gets_no_cause(dtype):
     ):
         actual, expected = ((random(*shape, seed=seed + side) * 1000).to(dtype) for side in (0, 100))
         assert causes(actual, expected) == {}
-        assert causes(actual.reshape(1, -1), expected.flatten()) == {}
+        # One pair of scalars is close in bfloat16 by chance, and then only the shapes do differ.
+        wanted = ["reshaped"] if theirs(actual, expected) is None else []
+        assert list(causes(actual.reshape(1, -1), expected.flatten())) == wanted
         scattered = torch.where(torch.rand(shape, generator=generator(seed)) < 0.1, actual, expected)
         assert all(not item.causes for item in compare(scattered, expected).items)
 

@@ -131,7 +131,7 @@ def test_ten_thousand_leaves_stay_readable():
     actual, expected = np.random.default_rng(0).normal(size=(2, 10_000, 2))
     text = str(compare(list(actual), list(expected)))
     assert len(text.splitlines()) < 70
-    assert text.endswith("... and 9,980 more, in Report.failures.")
+    assert text.endswith("... and 9,980 more.")
 
 
 def test_keys_stay_text():

@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorclose._arrays import Array
 from tensorclose._arrays.host import HostArray
+from tensorclose._deferred import Deferred
 from tensorclose._errors import UnsupportedInputs
 from tensorclose._libraries import is_array, is_ndarray, is_tensor, torch_is_loaded
 
@@ -14,6 +15,8 @@ _HOST_DEVICES = (1, 3, 11)
 
 
 def as_array(value: Any) -> Array:
+    if type(value) is Deferred:
+        value = value.load()
     if is_tensor(value) or isinstance(value, HostArray):
         return value
     if is_ndarray(value):

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from html import escape
 
 from tensorclose._figures import MAP_CELLS, Figures, bin_edges, cell_size
-from tensorclose._reports.findings import Finding
-from tensorclose._reports.text import COLUMNS, Row, tabulate
+from tensorclose._reports.text import ALIGNMENTS, Row, Table
 from tensorclose._reports.wording import brief
 from tensorclose._summary import Index
 
@@ -20,34 +19,35 @@ _CHARTS = "display:flex;flex-wrap:wrap;gap:24px;margin:6px 0"
 _CELL = "padding:2px 12px;text-align:{};background:none;color:inherit"
 
 
-def render(findings: Sequence[Finding]) -> str:
-    table = tabulate(findings)
+def render(table: Table) -> str:
     parts = [f"<p><strong>{escape(table.title)}</strong></p>"]
     if table.rows:
         body = "".join(_row(row, charted=number < _CHARTED_ROWS) for number, row in enumerate(table.rows))
-        head = f"<tr>{_cells('th', COLUMNS)}</tr>"
+        head = f"<tr>{_cells('th', table.columns)}</tr>"
         parts.append(f'<table style="border-collapse:collapse;color:inherit">{head}{body}</table>')
-    if table.footer:
-        parts.append(f"<p>{escape(table.footer)}</p>")
+    parts += [f"<p>{escape(line)}</p>" for line in table.footer]
     # The two classes keep a notebook from typesetting a key with dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def _cells(tag: str, texts: Sequence[str]) -> str:
-    sides = ("left", "left", "right", "right", "right")
+    sides = ["left" if side == "<" else "right" for side in ALIGNMENTS]
     return "".join(
         f'<{tag} style="{_CELL.format(side)}">{escape(text)}</{tag}>'
-        for text, side in zip(texts, sides, strict=True)
+        for text, side in zip(texts, sides, strict=False)
     )
 
 
 def _row(row: Row, charted: bool) -> str:
+    heading = f'<tr style="{_HEADING}">{_cells("td", row.cells)}</tr>'
+    if not row.sentences:
+        return heading
     details = "".join(f"<div>{escape(sentence)}</div>" for sentence in row.sentences)
     figures, shape = row.finding.figures, row.finding.shape
     if charted and figures and shape:
         details += f'<div style="{_CHARTS}">{_map(figures, shape)}{_histogram(figures)}</div>'
-    below = f'<td colspan="{len(COLUMNS)}" style="{_CELL.format("left")}">{details}</td>'
-    return f'<tr style="{_HEADING}">{_cells("td", row.cells)}</tr><tr style="background:none">{below}</tr>'
+    below = f'<td colspan="{len(row.cells)}" style="{_CELL.format("left")}">{details}</td>'
+    return f'{heading}<tr style="background:none">{below}</tr>'
 
 
 def _rectangle(x: float, y: float, width: float, height: float, fill: str, opacity: float = 1) -> str:

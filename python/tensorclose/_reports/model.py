@@ -123,13 +123,16 @@ class Report:
         return self.ok
 
     def __str__(self) -> str:
-        return text.render(self._findings)
+        return text.render(self._table())
 
     # `assert compare(...)` shows the repr, so that explains as well.
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return html.render(self._findings)
+        return html.render(self._table())
+
+    def _table(self) -> text.Table:
+        return text.tabulate(self._findings)
 
 
 def _stats(figures: Figures, shape: tuple[int, ...]) -> Stats:

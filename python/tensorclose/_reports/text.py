@@ -10,6 +10,8 @@ from tensorclose._reports.findings import Finding
 from tensorclose._reports.wording import brief, explanation, folded, headline, names
 
 COLUMNS = ("item", "differs in", "mismatches", "max abs", "rel L2")
+# Of those, and of one more.
+ALIGNMENTS = "<<>>><"
 _ROWS = 20
 
 
@@ -22,8 +24,9 @@ class Row(NamedTuple):
 
 class Table(NamedTuple):
     title: str
+    columns: tuple[str, ...]
     rows: list[Row]
-    footer: str
+    footer: list[str]
 
 
 def tabulate(findings: Sequence[Finding]) -> Table:
@@ -34,7 +37,7 @@ def tabulate(findings: Sequence[Finding]) -> Table:
         ]
         worst = f" The greatest relative L2 error is {brief(max(measured))}." if measured else ""
         count = "The item is" if len(findings) == 1 else f"All {len(findings):,} items are"
-        return Table(f"{count} close.{worst}" if findings else "There is nothing to compare.", [], "")
+        return Table(f"{count} close.{worst}" if findings else "There is nothing to compare.", (), [], [])
     groups = folded(failures)
     # A folded group says more than any single row that it would displace.
     shown = sorted(
@@ -43,13 +46,12 @@ def tabulate(findings: Sequence[Finding]) -> Table:
         ]
     )
     left_out = len(failures) - sum(len(groups[number][0]) for number in shown)
-    footer = f"... and {left_out:,} more, in Report.failures." if left_out else ""
-    return Table(
-        f"{headline(failures, len(findings), 'item')}.", [_row(*groups[number]) for number in shown], footer
-    )
+    footer = [f"... and {left_out:,} more."] if left_out else []
+    rows = [row_of(*groups[number]) for number in shown]
+    return Table(f"{headline(failures, len(findings), 'item')}.", COLUMNS, rows, footer)
 
 
-def _row(members: list[Finding], sentence: str) -> Row:
+def row_of(members: list[Finding], sentence: str) -> Row:
     worst = members[0]
     measured = [member.figures for member in members if member.figures]
     numbers = ["", "", ""]
@@ -65,26 +67,26 @@ def _row(members: list[Finding], sentence: str) -> Row:
     return Row((f"{len(members):,} {noun}", worst.status, *numbers), [sentence, names(members)], worst)
 
 
-def render(findings: Sequence[Finding]) -> str:
-    return "\n".join(_lines(tabulate(findings)))
+def render(table: Table) -> str:
+    return "\n".join([table.title, *_lines(table), *table.footer])
 
 
 def _lines(table: Table) -> Iterator[str]:
-    yield table.title
     if not table.rows:
         return
     widths = [
-        max(map(len, column)) for column in zip(COLUMNS, *(row.cells for row in table.rows), strict=True)
+        max(map(len, column))
+        for column in zip(table.columns, *(row.cells for row in table.rows), strict=True)
     ]
 
     def aligned(cells: Sequence[str]) -> str:
-        padded = (f"{cell:{side}{width}}" for cell, side, width in zip(cells, "<<>>>", widths, strict=True))
+        padded = (
+            f"{cell:{side}{width}}" for cell, side, width in zip(cells, ALIGNMENTS, widths, strict=False)
+        )
         return "  ".join(padded).rstrip()
 
     yield ""
-    yield aligned(COLUMNS)
+    yield aligned(table.columns)
     for row in table.rows:
         yield aligned(row.cells)
         yield from (f"    {sentence}" for sentence in row.sentences)
-    if table.footer:
-        yield table.footer

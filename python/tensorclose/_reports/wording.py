@@ -12,6 +12,7 @@ from tensorclose._reports.findings import Finding
 
 # So many findings that are alike make one entry.
 _FOLDED_FROM = 4
+_NAMED = 3
 # The text of these causes has figures in it, so their findings fold under a general sentence.
 _IN_GENERAL = {
     "noise": "The differences are rounding noise.",
@@ -35,10 +36,17 @@ def brief(number: float) -> str:
 def told_apart(one: complex, other: complex) -> tuple[str, str]:
     """Two values, with as few digits as show that they differ."""
     for digits in (3, 5, 7, 9, 17):
-        texts = [str(value) if isinstance(value, int) else f"{value:.{digits}g}" for value in (one, other)]
+        texts = [
+            str(value) if isinstance(value, int) else _in_digits(value, digits) for value in (one, other)
+        ]
         if texts[0] != texts[1]:
             break
     return texts[0], texts[1]
+
+
+def _in_digits(value: complex, digits: int) -> str:
+    text = f"{value:.{digits}g}"
+    return f"{value:.0f}" if isinstance(value, float) and "e+" in text and abs(value) < 1e6 else text
 
 
 def worst_element(figures: Figures) -> str:
@@ -48,9 +56,14 @@ def worst_element(figures: Figures) -> str:
     return f"Worst: {list(index) if index else 'the value'} is {one}, expected {other}.{norm}"
 
 
-def names(findings: Sequence[Finding], most: int = 3) -> str:
-    listed = ", ".join(name_of(finding.path) for finding in findings[:most])
-    return f"{listed} and {len(findings) - most:,} more" if len(findings) > most else listed
+def listed(texts: Sequence[str], total: int = 0) -> str:
+    """The first few, of `total` if there are more than are given."""
+    more = max(total, len(texts)) - _NAMED
+    return ", ".join(texts[:_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+def names(findings: Sequence[Finding]) -> str:
+    return listed([name_of(finding.path) for finding in findings[:_NAMED]], len(findings))
 
 
 def headline(failures: Sequence[object], total: int, noun: str) -> str:

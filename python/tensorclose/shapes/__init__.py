@@ -7,7 +7,7 @@ Each function takes its operator's arguments, with a shape or anything that has 
 tensor, and raises `ShapeError` where the operator would refuse them.
 """
 
-from ._convolutions import (
+from tensorclose.shapes._convolutions import (
     _convolution,
     conv1d,
     conv2d,
@@ -16,8 +16,8 @@ from ._convolutions import (
     convolution,
     convolution_backward,
 )
-from ._creation import NumToTensor, _shape_as_tensor, arange, zeros
-from ._elementwise import (
+from tensorclose.shapes._creation import NumToTensor, _shape_as_tensor, arange, zeros
+from tensorclose.shapes._elementwise import (
     add_,
     broadcast,
     contiguous,
@@ -31,11 +31,18 @@ from ._elementwise import (
     to,
     where,
 )
-from ._errors import ShapeError
-from ._indexing import _no_grad_embedding_renorm_, embedding, embedding_renorm_, index_select, select, slice
-from ._joining import cat, stack
-from ._losses import cross_entropy_loss, nll_loss_forward
-from ._norms import (
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._indexing import (
+    _no_grad_embedding_renorm_,
+    embedding,
+    embedding_renorm_,
+    index_select,
+    select,
+    slice,
+)
+from tensorclose.shapes._joining import cat, stack
+from tensorclose.shapes._losses import cross_entropy_loss, nll_loss_forward
+from tensorclose.shapes._norms import (
     _batch_norm_with_update,
     _native_batch_norm_legit,
     batch_norm,
@@ -43,11 +50,27 @@ from ._norms import (
     native_batch_norm,
     native_layer_norm,
 )
-from ._products import addmm, bmm, dot, linear, matmul, mm, mv
-from ._reductions import argmax, max, mean, sum, topk
-from ._registry import bounds, infer, operators, register
-from ._resampling import adaptive_avg_pool2d, max_pool2d, max_pool2d_with_indices, upsample_nearest2d
-from ._views import expand, expand_as, flatten, movedim, permute, squeeze, t, transpose, unsqueeze, view
+from tensorclose.shapes._products import addmm, bmm, dot, linear, matmul, mm, mv
+from tensorclose.shapes._reductions import argmax, max, mean, sum, topk
+from tensorclose.shapes._registry import bounds, infer, operators, register
+from tensorclose.shapes._resampling import (
+    adaptive_avg_pool2d,
+    max_pool2d,
+    max_pool2d_with_indices,
+    upsample_nearest2d,
+)
+from tensorclose.shapes._views import (
+    expand,
+    expand_as,
+    flatten,
+    movedim,
+    permute,
+    squeeze,
+    t,
+    transpose,
+    unsqueeze,
+    view,
+)
 
 __all__ = [
     "NumToTensor",

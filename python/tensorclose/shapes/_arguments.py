@@ -9,7 +9,7 @@ from numbers import Complex, Integral, Real
 from operator import index
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
-from ._errors import ShapeError, describe
+from tensorclose.shapes._errors import ShapeError, describe
 
 
 class HasShape(Protocol):

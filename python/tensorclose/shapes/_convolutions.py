@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ._arguments import Ints, Shape, ShapeLike, as_flag, as_ints, as_ints_per_dim, as_shape
-from ._convolving import convolve, convolve_transposed
-from ._dims import require_shape
-from ._errors import ShapeError
-from ._registry import rule_for
+from tensorclose.shapes._arguments import Ints, Shape, ShapeLike, as_flag, as_ints, as_ints_per_dim, as_shape
+from tensorclose.shapes._convolving import convolve, convolve_transposed
+from tensorclose.shapes._dims import require_shape
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._registry import rule_for
 
 
 def _as_operands(input: ShapeLike, weight: ShapeLike, spatial_rank: int) -> tuple[Shape, Shape]:

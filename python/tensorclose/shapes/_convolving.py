@@ -3,10 +3,10 @@
 Both take shapes that have been read, with the input batched or not: (batch?, channels, *spatial).
 """
 
-from ._arguments import Shape, as_int, as_ints_per_dim
-from ._dims import check_optional, require_nonempty
-from ._errors import ShapeError
-from ._window import as_windows, slide, spatial_dims
+from tensorclose.shapes._arguments import Shape, as_int, as_ints_per_dim
+from tensorclose.shapes._dims import check_optional, require_nonempty
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._window import as_windows, slide, spatial_dims
 
 
 def convolve(

@@ -3,9 +3,18 @@
 from math import ceil, isfinite
 from numbers import Complex
 
-from ._arguments import INT64_MAX, Ints, Shape, ShapeLike, as_ints, as_real, as_shape, is_bool
-from ._errors import ShapeError
-from ._registry import rule_for
+from tensorclose.shapes._arguments import (
+    INT64_MAX,
+    Ints,
+    Shape,
+    ShapeLike,
+    as_ints,
+    as_real,
+    as_shape,
+    is_bool,
+)
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._registry import rule_for
 
 _INT64_NAMES = ("int64", "torch.int64", "<class 'int'>", "<class 'numpy.int64'>")
 

@@ -1,7 +1,7 @@
 """What many rules ask of dims and sizes: negative dims, equal shapes, broadcasting."""
 
-from ._arguments import Shape, as_int, as_ints, as_shape
-from ._errors import ShapeError
+from tensorclose.shapes._arguments import Shape, as_int, as_ints, as_shape
+from tensorclose.shapes._errors import ShapeError
 
 
 def as_dim(value: object, rank: int, name: str = "dim") -> int:

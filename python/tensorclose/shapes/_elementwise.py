@@ -3,10 +3,10 @@
 from functools import reduce
 from math import prod
 
-from ._arguments import Operand, Shape, ShapeLike, as_operand, as_real, as_shape, as_shapes
-from ._dims import as_dim, broadcast_pair, require_expandable
-from ._errors import ShapeError, describe
-from ._registry import rule_for
+from tensorclose.shapes._arguments import Operand, Shape, ShapeLike, as_operand, as_real, as_shape, as_shapes
+from tensorclose.shapes._dims import as_dim, broadcast_pair, require_expandable
+from tensorclose.shapes._errors import ShapeError, describe
+from tensorclose.shapes._registry import rule_for
 
 
 @rule_for()

@@ -2,10 +2,10 @@
 
 from math import prod
 
-from ._arguments import Shape, ShapeLike, as_int, as_shape
-from ._dims import as_dim, require_min_rank, with_size
-from ._errors import ShapeError
-from ._registry import rule_for
+from tensorclose.shapes._arguments import Shape, ShapeLike, as_int, as_shape
+from tensorclose.shapes._dims import as_dim, require_min_rank, with_size
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._registry import rule_for
 
 
 @rule_for("aten::slice.Tensor")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ._arguments import Shape, ShapeLike, as_int, as_shapes
-from ._dims import as_dim, require_min_rank, require_shape, with_size
-from ._errors import ShapeError
-from ._registry import rule_for
+from tensorclose.shapes._arguments import Shape, ShapeLike, as_int, as_shapes
+from tensorclose.shapes._dims import as_dim, require_min_rank, require_shape, with_size
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._registry import rule_for
 
 
 def _as_parts(tensors: object) -> list[Shape]:

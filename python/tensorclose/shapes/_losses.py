@@ -1,9 +1,9 @@
 """Classification losses over scores of shape (classes,) or (batch, classes, *)."""
 
-from ._arguments import Shape, ShapeLike, as_int, as_real, as_shape
-from ._dims import check_optional, require_min_rank, require_shape
-from ._errors import ShapeError, describe
-from ._registry import rule_for
+from tensorclose.shapes._arguments import Shape, ShapeLike, as_int, as_real, as_shape
+from tensorclose.shapes._dims import check_optional, require_min_rank, require_shape
+from tensorclose.shapes._errors import ShapeError, describe
+from tensorclose.shapes._registry import rule_for
 
 # In the order of the ints by which the schemas know them.
 _REDUCTIONS = ("none", "mean", "sum")

@@ -2,10 +2,10 @@
 
 from math import prod
 
-from ._arguments import Ints, Shape, ShapeLike, as_flag, as_ints, as_shape, is_bool
-from ._dims import check_optional, require_min_rank, require_nonempty, require_shape
-from ._errors import ShapeError
-from ._registry import rule_for
+from tensorclose.shapes._arguments import Ints, Shape, ShapeLike, as_flag, as_ints, as_shape, is_bool
+from tensorclose.shapes._dims import check_optional, require_min_rank, require_nonempty, require_shape
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._registry import rule_for
 
 # On the CPU, an output that an operator has no use for is an empty vector.
 _UNUSED = (0,)

@@ -1,9 +1,9 @@
 """Products of vectors and matrices. All are `matmul`, most of them held to certain ranks."""
 
-from ._arguments import Shape, ShapeLike, as_shape
-from ._dims import broadcast_pair, require_expandable, require_min_rank
-from ._errors import ShapeError
-from ._registry import rule_for
+from tensorclose.shapes._arguments import Shape, ShapeLike, as_shape
+from tensorclose.shapes._dims import broadcast_pair, require_expandable, require_min_rank
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._registry import rule_for
 
 
 def _product(left: Shape, right: Shape) -> Shape:

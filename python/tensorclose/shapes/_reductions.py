@@ -3,10 +3,10 @@
 from collections.abc import Container
 from typing import overload
 
-from ._arguments import Ints, Shape, ShapeLike, as_flag, as_int, as_shape
-from ._dims import as_dim, as_distinct_dims, require_nonempty, with_size
-from ._errors import ShapeError
-from ._registry import rule_for
+from tensorclose.shapes._arguments import Ints, Shape, ShapeLike, as_flag, as_int, as_shape
+from tensorclose.shapes._dims import as_dim, as_distinct_dims, require_nonempty, with_size
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._registry import rule_for
 
 
 def _reduce(shape: Shape, dims: Container[int], keepdim: bool) -> Shape:

@@ -7,9 +7,9 @@ from functools import wraps
 from numbers import Number
 from typing import Any, NamedTuple, TypeVar, overload
 
-from ._arguments import as_shape, is_bool
-from ._errors import ShapeError, describe
-from ._rule import P, R, guarded, read_bounds, read_outputs
+from tensorclose.shapes._arguments import as_shape, is_bool
+from tensorclose.shapes._errors import ShapeError, describe
+from tensorclose.shapes._rule import P, R, guarded, read_bounds, read_outputs
 
 F = TypeVar("F", bound=Callable[..., object])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ._arguments import (
+from tensorclose.shapes._arguments import (
     INT64_MAX,
     Ints,
     Shape,
@@ -13,10 +13,10 @@ from ._arguments import (
     as_real,
     as_shape,
 )
-from ._dims import require_min_rank, require_nonempty
-from ._errors import ShapeError
-from ._registry import rule_for
-from ._window import as_windows, slide, spatial_dims
+from tensorclose.shapes._dims import require_min_rank, require_nonempty
+from tensorclose.shapes._errors import ShapeError
+from tensorclose.shapes._registry import rule_for
+from tensorclose.shapes._window import as_windows, slide, spatial_dims
 
 
 def _max_pool2d(

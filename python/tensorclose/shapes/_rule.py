@@ -5,8 +5,8 @@ from functools import wraps
 from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
-from ._arguments import Shape, as_shape
-from ._errors import ShapeError, describe, describe_call
+from tensorclose.shapes._arguments import Shape, as_shape
+from tensorclose.shapes._errors import ShapeError, describe, describe_call
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -2,10 +2,10 @@
 
 from math import prod
 
-from ._arguments import Ints, Shape, ShapeLike, as_ints, as_shape
-from ._dims import as_dim, as_distinct_dims, require_expandable, with_size
-from ._errors import ShapeError, describe
-from ._registry import rule_for
+from tensorclose.shapes._arguments import Ints, Shape, ShapeLike, as_ints, as_shape
+from tensorclose.shapes._dims import as_dim, as_distinct_dims, require_expandable, with_size
+from tensorclose.shapes._errors import ShapeError, describe
+from tensorclose.shapes._registry import rule_for
 
 
 @rule_for("aten::squeeze", "aten::squeeze.dim", "aten::squeeze.dims")

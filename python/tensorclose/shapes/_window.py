@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ._arguments import Shape, as_ints_per_dim
-from ._errors import ShapeError
+from tensorclose.shapes._arguments import Shape, as_ints_per_dim
+from tensorclose.shapes._errors import ShapeError
 
 
 class Window(NamedTuple):

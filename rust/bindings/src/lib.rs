@@ -6,6 +6,7 @@ mod dlpack;
 mod errors;
 mod execution;
 mod modules;
+mod safetensors;
 mod shortcut;
 mod summary;
 mod survey;
@@ -19,8 +20,8 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        array::Array, execution::thread_count, shortcut::Shortcut, summary::promote,
-        summary::summarize, survey::fits, survey::survey,
+        array::Array, execution::thread_count, safetensors::safetensors_header, shortcut::Shortcut,
+        summary::promote, summary::summarize, survey::fits, survey::survey,
     };
 
     #[pymodule_init]

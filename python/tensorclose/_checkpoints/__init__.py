@@ -1,0 +1,1 @@
+"""Files of named tensors, opened without reading the tensors."""

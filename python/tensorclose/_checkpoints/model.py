@@ -1,0 +1,82 @@
+"""What every format is read into, and how a reader refuses a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tensorclose._arrays import Array
+from tensorclose._deferred import Deferred
+from tensorclose._errors import ErrorMeta
+from tensorclose._paths import printable
+
+# The limit of the safetensors format, which holds here for an index too.
+MAX_HEADER_BYTES = 100_000_000
+# The name of a tensor that is the whole file.
+UNNAMED = "(array)"
+
+
+class Trouble(Exception):
+    """One line that names a file, and why it cannot be compared."""
+
+    def __init__(self, path: object, cause: str) -> None:
+        super().__init__(f"{printable(str(path), longest=1000)}: {printable(cause, longest=400)}")
+
+
+@dataclass
+class Checkpoint:
+    """
+    Attributes:
+        values: By dotted name. A tensor is `Deferred`, and anything else is metadata.
+        ties: For a name whose tensor is the very one of other names, those names.
+        files: All that was read: the first is the one that was named or chosen.
+    """
+
+    files: list[Path]
+    holds_metadata: bool = False
+    holds_ties: bool = True
+    values: dict[str, object] = field(default_factory=dict)
+    ties: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, name: str, value: object) -> None:
+        if name in self.values:
+            raise Trouble(self.files[0], f"two entries have the name {name}")
+        self.values[name] = value
+
+    def add_tensor(self, name: str, shape: tuple[int, ...], nbytes: int, load: Callable[[], Array]) -> None:
+        path = self.files[0]
+
+        def guarded() -> Array:
+            try:
+                with reading(path, f"cannot read {name}: "):
+                    return load()
+            except Trouble as trouble:
+                # In this form it passes through the walk.
+                raise ErrorMeta(ValueError, str(trouble)) from None
+
+        self.add(name, Deferred(shape, nbytes, guarded))
+
+    def tensor_names(self) -> list[str]:
+        return [name for name, value in self.values.items() if isinstance(value, Deferred)]
+
+
+@contextmanager
+def reading(path: Path, doing: str = "") -> Iterator[None]:
+    """Whatever a library raises for a damaged file becomes trouble with that file."""
+    try:
+        yield
+    except Trouble:
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
+        raise Trouble(path, doing + (cause or type(error).__name__)) from None
+
+
+def check_length(needed: int, held: int) -> None:
+    """Nothing is allocated or mapped before this has held a header's claim against the real size."""
+    if needed > held:
+        raise ValueError(f"truncated: the header describes {needed:,} bytes, and there are {held:,}")
+    if needed < held:
+        raise ValueError(f"{held - needed:,} bytes follow the data that the header describes")

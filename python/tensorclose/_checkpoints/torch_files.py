@@ -1,0 +1,91 @@
+"""What `torch.save` writes, loaded without running any pickled code."""
+
+from __future__ import annotations
+
+import pickle
+import re
+import warnings
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tensorclose._arrays.storage import check_storage
+from tensorclose._checkpoints.model import UNNAMED, Checkpoint
+from tensorclose._contents import holds_arrays
+from tensorclose._libraries import is_tensor
+
+# A pickled number, with which the format from before zip archives begins.
+LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+# A few containers that share their items can stand for any number of names.
+_MAX_ENTRIES = 1_000_000
+_MAX_DEPTH = 100
+
+
+def read_torch(path: Path, *, can_map: bool) -> Checkpoint:
+    checkpoint = Checkpoint([path], holds_metadata=True)
+    names_by_view: dict[object, list[str]] = defaultdict(list)
+    for count, (name, value) in enumerate(_flattened(_load(path, can_map), ())):
+        if count == _MAX_ENTRIES:
+            raise ValueError(f"it has more entries than the limit of {_MAX_ENTRIES:,}")
+        if not is_tensor(value):
+            checkpoint.add(name, value)
+            continue
+        shape = () if value.is_nested else tuple(value.shape)
+        checkpoint.add_tensor(name, shape, value.numel() * value.element_size(), partial(_checked, value))
+        if view := _view(value):
+            checkpoint.ties[name] = names_by_view[view]
+            names_by_view[view].append(name)
+    return checkpoint
+
+
+def _load(path: Path, can_map: bool) -> object:
+    try:
+        import torch
+    except ImportError:
+        raise ValueError("this is a torch file, and reading it needs torch") from None
+
+    # A namespace is only data, and many training scripts save their arguments in one.
+    with path.open("rb") as file, warnings.catch_warnings(), torch.serialization.safe_globals([Namespace]):
+        warnings.simplefilter("ignore")
+        # Mapping needs a path, but torch takes one with this ending for another format.
+        can_map = can_map and not path.name.endswith(".safetensors")
+        try:
+            return torch.load(path if can_map else file, "cpu", weights_only=True, mmap=can_map)
+        except pickle.UnpicklingError as error:
+            named = re.search(r"GLOBAL (\S+)", str(error))
+            what = f"needs {named[1]}" if named else "is damaged, or holds more than plain data"
+            raise ValueError(f"its pickle {what}, and pickled code is never run") from None
+        except EOFError:
+            raise ValueError("truncated: its pickle ends early") from None
+
+
+def _flattened(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, object]]:
+    if len(path) > _MAX_DEPTH:
+        raise ValueError(f"its containers are nested deeper than the limit of {_MAX_DEPTH}")
+    value = vars(value) if isinstance(value, Namespace) else value
+    items: Any = ()
+    if isinstance(value, Mapping):
+        items = value.items()
+    elif isinstance(value, list | tuple) and holds_arrays(value):
+        items = enumerate(value)
+    if not items:
+        yield ".".join(path) if path else UNNAMED, value
+    for key, item in items:
+        yield from _flattened(item, (*path, str(key)))
+
+
+def _view(tensor: Any) -> object:
+    """What two names share if they are tied."""
+    if tensor.is_nested or str(tensor.layout) != "torch.strided" or not tensor.data_ptr():
+        return None
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg()
+
+
+def _checked(tensor: Any) -> Any:
+    if tensor.is_meta:
+        raise ValueError("it is a meta tensor, which has no values")
+    check_storage(tensor)
+    return tensor

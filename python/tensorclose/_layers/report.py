@@ -1,0 +1,58 @@
+"""A report in the order of execution, which shows where two models part and how the error grows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+from tensorclose._paths import name_of, printable
+from tensorclose._reports.findings import Finding
+from tensorclose._reports.model import Report
+from tensorclose._reports.text import COLUMNS, Row, Table, row_of
+from tensorclose._reports.wording import headline, listed
+
+# The rows before the first failure, straight after it, and spread over the rest.
+_BEFORE, _AFTER, _SPREAD = 3, 3, 10
+# The bar has two marks for each power of ten from here.
+_LEAST_ERROR, _LONGEST_BAR = 1e-8, 18
+
+
+class LayerReport(Report):
+    def __init__(self, findings: Sequence[Finding], unmatched: Mapping[str, list[str]]) -> None:
+        super().__init__(findings)
+        self._unmatched = unmatched
+
+    def _table(self) -> Table:
+        findings = self._findings
+        failing = [place for place, finding in enumerate(findings) if finding.status != "close"]
+        if failing:
+            first = failing[0]
+            count = headline(failing, len(findings), "output")
+            title = f"The models part at {name_of(findings[first].path)}: {count}."
+            near = range(max(0, first - _BEFORE), min(len(findings), first + _AFTER + 1))
+        else:
+            first, near = -1, range(0)
+            title = super()._table().title
+        rest = [place for place in range(near.stop, len(findings)) if findings[place].figures]
+        # Counted from the end, so that the models' own output is among them.
+        spread = rest[:: -math.ceil(len(rest) / _SPREAD)] if rest else []
+        rows = [_row(findings[place], explained=place == first) for place in sorted([*near, *spread])]
+        footer = [
+            f"Not compared, since only {side} ran {'it' if len(names) == 1 else 'them'}: "
+            + listed([printable(name) for name in names])
+            for side, names in self._unmatched.items()
+            if names
+        ]
+        if len(rows) < len(findings):
+            footer.insert(
+                0, f"{len(rows)} of {len(findings):,} outputs are shown, in the order of execution."
+            )
+        return Table(title, ("output", "status", *COLUMNS[2:], "(log scale)"), rows, footer)
+
+
+def _row(finding: Finding, explained: bool) -> Row:
+    row = row_of([finding], "")
+    error = finding.figures.rel_l2 if finding.figures else 0
+    marks = 2 * math.log10(max(error, _LEAST_ERROR) / _LEAST_ERROR)
+    bar = "#" * math.ceil(min(marks, _LONGEST_BAR))
+    return row._replace(cells=(*row.cells, bar), sentences=row.sentences if explained else [])

@@ -1,0 +1,85 @@
+"""Asks of a comparison that has passed whether it nearly failed, and whether it could have failed at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorclose._arrays import Array
+from tensorclose._arrays.host import HostArray
+from tensorclose._backends.summarize import summarize
+from tensorclose._errors import ErrorMeta, Path
+from tensorclose._option_walk import OptionWalk
+from tensorclose._options import Options
+from tensorclose._pairs.arrays import ArrayPair
+from tensorclose._pairs.scalars import NumberPair
+from tensorclose._paths import name_of
+from tensorclose._plugin.ledger import Topic
+from tensorclose._tolerances import Tolerance
+
+_TIGHT_PERCENT = 80
+
+
+class Leaf(NamedTuple):
+    path: Path
+    actual: Array
+    expected: Array
+    tolerance: Tolerance
+    is_number: bool
+
+    def passes_at(self, percent: int, actual: Array) -> bool:
+        rtol, atol, equal_nan = self.tolerance
+        share = percent / 100
+        tolerance = Tolerance(rtol * share if share else 0, atol * share if share else 0, equal_nan)
+        return summarize(actual, self.expected, tolerance) is None
+
+    def describe(self, text: str) -> str:
+        place = f" in {name_of(self.path)}" if self.path else ""
+        return f"{text}rtol={self.tolerance.rtol:g}, atol={self.tolerance.atol:g}{place}"
+
+
+def audit(actual: object, expected: object, options: dict[str, Any]) -> Iterator[tuple[Topic, float, str]]:
+    leaves = list(_leaves(actual, expected, options))
+    if tight := [leaf for leaf in leaves if not leaf.passes_at(_TIGHT_PERCENT, leaf.actual)]:
+        percent, text = max((used := _percent_used(leaf), leaf.describe(f"{used}% of ")) for leaf in tight)
+        yield Topic.TIGHT, percent, text
+
+    passing = [leaf for leaf in leaves if leaf.passes_at(100, _zeros_like(leaf.expected))]
+    # The numbers of one call are a single result, in which a tiny one is no sign of a weak test.
+    numbers_pass = sum(leaf.is_number for leaf in passing) == sum(leaf.is_number for leaf in leaves)
+    for leaf in passing:
+        if (numbers_pass or not leaf.is_number) and not leaf.passes_at(0, _zeros_like(leaf.expected)):
+            yield Topic.LOOSE, 0, leaf.describe("at ")
+            return
+
+
+def _leaves(actual: object, expected: object, options: dict[str, Any]) -> Iterator[Leaf]:
+    for pair in OptionWalk(Options(**options)).leaves(actual, expected):
+        if isinstance(pair, ErrorMeta):
+            raise pair.to_error()
+        if isinstance(pair, ArrayPair) and (values := pair.standing_in().values()):
+            yield Leaf(pair.id, *values, pair.criteria.tolerance, is_number=False)
+        elif isinstance(pair, NumberPair):
+            one, other = (HostArray.from_numpy(np.asarray(side)) for side in (pair.actual, pair.expected))
+            yield Leaf(
+                pair.id, one, other, Tolerance.of(pair.rtol, pair.atol, pair.equal_nan), is_number=True
+            )
+
+
+def _percent_used(leaf: Leaf) -> int:
+    """The least share of the tolerance that passes, rounded up. Bisecting needs no pass of its own kind."""
+    failing, passing = _TIGHT_PERCENT, 100
+    while passing - failing > 1:
+        middle = (failing + passing) // 2
+        failing, passing = (failing, middle) if leaf.passes_at(middle, leaf.actual) else (middle, passing)
+    return passing
+
+
+def _zeros_like(array: Array) -> Array:
+    if isinstance(array, HostArray):
+        return HostArray(
+            np.broadcast_to(np.zeros((), array.data.dtype), array.shape), array.dtype, array.mask
+        )
+    return array.new_zeros(()).expand(array.shape)

@@ -1,0 +1,127 @@
+"""What happens in place of a rerouted function."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Any
+
+from tensorclose._paths import printable
+from tensorclose._plugin.calls import Call
+from tensorclose._plugin.ledger import Ledger, Topic
+from tensorclose._plugin.patching import Function
+
+__tracebackhide__ = True
+
+# Not the notes, which `pytest.raises(match=...)` reads.
+_EXPLANATION = "_tensorclose_explanation"
+
+
+class Router:
+    def __init__(self, ledger: Ledger, *, verify: bool, audit: bool) -> None:
+        self._ledger, self._audits = ledger, audit
+        self._decide = self._verify if verify else self._route
+
+    def wrap(self, kind: type[Call], original: Function) -> Function:
+        @functools.wraps(original)
+        def rerouted(*args: Any, **kwargs: Any) -> None:
+            start = perf_counter()
+            try:
+                call = kind(*args, **kwargs)
+            except Exception:
+                call = None
+            if call is None:
+                # The original knows these arguments, or has its own words for what is wrong.
+                self._ledger.count("calls")
+                self._ledger.count("left to the originals")
+                return original(*args, **kwargs)
+            self._decide(call, original, start)
+            if self._audits:
+                self._audit(call)
+            return None
+
+        return rerouted
+
+    def _route(self, call: Call, original: Function, start: float) -> None:
+        try:
+            if not _by_tensorclose(call):
+                self._ledger.count("left to the originals")
+                _by_original(call, original)
+        finally:
+            self._ledger.count("calls", perf_counter() - start)
+
+    def _verify(self, call: Call, original: Function, start: float) -> None:
+        explanation: list[str] = []
+        try:
+            ours = _outcome(None) if _by_tensorclose(call) else None
+        except Exception as error:
+            ours, explanation = _outcome(error), getattr(error, _EXPLANATION, [])
+        middle = perf_counter()
+        self._ledger.count("calls", middle - start)
+        try:
+            _by_original(call, original, explanation)
+        except Exception as error:
+            self._settle(ours, _outcome(error), middle)
+            raise
+        self._settle(ours, _outcome(None), middle)
+
+    def _settle(self, ours: str | None, theirs: str, start: float) -> None:
+        if ours is None:
+            self._ledger.count("left to the originals")
+            return
+        self._ledger.count("verified", perf_counter() - start)
+        if ours != theirs:
+            self._ledger.remark(Topic.DISAGREEMENT, 0, _contrast(ours, theirs))
+
+    def _audit(self, call: Call) -> None:
+        from tensorclose._plugin.audit import audit
+
+        try:
+            for remark in audit(*call.as_close_arguments()):
+                self._ledger.remark(*remark)
+        except Exception:
+            self._ledger.count("not audited")
+
+
+def _by_tensorclose(call: Call) -> bool:
+    try:
+        return call.by_tensorclose()
+    except Exception as error:
+        setattr(error, _EXPLANATION, vars(error).pop("__notes__", []))
+        raise
+
+
+def _by_original(call: Call, original: Function, explanation: list[str] | None = None) -> None:
+    try:
+        call.by_original(original)
+    except AssertionError as error:
+        setattr(error, _EXPLANATION, explanation or call.explanation())
+        raise
+
+
+def _outcome(error: Exception | None) -> str:
+    return "passes" if error is None else f"raises {type(error).__name__}: {error}"
+
+
+def _contrast(ours: str, theirs: str) -> str:
+    """The two outcomes, each by the first line in which they differ."""
+    lines = [[*filter(None, outcome.splitlines()), "says no more"] for outcome in (ours, theirs)]
+    one, other = next((pair for pair in zip(*lines, strict=False) if pair[0] != pair[1]), (ours, theirs))
+    return f"tensorclose: {printable(one)} | original: {printable(other)}"
+
+
+def explanations(error: BaseException) -> Iterator[list[str]]:
+    """Those of an exception, and of all that its traceback shows with it."""
+    pending, seen = [error], set()
+    while pending:
+        error = pending.pop()
+        if id(error) in seen:
+            continue
+        seen.add(id(error))
+        if lines := vars(error).get(_EXPLANATION):
+            yield lines
+        if earlier := error.__cause__ if error.__suppress_context__ else error.__context__:
+            pending.append(earlier)
+        if isinstance(error, BaseExceptionGroup):
+            pending += reversed(error.exceptions)

@@ -1,0 +1,235 @@
+"""`compare_modules`."""
+
+import copy
+import gc
+import random
+import threading
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from tensorclose import Report, compare_modules
+
+
+class Function(nn.Module):
+    """A module that is one function of its inputs, and of itself for the sake of its submodules."""
+
+    def __init__(self, function, **submodules):
+        super().__init__()
+        self.function = function
+        for name, module in submodules.items():
+            self.add_module(name, module)
+
+    def forward(self, *args, **kwargs):
+        return self.function(self, *args, **kwargs)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def transformer():
+    layers = [nn.TransformerEncoderLayer(16, 2, 32, batch_first=True) for _ in range(6)]
+    return nn.Sequential(nn.Embedding(50, 16), *layers, nn.Linear(16, 50))
+
+
+def names(items):
+    return [".".join(map(str, item.path)) for item in items]
+
+
+def has_hooks(*models):
+    return any(module._forward_hooks for model in models for module in model.modules())
+
+
+TOKENS = torch.arange(24).reshape(2, 12)
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize(("layer", "output"), [("1.linear1", ""), ("4.norm2", ""), ("6.self_attn", ".0")])
+def test_a_planted_bug_is_found_at_its_layer(layer, output, training):
+    expected = transformer().train(training)
+    actual = copy.deepcopy(expected)
+    assert compare_modules(actual, expected, (TOKENS,)).ok
+
+    with torch.no_grad():
+        next(actual.get_submodule(layer).parameters())[3] += 0.1
+    report = compare_modules(actual, expected, TOKENS)
+    assert isinstance(report, Report)
+    assert names(report.failures)[0] == layer + output
+    assert names(report.items)[-1] == "(output)"
+    assert report.to_dict()["ok"] is False
+    assert not has_hooks(actual, expected)
+
+
+def test_the_text_says_where_they_part_and_how_the_error_grows():
+    expected = nn.Sequential(*(Function(lambda _, x: x * x) for _ in range(8)))
+    actual = copy.deepcopy(expected)
+    actual[1] = Function(lambda _, x: x * x * 1.0001)
+    report = compare_modules(actual, expected, torch.linspace(0.99, 1.01, 9).double())
+    title, _, columns, *rows = str(report).splitlines()
+    assert title == "The models part at 1: 8 of 9 outputs differ."
+    assert columns.split()[:2] == ["output", "status"]
+    assert rows.pop(2) == "    Actual is expected scaled by 1 + 0.0001."
+    rows = [row.split() for row in rows if not row.startswith(" ")]
+    assert [row[0] for row in rows] == [*"01234567", "(output)"]
+    assert [float(row[6]) for row in rows[:8]] == [0, *(1e-4 * 2**n for n in range(7))]
+    assert [len(row[7]) for row in rows[1:8:3]] == [8, 10, 12]
+    assert title in report._repr_html_()
+
+
+def test_a_deep_model_stays_readable():
+    expected = nn.Sequential(*(nn.Tanh() for _ in range(500)))
+    actual = copy.deepcopy(expected)
+    actual[250] = nn.Sigmoid()
+    text = str(compare_modules(actual, expected, torch.rand(9)))
+    assert len(text.splitlines()) < 25
+    assert all(f"\n{name} " in text for name in (249, 250, 251, "(output)"))
+
+
+def test_a_module_called_twice():
+    def model(shift):
+        return Function(lambda self, x: self.act(self.act(x) + shift), act=nn.Tanh())
+
+    report = compare_modules(model(1), model(2), torch.rand(4))
+    assert [(item.path, item.ok) for item in report.items] == [
+        (("act",), True),
+        (("act#2",), False),
+        (("(output)",), False),
+    ]
+    assert names(compare_modules(model(1), model(2), torch.rand(4), ignore="act").items) == ["(output)"]
+
+
+def test_a_module_that_one_side_shares():
+    def model(first, second):
+        return Function(lambda self, x: self.a(self.b(x) + 1), a=first, b=second)
+
+    shared = nn.Tanh()
+    sides = model(shared, shared), model(nn.Tanh(), nn.Tanh())
+    for actual, expected in (sides, sides[::-1]):
+        report = compare_modules(actual, expected, torch.rand(4))
+        assert (report.ok, len(report.items)) == (True, 3)
+
+
+def test_in_place_operators_spoil_neither_outputs_nor_the_input():
+    def model(inplace):
+        return nn.Sequential(nn.ELU(inplace=inplace), nn.Identity(), nn.ReLU(inplace=inplace))
+
+    x = torch.linspace(-2, 2, 9)
+    for flags in [(True, True), (True, False), (False, True)]:
+        assert compare_modules(*map(model, flags), x).ok
+    assert torch.equal(x, torch.linspace(-2, 2, 9))
+
+
+def test_arguments_are_copied_whole():
+    class Cache:
+        def __init__(self):
+            self.seen = []
+
+    def forward(_, query, key, *, cache, generator):
+        assert query is key
+        cache.seen.append(query)
+        return {"count": len(cache.seen), "pair": (query * torch.rand(1, generator=generator), None)}
+
+    x, keywords = torch.rand(3, requires_grad=True) * 2, {"cache": Cache(), "generator": torch.Generator()}
+    report = compare_modules(Function(forward), Function(forward), (x, x), keywords)
+    assert (report.ok, names(report.items)) == (
+        True,
+        ["(output).count", "(output).pair.0", "(output).pair.1"],
+    )
+    assert keywords["cache"].seen == []
+
+
+def test_both_get_the_same_random_state_and_nothing_is_changed():
+    noisy = Function(lambda _, x: x + random.random() + np.random.rand())
+    model = nn.Sequential(nn.BatchNorm1d(4), nn.Dropout(), noisy)
+    x = torch.rand(8, 4)
+
+    def state():
+        buffers = [buffer.tolist() for buffer in model.buffers()]
+        return torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[2], buffers
+
+    before = state()
+    assert compare_modules(model, model, x, bitwise=True).ok
+    assert state() == before
+
+
+def test_modules_that_only_one_side_has():
+    linear = nn.Linear(3, 3)
+    actual = Function(lambda self, x: self.fused(self.linear(x)), linear=linear, fused=nn.ReLU())
+    expected = Function(
+        lambda self, x: self.act(self.linear(x)), linear=linear, act=nn.ReLU(), idle=nn.ReLU()
+    )
+    report = compare_modules(actual, expected, torch.randn(5, 3))
+    assert (report.ok, names(report.items)) == (True, ["linear", "(output)"])
+    assert str(report).splitlines()[-2:] == [
+        "Not compared, since only actual ran it: fused",
+        "Not compared, since only expected ran it: act",
+    ]
+    actual.fused = nn.Tanh()
+    assert names(compare_modules(actual, expected, torch.randn(5, 3)).failures) == ["(output)"]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_two_dtypes_and_devices(device):
+    expected = nn.Sequential(nn.Linear(16, 16), nn.GELU(), nn.Linear(16, 16))
+    actual, x = copy.deepcopy(expected).to(device, torch.bfloat16), torch.randn(8, 16)
+    for given in (x, x.to(device, torch.bfloat16)):
+        report = compare_modules(actual, expected, given, max_rel_l2=0.02)
+        assert report.ok
+        assert all(item.stats.rel_l2 > 1e-4 for item in report.items)
+    assert compare_modules(actual, expected, x, check_dtype=True).failures[0].status == "dtype"
+
+
+def test_a_model_without_values_does_not_pass():
+    with pytest.raises(ValueError, match="actual has weights on the meta device"):
+        compare_modules(nn.Linear(2, 2, device="meta"), nn.Linear(2, 2), torch.ones(2))
+
+
+def test_an_error_removes_the_hooks_and_says_where_they_parted():
+    expected = nn.Sequential(nn.Linear(3, 4), nn.Linear(4, 2))
+    actual = nn.Sequential(nn.Linear(3, 5), nn.Linear(4, 2))
+    with pytest.raises(RuntimeError, match=r"Before this error, the models parted at 0\.$"):
+        compare_modules(actual, expected, torch.rand(1, 3))
+    assert not has_hooks(actual, expected)
+    assert torch.is_grad_enabled()
+
+
+def test_each_recorded_output_is_freed_once_compared():
+    class Traced(torch.Tensor):
+        def clone(self):
+            copied = super().clone()
+            copies.append(weakref.ref(copied))
+            return copied
+
+    def count(_, x):
+        alive.append(sum(copied() is not None for copied in copies))
+        return x + 1
+
+    copies, alive = [], []
+    model = nn.Sequential(*(Function(count) for _ in range(4)))
+    gc.disable()
+    try:
+        report = compare_modules(model, model, torch.ones(3).as_subclass(Traced))
+        assert alive == [0, 1, 2, 3, 5, 4, 3, 2]
+        assert not any(copied() is not None for copied in copies)
+    finally:
+        gc.enable()
+    assert report.ok
+
+
+def test_bad_input():
+    model, x = nn.Identity(), torch.ones(1)
+    for error, text, arguments, options in [
+        (TypeError, "expected must be a torch.nn.Module", (model, len, x), {}),
+        (TypeError, "kwargs must be a mapping", (model, model, x, x), {}),
+        (TypeError, "must copy", (model, model, threading.Lock()), {}),
+        (TypeError, "'collective'", (model, model, x), {"collective": True}),
+        (ValueError, "rtol must be", (model, model, x), {"rtol": -1}),
+        (ValueError, "leaves nothing", (model, model, x), {"ignore": "*"}),
+    ]:
+        with pytest.raises(error, match=text):
+            compare_modules(*arguments, **options)
