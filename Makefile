@@ -3,6 +3,7 @@ BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 
 .PHONY: demo test lint test-rust test-python test-exhaustive test-gpu bench build
+.PHONY: wheel test-wheel test-aarch64
 
 demo: .venv/.created
 	$(BIN)/pip install --quiet .
@@ -41,11 +42,32 @@ bench: build .venv/.peers
 build: .venv/.dev
 	$(BIN)/maturin develop --release --locked
 
+# With --sdist, maturin builds the wheel from the sdist, so a file that is missing there fails the build.
+# It looks for zig through the PATH. The sdist's files have a fixed date, so a cache could hide an edit.
+wheel: .venv/.wheel
+	rm -f dist/tensorclose-*
+	env -u CARGO_TARGET_DIR PATH="$(CURDIR)/$(BIN):$$PATH" maturin build --release --locked --sdist --zig \
+		--compatibility manylinux2014 $(if $(TARGET),--target $(TARGET)) --out dist
+	$(BIN)/python scripts/audit_dist.py dist/*.tar.gz dist/*.whl
+
+test-wheel: wheel
+	scripts/test_wheel.sh dist/*.whl $(or $(PYTHONS),$(PYTHON))
+
+# The kernel's tests on NEON, emulated.
+test-aarch64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER := aarch64-linux-gnu-gcc
+test-aarch64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER := qemu-aarch64 -L /usr/aarch64-linux-gnu
+test-aarch64:
+	@command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-gcc >/dev/null || \
+		{ echo "Needs: apt-get install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross" >&2; exit 1; }
+	@test -d "$$(rustc --print target-libdir --target aarch64-unknown-linux-gnu)" || \
+		{ echo "Needs: rustup target add aarch64-unknown-linux-gnu, or see docs/installing.md" >&2; exit 1; }
+	cargo test --locked --profile checked --package tensorclose-core --target aarch64-unknown-linux-gnu
+
 .venv/.created:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 	touch $@
 
-.venv/.dev .venv/.peers: .venv/.%: pyproject.toml .venv/.created
+.venv/.dev .venv/.peers .venv/.wheel: .venv/.%: pyproject.toml .venv/.created
 	$(BIN)/pip install --quiet --group $*
 	touch $@
