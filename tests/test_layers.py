@@ -56,7 +56,7 @@ def test_a_planted_bug_is_found_at_its_layer(layer, output, training):
     assert compare_modules(actual, expected, (TOKENS,)).ok
 
     with torch.no_grad():
-        next(actual.get_submodule(layer).parameters())[3] += 0.1
+        next(actual.get_submodule(layer).parameters())[3] *= 1.1
     report = compare_modules(actual, expected, TOKENS)
     assert isinstance(report, Report)
     assert names(report.failures)[0] == layer + output

@@ -126,7 +126,7 @@ def test_a_failure_gains_notes(monkeypatch):
     with pytest.raises(AssertionError, match="Not equal to tolerance") as caught:
         assert_allclose(desired.T, desired)
     assert caught.value.__notes__[0] == "Actual is expected transposed."
-    with pytest.raises(AssertionError, match=r"Actual is expected plus 0\.5"):
+    with pytest.raises(AssertionError, match=r"Actual is expected scaled by 1\.5"):
         assert_allclose([1.5] * 4, 1)
     monkeypatch.setenv("TENSORCLOSE_NOTES", "0")
     with pytest.raises(AssertionError) as caught:
@@ -144,4 +144,4 @@ def test_it_needs_no_torch_and_may_replace_numpys():
         except AssertionError as error:
             print(error.__notes__[0])
     """
-    assert run_python(code, prefix=WITHOUT_TORCH) == "Actual is expected minus 1.\n"
+    assert run_python(code, prefix=WITHOUT_TORCH) == "Actual is all zeros.\n"

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import types
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
@@ -99,6 +100,39 @@ def test_bitwise():
     assert not passes(*payloads, bitwise=True, equal_nan=True)
     assert not passes(torch.tensor([1j]).conj(), torch.tensor([1j]), bitwise=True)
     assert not passes(torch.tensor([1]), torch.tensor([2]), bitwise=True, rtol=0, atol=1)
+
+
+def test_bitwise_on_sparse_tensors_and_integers():
+    zeros = [torch.sparse_coo_tensor([[0]], [zero], (2,), check_invariants=True) for zero in (-0.0, 0.0)]
+    assert not compare(*zeros, bitwise=True)
+    assert not passes(torch.tensor([1]).int(), torch.tensor([1]), bitwise=True, check_dtype=False)
+
+
+def test_a_python_int_is_not_rounded_to_the_other_side():
+    for sides in [(torch.tensor(256.0).bfloat16(), 257), (2049, torch.tensor(2048.0).half())]:
+        assert not compare(*sides, rtol=0, atol=0)
+        assert compare(*sides, rtol=0, atol=1)
+
+
+def test_tolerances_for_numpy_scalars_and_invalid_ones_behind_them():
+    sides = np.float32(1), np.float32(1.5)
+    assert not passes(*sides, tolerances={np.float32: (0, 0)}, rtol=1, atol=1)
+    assert passes(*sides, tolerances={np.float32: (0, 1)})
+    assert not passes(*sides, tolerances={np.float64: (0, 1)})
+    with pytest.raises(ValueError, match="rtol must be"):
+        compare(*sides, tolerances={"*": (0, 1)}, rtol=math.nan)
+
+
+def test_a_namespace_is_walked_and_a_dataclass_can_be_ignored_field_by_field():
+    [item] = compare(SimpleNamespace(x=ONES), SimpleNamespace(x=ONES[None])).items
+    assert (item.path, item.status) == (("x",), "shape")
+    point = dataclasses.make_dataclass("Point", ["x", "y"])(1, 2)
+    assert passes({"p": point, "w": ONES}, {"w": ONES}, ignore="p.[xy]")
+    assert not passes({"p": point, "w": ONES}, {"w": ONES}, ignore="p.x")
+
+
+def test_a_wrong_shape_comes_before_the_mask():
+    assert compare(ONES, ONES[:3], mask=ONES > 0).items[0].status == "shape"
 
 
 def test_budgets():

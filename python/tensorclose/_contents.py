@@ -10,6 +10,7 @@ from types import (
     MemberDescriptorType,
     MethodDescriptorType,
     ModuleType,
+    SimpleNamespace,
     WrapperDescriptorType,
 )
 from typing import Any
@@ -77,7 +78,7 @@ def attributes_of(value: object) -> dict[str, object] | None:
         name: slot
         for cls in classes
         for name, slot in vars(cls).items()
-        if type(slot) is MemberDescriptorType
+        if type(slot) is MemberDescriptorType and name != "__dict__"
     }
     return {**getattr(value, "__dict__", {}), **{name: getattr(value, name, _UNSET) for name in slots}}
 
@@ -87,7 +88,7 @@ def _is_written_in_python(cls: type) -> bool:
     from_c = any(
         isinstance(member, WrapperDescriptorType | MethodDescriptorType) for member in vars(cls).values()
     )
-    return bool(cls.__flags__ & _HEAP_TYPE) and not from_c
+    return cls is SimpleNamespace or (bool(cls.__flags__ & _HEAP_TYPE) and not from_c)
 
 
 def everything_in(value: object, *, in_objects: bool = False) -> Iterator[object]:

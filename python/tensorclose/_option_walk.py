@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorclose._contents import MAX_DEPTH, TEXT, attributes_of, holds_arrays
+from tensorclose._contents import (
+    MAX_DEPTH,
+    TEXT,
+    attributes_of,
+    compared_fields,
+    holds_arrays,
+    is_dataclass_instance,
+)
 from tensorclose._errors import ErrorMeta, Path
 from tensorclose._libraries import is_array
 from tensorclose._options import Options
@@ -78,6 +85,7 @@ class OptionWalk(Walk):
             path, value = pending.pop()
             if self.ignores(path):
                 continue
+            value = compared_fields(value) if is_dataclass_instance(value) else value
             is_container = isinstance(value, Mapping | Sequence) and not isinstance(value, TEXT)
             if not (is_container and value) or len(path) > MAX_DEPTH:
                 return False

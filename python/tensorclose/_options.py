@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -61,6 +61,10 @@ class Options:
         self.mask = None if mask is None else _mask(mask)
         self.ignore = () if ignore is None else _globs(ignore)
         self.by_path, self.by_dtype = ({}, {}) if tolerances is None else _tables(tolerances)
+        # Otherwise these are checked leaf by leaf, as in torch, but the tables may cover every leaf.
+        for name, limit in (("rtol", rtol), ("atol", atol)) if tolerances else ():
+            if limit is not None:
+                as_limit(name, limit)
 
         self.replace_defaults = self.bitwise or max_ulps is not None or max_rel_l2 is not None
         elementwise = self.bitwise or tolerances or any(limit is not None for limit in (rtol, atol, max_ulps))
@@ -76,12 +80,14 @@ class Options:
     def ignores(self, path: Path) -> bool:
         return bool(self.ignore) and any(fnmatchcase(dotted(path), glob) for glob in self.ignore)
 
-    def tolerances(self, path: Path, dtypes: tuple[str, str]) -> tuple[float, float] | None:
+    def tolerances(
+        self, path: Path, dtypes: tuple[str, str], stored: Sequence[str]
+    ) -> tuple[float, float] | None:
         """The tolerances that the caller has named for a leaf, if any."""
         for glob, pair in self.by_path.items():
             if fnmatchcase(dotted(path), glob):
                 return pair
-        if self.by_dtype and (listed := [dtype for dtype in dtypes if dtype in self.by_dtype]):
+        if self.by_dtype and (listed := [dtype for dtype in stored or dtypes if dtype in self.by_dtype]):
             return loosest(listed, self.by_dtype)
         rtol, atol = self.rtol, self.atol
         if rtol is None and atol is None:
@@ -91,8 +97,9 @@ class Options:
             rtol, atol = defaults[0] if rtol is None else rtol, defaults[1] if atol is None else atol
         return resolve(dtypes, rtol, atol, path)
 
-    def criteria(self, path: Path, dtypes: tuple[str, str]) -> Criteria:
-        named = self.tolerances(path, dtypes)
+    def criteria(self, path: Path, dtypes: tuple[str, str], stored: Sequence[str] = ()) -> Criteria:
+        """`stored` has the dtypes of NumPy scalars, which have the defaults of Python's numbers."""
+        named = self.tolerances(path, dtypes, stored)
         # Integers have no rounding errors to count, and keep their usual rule.
         replaced = self.replace_defaults and not all(map(is_integer, dtypes))
         if replaced:

@@ -9,7 +9,8 @@ import pytest
 import torch
 from safetensors.torch import save_model
 
-from tests.command.writers import WRITERS, safetensors, torch_file, weights
+from tests.command.writers import WRITERS, legacy_torch, safetensors, torch_file, weights
+from tests.outcomes import outcome
 from tests.parity.data import generator
 
 
@@ -33,6 +34,14 @@ def test_every_format_by_its_content(write, command):
     assert status == 1
     assert "1 of 4 items differs." in out
     assert "Worst: [4, 7] is" in out
+
+
+def test_torchs_old_format_is_read_where_torch_can_do_so_safely(command, trouble):
+    files = legacy_torch(weights(), "old"), torch_file(weights(), "new")
+    if outcome(torch.load, "old", weights_only=True) is None:
+        assert command(*files).status == 0
+    else:
+        assert "cannot load the format from before 1.6 safely" in trouble(*files)
 
 
 DTYPES = "bool uint8 int8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64 complex64"

@@ -81,5 +81,5 @@ def cache_folder(tensors, path):
     return path
 
 
-WRITERS = [safetensors, torch_file, legacy_torch, recompressed_torch, npz, compressed_npz]
+WRITERS = [safetensors, torch_file, recompressed_torch, npz, compressed_npz]
 WRITERS += [big_endian_fortran_npz, sharded, sharded_torch_folder, cache_folder]

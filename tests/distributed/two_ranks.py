@@ -119,6 +119,31 @@ def case_drifted_replicas():
     assert on_all_ranks(nan, nan, equal_nan=True) is None
 
 
+def case_replicas_within_the_tolerance_must_each_pass():
+    twice_off = torch.full((4,), 9e-6)
+    twice_off[:2] *= 1 + dist.get_rank()
+    assert "2 / 4" in on_all_ranks(spread(twice_off, Replicate()), spread(torch.zeros(4), ROWS))[1]
+
+    values = torch.ones(100) + 0.009 * dist.get_rank()
+    values[: 2 - dist.get_rank()] = [1.011, 1.015][dist.get_rank()]
+    criteria = {"rtol": 0, "atol": 0.01, "max_mismatches": 2, "max_rel_l2": 0.009}
+    assert "L2 error: 0.00907" in on_all_ranks(spread(values, Replicate()), torch.ones(100), **criteria)[1]
+
+
+def case_ranks_that_are_given_different_references_or_masks():
+    reference = FULL.to("meta" if dist.get_rank() else "cpu")
+    for placement in (ROWS, Partial()):
+        assert "disagrees" in on_all_ranks(spread(FULL, placement), reference, check_device=False)[1]
+    others_rows = (torch.arange(6) // 3 != dist.get_rank())[:, None]
+    assert on_all_ranks(spread(FULL + 1, ROWS), FULL, mask=others_rows)[0] == "ValueError"
+
+
+def case_dtypes_that_gloo_does_not_send():
+    for dtype in (torch.int16, torch.uint16, torch.float8_e4m3fn):
+        faulty, full = with_fault((4, 1)).to(dtype), FULL.to(dtype)
+        assert on_all_ranks(spread(faulty, ROWS), spread(full, Shard(1)))[1] == message(faulty, full)
+
+
 def case_a_rank_outside_the_mesh():
     second = DeviceMesh("cpu", [1])
     sides = [distribute_tensor(full, second, [ROWS]) for full in (with_fault((2, 0)), FULL)]

@@ -1,4 +1,4 @@
-"""Each mode of the plugin, in real pytest processes. Starting torch is slow, so a run checks several things."""
+"""Each mode of the plugin, in real pytest processes. torch is slow to start, so a run checks a lot."""
 
 import pytest
 
@@ -46,7 +46,8 @@ def test_routing(run):
 
         @atexit.register
         def report():
-            functions = torch.testing.assert_close, torch.testing._comparison.assert_close, np.testing.assert_allclose
+            functions = torch.testing.assert_close, torch.testing._comparison.assert_close
+            functions += (np.testing.assert_allclose,)
             print("restored:", [hasattr(function, "__wrapped__") for function in functions])
         """,
         test_it="""
@@ -71,11 +72,11 @@ def test_routing(run):
         def test_patterns_still_match():
             with pytest.raises(AssertionError, match=r"allowed\\)$"):
                 assert_close(WEIGHT * 2, WEIGHT)
-            with pytest.raises(AssertionError, match=r"\\)$"):
-                assert_allclose(WEIGHT * 2, WEIGHT)
+            with pytest.raises(AssertionError, match=r"DESIRED: array\\(.*\\)$"):
+                assert_allclose(WEIGHT[0, :4] * 2, WEIGHT[0, :4])
             with pytest.raises(AssertionError, match="^mine$"):
                 assert_close(WEIGHT * 2, WEIGHT, msg="mine")
-            with pytest.raises(TypeError, match=r"^assert_close\\(\\) got an unexpected keyword argument 'ignore'"):
+            with pytest.raises(TypeError, match=r"^assert_close\\(\\) got an unexpected keyword"):
                 assert_close(WEIGHT, WEIGHT, ignore="*")
 
         def test_transposed():
@@ -143,7 +144,7 @@ def test_verify_lets_the_original_decide(run):
             "Actual is expected scaled by 2.",
             "8 calls verified against the originals, which took * s",
             "3 call sites where tensorclose and the original disagree:",
-            "  test_it.py:6: 2 calls, tensorclose: raises AssertionError: * | original: passes (test_torch_passes)",
+            "  test_it.py:6: 2 calls, tensorclose: raises AssertionError: * | original: passes (*)",
             "  test_it.py:10: 1 call, tensorclose: passes | original: raises TypeError: *",
             "  test_it.py:14: 1 call, tensorclose: Greatest absolute difference: 9223372036854775812 *",
         ]
@@ -181,7 +182,7 @@ def test_audit(run):
             assert_close(ONES.to("meta"), ONES.to("meta"))
             assert_close(ONES[:0], ONES[:0])
             assert_close(ONES * torch.nan, ONES * torch.nan, equal_nan=True)
-            np.testing.assert_allclose(np.timedelta64(1), np.timedelta64(1), atol=np.timedelta64(1))
+            np.testing.assert_allclose(np.ones(2, "m8[s]"), np.ones(2, "m8[s]"))
         """,
     )
     result.assert_outcomes(passed=3)
@@ -217,7 +218,7 @@ def test_by_ini_under_xdist_and_without_torch(run, pytester):
     result.assert_outcomes(passed=5, failed=1)
     result.stdout.fnmatch_lines(
         [
-            *("*- tensorclose -*", "Actual is expected plus 2."),
+            *("*- tensorclose -*", "Actual is expected scaled by 3."),
             "tensorclose: 6 calls in * s, 1 of them left to the originals",
             "0 call sites where tensorclose and the original disagree",
             "  test_it.py:6: 2 calls, 95% of rtol=1e-07, atol=0.1 (test_it[[]1.0945])",

@@ -138,6 +138,40 @@ def test_unrelated_data_gets_no_cause(dtype):
         assert all(not item.causes for item in compare(scattered, expected).items)
 
 
+@pytest.mark.parametrize(("dtype", "huge"), [(torch.float32, -1e9), (torch.float16, -1e4)], ids=str)
+def test_huge_values_do_not_excuse_the_others(dtype, huge):
+    actual, expected = random(2, 16, 16, dtype=dtype)
+    future = torch.ones(16, 16).triu(1).bool()
+    expected = expected.masked_fill(future, huge)
+    assert causes(actual.masked_fill(future, huge), expected) == {}
+    assert causes(actual.masked_fill(future, 2 * huge), expected) == {}
+    assert causes(*(spoiled(random(1000, dtype=dtype, seed=n), 0, n * huge) for n in (2, 1))) == {}
+
+
+@pytest.mark.parametrize("options", [{"max_rel_l2": 1e-3}, {"bitwise": True}, {}], ids=str)
+def test_tiny_values_do_not_match_in_every_arrangement(options):
+    actual, expected = random(2, 8, 8) * 1e-6
+    assert causes(actual, expected, **options) == {}
+    assert causes(actual[:4], expected[:, :4], **options) == {}
+    assert causes(actual.flatten(), expected, **options) == {}
+    assert list(causes(expected[:4].T, expected[:4], **options)) == ["transposed"]
+
+
+def test_what_a_cause_says_is_exact():
+    values = random(64)
+    assert (
+        "passes" not in causes(values.nextafter(2 * values), values, rtol=0, atol=1, max_rel_l2=1e-9)["noise"]
+    )
+    assert list(causes(torch.zeros(64), torch.ones(64))) == ["zeros"]
+    assert causes(values + 1000.4, values) == {"offset": "Actual is expected plus 1000.4."}
+
+
+def test_similar_values_are_not_renamed():
+    integers = torch.tensor([[1000, 2000, 3000], [1005, 1990, 3011]])
+    for actual, expected in (integers, random(2, 64) * 1e-8, 1 + random(2, 64) * 1e-3):
+        assert not any(item.causes for item in compare({"a": actual}, {"b": expected}).items)
+
+
 def test_renamed():
     expected = {f"layer{n}.weight": random(4, 4, seed=n) for n in range(40)} | {"gone": random(4, 4, seed=77)}
     actual = {f"module.{name}": tensor.bfloat16() for name, tensor in expected.items() if name != "gone"}

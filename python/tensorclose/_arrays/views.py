@@ -38,6 +38,17 @@ def broadcast(array: Array, shape: Sequence[int]) -> Array:
     return array.expand(tuple(shape))
 
 
+def zeros_like(array: Array) -> Array:
+    """One zero, broadcast."""
+    if isinstance(array, HostArray):
+        import numpy as np
+
+        return HostArray(
+            np.broadcast_to(np.zeros((), array.data.dtype), array.shape), array.dtype, array.mask
+        )
+    return array.new_zeros(()).expand(array.shape)
+
+
 def broadcast_together(actual: Array, expected: Array) -> tuple[Array, Array]:
     """For a subclass that skips the check of shapes, as `torch.isclose` lets it."""
     import numpy as np

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 
 from tensorclose._arrays import is_integer
-from tensorclose._backends.probes import Hypothesis, fits
+from tensorclose._backends.probes import Hypothesis, fits, line
+from tensorclose._backends.summarize import summarize
 from tensorclose._causes.evidence import Cause, Evidence, fraction_bits
 from tensorclose._figures import Figures, Wide, quotient, root, times
+from tensorclose._tolerances import Tolerance
 
 # The bits of the fraction and the least normal exponent, narrowest first.
 _FORMATS = {
@@ -20,6 +22,7 @@ _FORMATS = {
 }
 # A guess must leave at most this share of the squared error unexplained.
 _UNEXPLAINED = 0.01
+_SAMPLED_RUN = 32
 
 
 def rounded(evidence: Evidence) -> Cause | None:
@@ -49,14 +52,13 @@ def _round(value: float, fraction_bits: int, least_exponent: int) -> float:
 
 def scaled(evidence: Evidence) -> Cause | None:
     errors, actual, expected, product, _ = evidence.figures.sums
-    if not (_can_be_fitted(evidence) and actual[0] and expected[0]):
+    if not (_can_be_fitted(evidence) and expected[0]):
         return None
     scale = quotient(product, expected)
     unexplained = quotient(actual, errors) * (1 - (evidence.figures.cosine or 0) ** 2)
     if unexplained > _UNEXPLAINED or abs(scale - 1) < 4 * evidence.epsilon or not 0 < abs(scale) < math.inf:
         return None
-    rtol, atol = _slack(evidence)
-    if not fits(evidence.actual, evidence.expected, Hypothesis(scale=scale, rtol=rtol, atol=atol)):
+    if not _holds(evidence, scale, 0):
         return None
     factor = (
         f"{scale:.4g}" if abs(scale - 1) > 0.01 else f"1 {'+' if scale > 1 else '-'} {abs(scale - 1):.2g}"
@@ -74,11 +76,10 @@ def offset(evidence: Evidence) -> Cause | None:
     if 1 - quotient(times(total, total), times(errors, count)) > _UNEXPLAINED:
         return None
     mean = quotient(total, count)
-    rtol, atol = _slack(evidence)
-    hypothesis = Hypothesis(offset=mean, rtol=rtol, atol=atol + rtol * abs(mean))
-    if not fits(evidence.actual, evidence.expected, hypothesis):
+    if not _holds(evidence, 1, mean):
         return None
-    return Cause("offset", f"Actual is expected {'plus' if mean > 0 else 'minus'} {abs(mean):.4g}.")
+    digits = 3 + len(f"{min(abs(mean), 1e12):.0f}")
+    return Cause("offset", f"Actual is expected {'plus' if mean > 0 else 'minus'} {abs(mean):.{digits}g}.")
 
 
 def noise(evidence: Evidence) -> Cause | None:
@@ -93,27 +94,50 @@ def noise(evidence: Evidence) -> Cause | None:
     hypothesis = Hypothesis(rtol=most * epsilon, atol=most * epsilon * _rms(figures, figures.sums[2]))
     if not fits(evidence.actual, evidence.expected, hypothesis):
         return None
+    # A few huge values, such as masked scores, make any error in the others look small.
+    gross = summarize(evidence.actual, evidence.expected, Tolerance(min(4 * most * epsilon, 0.25), 0, True))
+    if gross and 2 * gross.mismatches > figures.numel - figures.histogram.get(0, 0):
+        return None
     coarser = min(evidence.dtypes, key=fraction_bits)
     text = f"The differences are rounding noise of {coarser}"
-    if evidence.criteria.enforces_tolerance and figures.passing_atol is not None:
-        text += f": rtol={evidence.criteria.rtol}, atol={figures.passing_atol} passes"
+    criteria = evidence.criteria
+    if not criteria.need_one_dtype and criteria.max_rel_l2 is None and figures.passing_atol is not None:
+        text += f": rtol={criteria.rtol}, atol={figures.passing_atol} passes"
     return Cause("noise", f"{text}.")
 
 
 def _can_be_fitted(evidence: Evidence) -> bool:
-    """Any one pair has a ratio and a difference, and so do bools."""
+    """Any one pair has a ratio and a difference, and so do bools. All zeros have a cause of their own."""
     figures = evidence.figures
     enough = figures.numel - figures.histogram.get(0, 0) >= 3 and "bool" not in evidence.dtypes
-    return enough and bool(figures.sums[0][0]) and not figures.nonfinite_mismatches
+    return enough and bool(figures.sums[0][0] and figures.sums[1][0]) and not figures.nonfinite_mismatches
 
 
-def _slack(evidence: Evidence) -> tuple[float, float]:
-    """The errors that a right guess still leaves: a few roundings, of each value and of a typical one."""
+def _holds(evidence: Evidence, scale: float, offset: float) -> bool:
+    """A right guess still leaves a few roundings: of each value, and after cancellation of a typical one."""
+    arrays, epsilon = (evidence.actual, evidence.expected), evidence.epsilon
     if all(map(is_integer, evidence.dtypes)):
-        return 1e-12, 1e-9
-    epsilon = evidence.epsilon
-    typical = _rms(evidence.figures, evidence.figures.sums[1])
-    return 4 * epsilon, min(128 * epsilon, 0.02) * typical
+        return fits(*arrays, Hypothesis(scale, offset, rtol=1e-12, atol=1e-9 + 1e-12 * abs(offset)))
+    exact = Hypothesis(scale, offset, rtol=4 * epsilon, atol=4 * epsilon * abs(offset))
+    if fits(*arrays, exact):
+        return True
+    cancelled = min(128 * epsilon, 0.02) * _rms(evidence.figures, evidence.figures.sums[1])
+    return _explains_a_sample(evidence, scale, offset) and fits(
+        *arrays, exact._replace(atol=exact.atol + cancelled)
+    )
+
+
+def _explains_a_sample(evidence: Evidence, scale: float, offset: float) -> bool:
+    """A few huge values make the typical one so large that the guess would fit any of the others."""
+    explained, shape = [], evidence.shape
+    last, count = len(shape) - 1, min(_SAMPLED_RUN, shape[-1])
+    for share in (0, 0.5, 1):
+        start = tuple(int(share * (size - (count if dim == last else 1))) for dim, size in enumerate(shape))
+        pairs = zip(
+            *(line(side, start, last, count) for side in (evidence.actual, evidence.expected)), strict=True
+        )
+        explained += [abs(a - scale * e - offset) <= abs(a - e) / 4 for a, e in pairs if abs(a - e) > 0]
+    return sum(explained) >= 0.8 * len(explained)
 
 
 def _rms(figures: Figures, squares: Wide) -> float:

@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from tensorclose._arrays import Array, is_integer
+from tensorclose._arrays.views import zeros_like
 from tensorclose._backends.chunks import boxes
 from tensorclose._backends.summarize import summarize
 from tensorclose._criteria import Criteria
@@ -70,7 +71,7 @@ class Evidence(NamedTuple):
     def agreement(self, actual: Array, expected: Array) -> str | None:
         """None if two rearranged arrays differ; else what a sentence must add about how well they agree."""
         for tolerance, qualifier in self._tolerances():
-            if _agree(actual, expected, tolerance):
+            if _agree(actual, expected, tolerance) and _is_telling(actual, expected, tolerance):
                 return qualifier
         return None
 
@@ -81,6 +82,13 @@ class Evidence(NamedTuple):
         if gross and not any(map(is_integer, self.dtypes)):
             rtol, atol, _ = self.tolerance
             yield Tolerance(max(rtol, 2**-7), atol, equal_nan=True), ", to the precision of bfloat16"
+
+
+def _is_telling(actual: Array, expected: Array, tolerance: Tolerance) -> bool:
+    """Values that are all below `atol` agree in any arrangement."""
+    if _agree(zeros_like(expected), expected, tolerance):
+        return _agree(actual, expected, tolerance._replace(atol=0))
+    return True
 
 
 def _agree(actual: Array, expected: Array, tolerance: Tolerance) -> bool:

@@ -71,7 +71,7 @@ def _read(path: Path, start: bytes) -> Checkpoint:
         return _read_archive(path)
     if start.startswith(b"\x80") and LEGACY_MAGIC in start[:32]:
         return read_torch(path, can_map=False)
-    raise Trouble(path, _FOREIGN if len(start) > 8 else f"truncated, or {_FOREIGN}")
+    raise Trouble(path, _FOREIGN if len(start) > 16 else f"truncated, or {_FOREIGN}")
 
 
 def _read_archive(path: Path) -> Checkpoint:

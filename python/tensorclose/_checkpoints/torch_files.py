@@ -55,6 +55,9 @@ def _load(path: Path, can_map: bool) -> object:
         try:
             return torch.load(path if can_map else file, "cpu", weights_only=True, mmap=can_map)
         except pickle.UnpicklingError as error:
+            if "not in the zipfile format" in str(error):
+                problem = f"torch {torch.__version__} cannot load the format from before 1.6 safely"
+                raise ValueError(f"{problem}: if you trust the file, load it and save it again") from None
             named = re.search(r"GLOBAL (\S+)", str(error))
             what = f"needs {named[1]}" if named else "is damaged, or holds more than plain data"
             raise ValueError(f"its pickle {what}, and pickled code is never run") from None

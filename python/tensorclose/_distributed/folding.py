@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from tensorclose._causes.search import causes_in_figures
 from tensorclose._distributed.pieces import Share, SpreadPair
 from tensorclose._errors import ErrorMeta, Path
-from tensorclose._figures import merged_figures
+from tensorclose._figures import merged_figures, quotient, root
 from tensorclose._messages import make_scalar_mismatch_msg
 from tensorclose._pairs.mismatch import describe
 from tensorclose._reports.findings import Finding
@@ -121,7 +122,7 @@ def _disagreement(pieces: dict[int, Piece], ranks: Sequence[int]) -> tuple[type[
         )
     first = ranks[0]
     if others := [rank for rank in ranks if pieces[rank].signature != pieces[first].signature]:
-        about = "the type, shape, dtype, placements or options"
+        about = "the type, shape, dtype, placements, options or meta device"
         return AssertionError, "ranks", f"Rank {first} disagrees with {_named(others)} about {about}."
     shares = _shares(pieces)
     for mesh in dict.fromkeys(share.mesh for share in shares.values()):
@@ -153,21 +154,38 @@ def _of_shares(pieces: dict[int, Piece], pair: SpreadPair, path: Path) -> Outcom
 
 
 def _of_mesh(shares: list[Share], pair: SpreadPair, path: Path) -> Outcome:
-    # Each shard counts once, by the replica that is worst off.
-    by_shard: dict[object, Share] = {}
-    for share in sorted(shares, key=_badness, reverse=True):
-        by_shard.setdefault(share.shard, share)
-    counted = [by_shard[shard] for shard in sorted(by_shard, key=str)]
+    # The replica with the most mismatches need not be the one with the greatest error.
+    by_count, by_norm = (_of_shards(_worst_replicas(shares, key), pair, path) for key in (_count, _norm))
+    return by_norm if by_norm.problem and not by_count.problem else by_count
 
-    if summary := merged(share.summary for share in counted):
+
+def _worst_replicas(shares: list[Share], badness: Callable[[Share], Any]) -> list[Share]:
+    by_shard: dict[object, Share] = {}
+    for share in sorted(shares, key=badness, reverse=True):
+        by_shard.setdefault(share.shard, share)
+    return [by_shard[shard] for shard in sorted(by_shard, key=str)]
+
+
+def _count(share: Share) -> tuple[int, int, float]:
+    if share.figures:
+        return share.figures.nonfinite_mismatches, share.figures.mismatches, _norm(share)
+    return 0, share.summary.mismatches if share.summary else 0, 0
+
+
+def _norm(share: Share) -> float:
+    return quotient(root(share.figures.sums[0]), (1.0, 0)) if share.figures else 0
+
+
+def _of_shards(shares: list[Share], pair: SpreadPair, path: Path) -> Outcome:
+    if summary := merged(share.summary for share in shares):
         text = describe(summary, pair.actual, pair.expected, pair.rtol, pair.atol, None)
         return _failed(path, pair, AssertionError, "values", text)
-    if all(share.figures is None for share in counted):
+    if all(share.figures is None for share in shares):
         return Outcome(Finding(path, "close"))
-    figures, shape = (
-        merged_figures(share.figures for share in counted if share.figures),
-        tuple(pair.expected.shape),
-    )
+    figures = merged_figures(share.figures for share in shares if share.figures)
+    shape = tuple(pair.expected.shape)
+    if math.prod(shape) and not figures.numel and pair.criteria.mask is not None:
+        return _failed(path, pair, ValueError, "invalid", "The ranks' masks leave nothing to compare.")
     if pair.criteria.are_met(figures):
         return Outcome(Finding(path, "close", figures=figures, shape=shape))
     text = pair.criteria.describe(figures)
@@ -175,12 +193,6 @@ def _of_mesh(shares: list[Share], pair: SpreadPair, path: Path) -> Outcome:
         text = make_scalar_mismatch_msg(*figures.worst[0][2:], rtol=pair.rtol, atol=pair.atol)
     finding = Finding(path, "values", "", figures, shape, causes_in_figures(figures, shape))
     return _failed(path, pair, AssertionError, "values", text)._replace(finding=finding)
-
-
-def _badness(share: Share) -> tuple[int, int, float]:
-    if share.figures:
-        return share.figures.nonfinite_mismatches, share.figures.mismatches, share.figures.rel_l2
-    return 0, share.summary.mismatches if share.summary else 0, 0
 
 
 def _first_replica(rank: int, side: str, shares: dict[int, Share]) -> int:

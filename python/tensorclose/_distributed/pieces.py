@@ -96,7 +96,9 @@ class SpreadPair(GlobalPair):
             name: first_replica(sides[name]) for name, differ in zip(sides, drifting, strict=True) if differ
         }
         if not self.lie_alike:
-            share = self._compared(share, *self._redistributed(), measuring)
+            share = self._compared(
+                share, *self._redistributed([sides[name] for name in references]), measuring
+            )
         drifted = [
             name for name, first in references.items() if not self._is_near(local_tensor(sides[name]), first)
         ]
@@ -113,20 +115,23 @@ class SpreadPair(GlobalPair):
         return criteria.are_met(survey(replica, first, criteria))
 
     @torch.no_grad()
-    def _redistributed(self) -> tuple[Array, Array]:
+    def _redistributed(self, drifting: list[Any]) -> tuple[Array, Array]:
         most_sharded = max(
             self.spread, key=lambda side: sum(sharded_dim(each) is not None for each in side.placements)
         )
         target = [Replicate() if each.is_partial() else each for each in most_sharded.placements]
+        # Replicas that differ must each be compared in full, not one slice of each.
+        for dim in (dim for side in drifting for dim in replicated_dims(side)):
+            target[dim] = Replicate()
         strided = any(hasattr(each, "split_factor") for side in self.spread for each in side.placements)
 
         def moved(side: Array) -> Array:
             if not is_dtensor(side) or list(side.placements) == target:
                 return side
-            if not strided:
-                return side.redistribute(placements=target)
+            wide: Any = side.to(_travels_as(side.dtype))
             # torch does not redistribute every strided shard, so this rank cuts its own from the whole.
-            return full_tensor(side)
+            arrived: torch.Tensor = full_tensor(wide) if strided else wide.redistribute(placements=target)
+            return arrived.to(side.dtype)
 
         actual, expected = moved(self.actual), moved(self.expected)
         if not (is_dtensor(actual) or is_dtensor(expected)):
@@ -169,6 +174,13 @@ class SpreadPair(GlobalPair):
         )
 
 
+def _travels_as(dtype: torch.dtype) -> torch.dtype:
+    """Not every back end sends every dtype."""
+    if dtype in (torch.int16, torch.uint16, torch.uint32, torch.uint64):
+        return torch.int64
+    return torch.float32 if dtype.is_floating_point and dtype.itemsize == 1 else dtype
+
+
 def signature(leaf: Pair | ErrorMeta) -> bytes:
     """A digest of all that the ranks must agree on before they may communicate about a leaf."""
     facts: list[object] = [type(leaf).__name__]
@@ -177,6 +189,7 @@ def signature(leaf: Pair | ErrorMeta) -> bytes:
         facts += [criteria[2:-1], criteria.mask is None, leaf._unchecked()]
         for side in (leaf.actual, leaf.expected):
             facts += [dtype_of(side), getattr(side, "is_nested", False) or tuple(side.shape)]
+            facts += [getattr(side, "is_meta", False)]
             if is_dtensor(side):
                 facts += [side.placements, tuple(side.device_mesh.shape)]
     return hashlib.blake2b(repr(facts).encode(), digest_size=8).digest()

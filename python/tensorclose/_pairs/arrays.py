@@ -34,7 +34,7 @@ class ArrayPair(TensorLikePair):
             options.criteria(id, (dtype_of(self.actual), dtype_of(self.expected)))
         )
         self.rtol, self.atol = self.criteria.rtol, self.criteria.atol
-        self.check_dtype = self.check_dtype or self.criteria.need_one_dtype
+        self.check_dtype = self.check_dtype or self.criteria.need_one_dtype or options.bitwise
 
     def _process_inputs(
         self, actual: Any, expected: Any, *, id: Path, allow_subclasses: bool
@@ -51,6 +51,9 @@ class ArrayPair(TensorLikePair):
         if is_nested(self.expected):
             self._fail(ValueError, "A mask cannot be broadcast to a nested tensor.")
         shape = tuple(self.expected.shape)
+        if is_nested(self.actual) or self.actual.shape != shape:
+            # The shapes fail, and the mask may have been made for either.
+            return criteria._replace(mask=None)
         try:
             mask = broadcast(criteria.mask, shape)
         except ValueError:
@@ -78,7 +81,8 @@ class ArrayPair(TensorLikePair):
         if layout_of(actual) in SPARSE_LAYOUTS:
             if self.criteria.mask is not None:
                 return densified(actual, self.id), densified(expected, self.id)
-            if not self.options.strict:
+            # Adding up stored values would turn -0 into +0.
+            if not (self.options.strict or self.criteria.bitwise):
                 return by_value(actual, expected, self.id)
         return actual, expected
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorclose._arrays import dtype_of
+from tensorclose._arrays import dtype_of, is_integer
 from tensorclose._arrays.conversion import as_array
 from tensorclose._contents import holds_arrays
 from tensorclose._errors import Path, UnsupportedInputs
@@ -13,6 +13,7 @@ from tensorclose._options import Options
 from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._pairs.base import ObjectPair, Pair
 from tensorclose._pairs.scalars import BooleanPair, NonePair, NumberPair
+from tensorclose._tolerances import dtype_name
 
 
 def choose_pair(actual: Any, expected: Any, *, id: Path, options: Options) -> Pair:
@@ -49,7 +50,13 @@ def _numbers(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
         check_dtype=options.checks["check_dtype"],
     )
     dtypes = _dtype_of_number(pair.actual), _dtype_of_number(pair.expected)
-    criteria = options.criteria(path, dtypes)
+    numpys = loaded_types("numpy", "generic")
+    stored = [
+        dtype_name(side.dtype) if isinstance(side, numpys) else dtype  # type: ignore[attr-defined]
+        for side, dtype in zip((actual, expected), dtypes, strict=True)
+        if options.by_dtype
+    ]
+    criteria = options.criteria(path, dtypes, stored)
     if criteria.need_one_dtype or criteria.max_rel_l2 is not None:
         return _as_arrays(actual, expected, path, options)
     pair.rtol, pair.atol = criteria.rtol, criteria.atol
@@ -65,6 +72,12 @@ def _as_arrays(actual: Any, expected: Any, path: Path, options: Options) -> Arra
     import numpy as np
 
     one, other = (as_array(side if is_array(side) else np.asarray(side)) for side in (actual, expected))
+    if not options.bitwise and is_integer(dtype_of(one)) != is_integer(dtype_of(other)):
+        # Promoted to the narrow float on the other side, the number 257 could become 256.
+        one, other = (
+            as_array(np.asarray(side, float)) if type(side) is int else array
+            for side, array in ((actual, one), (expected, other))
+        )
     criteria = options.criteria(path, (dtype_of(one), dtype_of(other)))
     criteria = criteria._replace(max_mismatches=None, max_mismatch_ratio=None, mask=None)
     return ArrayPair(one, other, id=path, options=options, criteria=criteria)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorclose._arrays import Array
 from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.views import zeros_like
 from tensorclose._backends.summarize import summarize
 from tensorclose._errors import ErrorMeta, Path
 from tensorclose._option_walk import OptionWalk
@@ -46,11 +47,11 @@ def audit(actual: object, expected: object, options: dict[str, Any]) -> Iterator
         percent, text = max((used := _percent_used(leaf), leaf.describe(f"{used}% of ")) for leaf in tight)
         yield Topic.TIGHT, percent, text
 
-    passing = [leaf for leaf in leaves if leaf.passes_at(100, _zeros_like(leaf.expected))]
+    passing = [leaf for leaf in leaves if leaf.passes_at(100, zeros_like(leaf.expected))]
     # The numbers of one call are a single result, in which a tiny one is no sign of a weak test.
     numbers_pass = sum(leaf.is_number for leaf in passing) == sum(leaf.is_number for leaf in leaves)
     for leaf in passing:
-        if (numbers_pass or not leaf.is_number) and not leaf.passes_at(0, _zeros_like(leaf.expected)):
+        if (numbers_pass or not leaf.is_number) and not leaf.passes_at(0, zeros_like(leaf.expected)):
             yield Topic.LOOSE, 0, leaf.describe("at ")
             return
 
@@ -75,11 +76,3 @@ def _percent_used(leaf: Leaf) -> int:
         middle = (failing + passing) // 2
         failing, passing = (failing, middle) if leaf.passes_at(middle, leaf.actual) else (middle, passing)
     return passing
-
-
-def _zeros_like(array: Array) -> Array:
-    if isinstance(array, HostArray):
-        return HostArray(
-            np.broadcast_to(np.zeros((), array.data.dtype), array.shape), array.dtype, array.mask
-        )
-    return array.new_zeros(()).expand(array.shape)

@@ -21,7 +21,7 @@ class Patch(MetaPathFinder):
 
     def __init__(self, homes: Sequence[str], name: str, wrap: Callable[[Function], Function]) -> None:
         self._homes, self._name, self._wrap = homes, name, wrap
-        self._originals: list[tuple[ModuleType, Function]] = []
+        self._originals: list[tuple[ModuleType, object]] = []
 
     def apply(self) -> None:
         if sys.modules.get(self._homes[0]):

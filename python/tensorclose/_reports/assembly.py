@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from tensorclose._causes.evidence import Cause
 from tensorclose._causes.renames import renamed
@@ -36,19 +37,29 @@ def renames(unmatched: list[Unmatched]) -> Iterable[tuple[Unmatched, Cause]]:
 
 
 def _hold_the_same_values(actual: object, expected: object) -> bool:
-    """To the precision of bfloat16, since a renamed checkpoint is often a rounded one too."""
+    """Equal, or equal after rounding, since a renamed checkpoint is often a rounded one too."""
     # Comparing those could communicate, which the other ranks would not expect.
     if any(map(is_dtensor, everything_in((actual, expected), in_objects=True))):
         return False
-    options = Options(
-        rtol=2**-7, atol=1e-7, equal_nan=True, check_dtype=False, check_device=False, strict=False
-    )
+
+    def leaves(rtol: float, atol: float) -> Iterator[Pair | ErrorMeta]:
+        lenient = dict.fromkeys(["check_dtype", "check_device", "strict"], False)
+        options: dict[str, Any] = {"rtol": rtol, "atol": atol, "equal_nan": True, **lenient}
+        return OptionWalk(Options(**options)).leaves(actual, expected)
+
     try:
-        leaves = OptionWalk(options).leaves(actual, expected)
-        return all(isinstance(leaf, Pair) and _has_values(leaf) and not failure_of(leaf) for leaf in leaves)
+        # The first test is the quick one, which most candidates fail.
+        return all(map(_passes, leaves(2**-7, 1e-7))) and all(
+            _passes(leaf) or _is_rounded(leaf) for leaf in leaves(0, 0)
+        )
     except (ValueError, RuntimeError):
         return False
 
 
-def _has_values(pair: Pair) -> bool:
-    return not isinstance(pair, ArrayPair) or pair._has_values()
+def _passes(leaf: Pair | ErrorMeta) -> bool:
+    has_values = not isinstance(leaf, ArrayPair) or leaf._has_values()
+    return isinstance(leaf, Pair) and has_values and not failure_of(leaf)
+
+
+def _is_rounded(leaf: Pair | ErrorMeta) -> bool:
+    return isinstance(leaf, Pair) and any(cause.kind == "rounded" for cause in examine(leaf).causes)
