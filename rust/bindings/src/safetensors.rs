@@ -7,10 +7,11 @@ use crate::errors::{guarded, value_error};
 
 /// A name, a dtype, a shape, and the start and end of the bytes.
 type Entry = (String, String, Vec<usize>, (usize, usize));
+type Texts = Vec<(String, String)>;
 
 /// The tensors, whose bytes are checked to fit their shapes and to leave no gap, and the metadata.
 #[pyfunction]
-pub fn safetensors_header(json: &[u8]) -> PyResult<(Vec<Entry>, Vec<(String, String)>)> {
+pub fn safetensors_header(json: &[u8]) -> PyResult<(Vec<Entry>, Texts)> {
     guarded(|| {
         let header: Metadata = serde_json::from_slice(json).map_err(value_error)?;
         let tensors = header.tensors().into_iter().map(|(name, info)| {

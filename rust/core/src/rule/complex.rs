@@ -70,6 +70,7 @@ impl<P: Precision> Complex<P> {
 
 impl<P: Precision> Rule for Complex<P> {
     type Value = Parts<P>;
+    type Shortfall = P::Float;
     type Scratch = Vec<P::Float>;
     type Absolute = <P::Float as Float>::Key;
     type Relative = <P::Float as Float>::Key;
@@ -126,7 +127,7 @@ impl<P: Precision> Rule for Complex<P> {
     }
 
     #[inline(always)]
-    fn shortfall(&self, actual: Parts<P>, expected: Parts<P>) -> f64 {
+    fn shortfall(&self, actual: Parts<P>, expected: Parts<P>) -> P::Float {
         gap(Self::distance(actual, expected), self.scaled(expected), Self::equal(actual, expected))
     }
 

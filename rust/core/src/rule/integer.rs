@@ -39,6 +39,7 @@ pub(crate) fn to_float<F: Float>(integer: i128) -> F {
 
 impl<P: Precision> Rule for Integer<P> {
     type Value = i128;
+    type Shortfall = f64;
     type Scratch = Vec<i128>;
     type Absolute = u128;
     type Relative = <P::Float as Float>::Key;
@@ -74,7 +75,7 @@ impl<P: Precision> Rule for Integer<P> {
     #[inline(always)]
     fn shortfall(&self, actual: i128, expected: i128) -> f64 {
         if Self::holds(actual) && Self::holds(expected) {
-            return self.in_floats.shortfall(to_float(actual), to_float(expected));
+            return self.in_floats.shortfall(to_float(actual), to_float(expected)).as_();
         }
         let distance = (actual - expected).abs();
         let nearest = to_float::<f64>(distance);

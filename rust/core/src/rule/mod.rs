@@ -16,6 +16,7 @@ pub(crate) use integer::{Integer, to_float};
 pub(crate) use real::Real;
 
 use crate::decode::Block;
+use crate::precision::Float;
 use crate::{Dtype, Error, Magnitude};
 
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +85,7 @@ pub(crate) trait Rule: Copy {
     /// An absolute and a relative difference, in forms that order as integers do.
     type Absolute: Copy + Default + Ord;
     type Relative: Copy + Default + Ord;
+    type Shortfall: Float;
 
     fn decode<'a>(
         level: Level,
@@ -107,7 +109,7 @@ pub(crate) trait Rule: Copy {
 
     /// An `atol` at which two finite values are close, at this rule's `rtol`: the least, but for a
     /// rounding error. It is not positive if they need none, and not finite if none will do.
-    fn shortfall(&self, actual: Self::Value, expected: Self::Value) -> f64;
+    fn shortfall(&self, actual: Self::Value, expected: Self::Value) -> Self::Shortfall;
 
     /// Rounds an `atol` up to a value that the rule does not round any further.
     fn representable(atol: f64) -> f64;

@@ -11,6 +11,8 @@ pub(crate) struct Real<P: Precision> {
     pub(super) rtol: P::Float,
     pub(super) atol: P::Float,
     pub(super) equal_nan: bool,
+    /// Two keys above this are NaNs that match. A flag in its place would narrow the vectors.
+    last_key: <P::Float as Float>::Key,
     screen_rtol: P::Float,
     screen_atol: P::Float,
 }
@@ -24,7 +26,9 @@ impl<P: Precision> Real<P> {
             false => P::round_double(tolerance.atol),
         };
         let (screen_rtol, screen_atol) = tighten::<P>(rtol, atol);
-        Self { rtol, atol, equal_nan: tolerance.equal_nan, screen_rtol, screen_atol }
+        let last_key =
+            if tolerance.equal_nan { P::Float::infinity() } else { P::Float::nan() }.key();
+        Self { rtol, atol, equal_nan: tolerance.equal_nan, last_key, screen_rtol, screen_atol }
     }
 }
 
@@ -51,14 +55,15 @@ fn tighten<P: Precision>(rtol: P::Float, atol: P::Float) -> (P::Float, P::Float)
 
 /// What must be added to `allowed` to reach `error`, even once the sum is rounded.
 #[inline(always)]
-pub(super) fn gap<F: Float>(error: F, allowed: F, equal: bool) -> f64 {
+pub(super) fn gap<F: Float>(error: F, allowed: F, equal: bool) -> F {
     let gap = error - allowed;
     let enough = if allowed + gap < error { gap + gap.abs() * F::epsilon() } else { gap };
-    if equal { F::zero() } else { enough }.as_()
+    if equal { F::zero() } else { enough }
 }
 
 impl<P: Precision> Rule for Real<P> {
     type Value = P::Float;
+    type Shortfall = P::Float;
     type Scratch = Vec<P::Float>;
     type Absolute = <P::Float as Float>::Key;
     type Relative = <P::Float as Float>::Key;
@@ -74,7 +79,7 @@ impl<P: Precision> Rule for Real<P> {
 
     #[inline(always)]
     fn close(&self, actual: P::Float, expected: P::Float) -> bool {
-        let same = (actual == expected) | (self.equal_nan & actual.is_nan() & expected.is_nan());
+        let same = (actual == expected) | (actual.key().min(expected.key()) > self.last_key);
         let error = P::round((actual - expected).abs());
         let allowed = P::round(P::round(expected.abs() * self.rtol) + self.atol);
         same | ((error <= allowed) & (error <= P::MAX))
@@ -109,7 +114,7 @@ impl<P: Precision> Rule for Real<P> {
     }
 
     #[inline(always)]
-    fn shortfall(&self, actual: P::Float, expected: P::Float) -> f64 {
+    fn shortfall(&self, actual: P::Float, expected: P::Float) -> P::Float {
         let error = P::round((actual - expected).abs());
         gap(error, P::round(expected.abs() * self.rtol), actual == expected)
     }

@@ -2,13 +2,12 @@
 
 use super::figures::WORST;
 use super::{Criteria, Figures};
-use crate::tiling::Tile;
 
 /// Stands in a column of magnitudes for an element that does not count.
-const ABSENT: f64 = -1.0;
+pub(super) const ABSENT: f64 = -1.0;
 
 /// The elements of a block: few enough for all columns to stay in the nearest cache.
-pub(super) const BLOCK: usize = 256;
+pub(super) const BLOCK: usize = 512;
 
 /// One entry for each element of a block.
 #[repr(C, align(64))]
@@ -22,7 +21,6 @@ pub(super) struct Columns {
     pub shortfalls: [f64; BLOCK],
     pub errors: [f64; BLOCK],
     pub relative_errors: [f64; BLOCK],
-    bins: [u16; BLOCK],
     ranks: [u64; BLOCK],
 }
 
@@ -37,17 +35,20 @@ impl Default for Columns {
             shortfalls: [0.0; BLOCK],
             errors: [0.0; BLOCK],
             relative_errors: [0.0; BLOCK],
-            bins: [0; BLOCK],
             ranks: [0; BLOCK],
         }
     }
 }
 
 /// The counts and maxima of a block. Magnitudes are held as bits, which order as they do.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Totals {
     pub kept: u64,
     pub failed: u64,
+    /// The elements that the mask drops, or that are not finite.
+    pub absent: u64,
+    /// False if no value is zero, NaN or infinite.
+    pub may_be_odd: bool,
     pub error: i64,
     pub relative_error: i64,
     pub actual: i64,
@@ -75,8 +76,12 @@ impl Columns {
         let failures = &mut self.failed[..len];
         let (errors, relative_errors) = (&mut self.errors[..len], &mut self.relative_errors[..len]);
 
-        let mut totals =
-            Totals { error: bits(ABSENT), relative_error: bits(ABSENT), ..Totals::default() };
+        let mut totals = Totals {
+            error: bits(ABSENT),
+            relative_error: bits(ABSENT),
+            may_be_odd: true,
+            ..Totals::default()
+        };
         for i in 0..len {
             let (a, e, kept) = (actual[i], expected[i], kept[i] != 0);
             let finite = is_finite(a) & is_finite(e);
@@ -88,6 +93,7 @@ impl Columns {
             failures[i] = failed;
             totals.kept = totals.kept.wrapping_add(kept.into());
             totals.failed = totals.failed.wrapping_add(failed.into());
+            totals.absent = totals.absent.wrapping_add((!(kept & finite)).into());
 
             let counted = |value: f64| if kept & finite { value } else { ABSENT };
             let (error, size) = (counted(length(differences[i])), counted(length(e)));
@@ -113,11 +119,10 @@ impl Columns {
         &mut self,
         len: usize,
         ceiling: u64,
-        tile: &Tile<'_>,
-        start: usize,
+        first: usize,
+        index_at: impl Fn(usize) -> usize,
         figures: &mut Figures,
     ) {
-        let first = tile.index(start);
         if !figures.is_among_worst(ceiling, first) {
             return;
         }
@@ -132,29 +137,8 @@ impl Columns {
                 return;
             }
             let Some(offset) = ranks.iter().position(|&rank| rank == greatest) else { return };
-            figures.admit(greatest, tile.index(start + offset));
+            figures.admit(greatest, index_at(offset));
             ranks[offset] = 0;
-        }
-    }
-
-    /// Counts one bin at a time: a block has few, and this vectorizes where a table would not.
-    #[inline(always)]
-    pub fn count_bins(&mut self, len: usize, figures: &mut Figures) {
-        const NONE: u16 = u16::MAX;
-        let mut bin = NONE;
-        for (slot, &error) in self.bins[..len].iter_mut().zip(&self.errors) {
-            let exponent = (error.to_bits() >> 52) as u16;
-            *slot = if error < 0.0 { NONE } else { exponent.wrapping_add((error > 0.0).into()) };
-            bin = bin.min(*slot);
-        }
-        while bin != NONE {
-            let (mut count, mut next) = (0_u16, NONE);
-            for &other in &self.bins[..len] {
-                count = count.wrapping_add((other == bin).into());
-                next = next.min(if other > bin { other } else { NONE });
-            }
-            *figures.histogram.entry(bin).or_default() += usize::from(count);
-            bin = next;
         }
     }
 }

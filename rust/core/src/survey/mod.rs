@@ -5,6 +5,9 @@
 
 mod columns;
 mod figures;
+mod found;
+mod histogram;
+mod ordinary;
 mod places;
 mod steps;
 mod sums;
@@ -44,7 +47,7 @@ struct Progress {
     /// Those of each task, to be added in the order of the tasks whichever thread did them.
     sums: Vec<(usize, Sums)>,
     gathered: Gathered,
-    scratch: Scratch,
+    scratch: Box<Scratch>,
 }
 
 impl<'a> Survey<'a> {
@@ -86,11 +89,13 @@ impl<'a> Survey<'a> {
         };
         let merge = |mut one: Progress, other: Progress| {
             one.figures.merge(other.figures);
+            other.scratch.histogram.add_to(&mut one.figures.histogram);
             one.sums.extend(other.sums);
             one
         };
-        let Progress { mut figures, mut sums, .. } =
+        let Progress { mut figures, mut sums, scratch, .. } =
             execution.run(self.operands.tasks(), self.bytes(), work, merge)?;
+        scratch.histogram.add_to(&mut figures.histogram);
         sums.sort_unstable_by_key(|&(task, _)| task);
         figures.sums =
             sums.into_iter().fold(Sums::default(), |total, (_, sums)| sums::added(total, sums));

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, pod_read_unaligned};
 
+use super::columns::BLOCK;
 use crate::Dtype;
 use crate::decode::Block;
 
@@ -40,6 +41,37 @@ fn between<Bits: Pod + Into<u64>, const PARTS: usize>(
         *steps = 0;
         for part in 0..PARTS {
             *steps = ordinal(a[part]).abs_diff(ordinal(e[part])).max(*steps);
+        }
+    }
+}
+
+/// The greatest of `distances` for real floats, in lanes no wider than they are.
+#[inline(always)]
+pub(super) fn greatest_distance([actual, expected]: [Block<'_>; 2]) -> u64 {
+    macro_rules! greatest {
+        ($unsigned:ty, $signed:ty, $sign_bit:expr) => {{
+            let sign_bit: $unsigned = $sign_bit;
+            let ordinal = |bytes: &[u8]| {
+                let bits: $unsigned = pod_read_unaligned(bytes);
+                let magnitude = (bits & (sign_bit - 1)) as $signed;
+                if bits >= sign_bit { -magnitude } else { magnitude }
+            };
+            let size = size_of::<$unsigned>();
+            let mut greatest: $unsigned = 0;
+            for (a, e) in actual.bytes.chunks_exact(size).zip(expected.bytes.chunks_exact(size)) {
+                greatest = greatest.max(ordinal(a).abs_diff(ordinal(e)));
+            }
+            u64::from(greatest)
+        }};
+    }
+    match actual.dtype {
+        Dtype::F16 | Dtype::BF16 => greatest!(u16, i16, 1 << 15),
+        Dtype::F32 => greatest!(u32, i32, 1 << 31),
+        Dtype::F64 => greatest!(u64, i64, 1 << 63),
+        _ => {
+            let mut steps = [0; BLOCK];
+            distances([actual, expected], &mut steps);
+            steps.into_iter().fold(0, u64::max)
         }
     }
 }

@@ -21,6 +21,21 @@ pub(super) fn added(one: Sums, other: Sums) -> Sums {
     std::array::from_fn(|i| one[i].plus(other[i]))
 }
 
+/// Plain sums, scaled so that products of them cannot overflow.
+pub(super) fn widened(sums: [f64; 5]) -> Sums {
+    let [d, a, e] = [0, 1, 2].map(|i| if sums[i] == 0.0 { 0 } else { exponent(sums[i]) / 2 });
+    let exponents = [2 * d, 2 * a, 2 * e, a + e, d];
+    std::array::from_fn(|i| Wide {
+        value: sums[i] * power_of_two(-exponents[i]),
+        exponent: exponents[i],
+    })
+}
+
+#[inline(always)]
+fn exponent(magnitude: f64) -> i32 {
+    ((magnitude.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(-1022, 1022)
+}
+
 impl Wide {
     fn plus(self, other: Self) -> Self {
         if self.value == 0.0 || other.value == 0.0 {
@@ -42,8 +57,6 @@ pub(super) fn of_block<S: Simd, const PARTS: usize>(
     errors: &[f64],
     greatest: [f64; 3],
 ) -> Sums {
-    let exponent =
-        |magnitude: f64| ((magnitude.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(-1022, 1022);
     let [d, a, e] = [exponent(greatest[0]), exponent(greatest[1]), exponent(greatest[2])];
     let scales = [power_of_two(-d), power_of_two(-a), power_of_two(-e)];
 

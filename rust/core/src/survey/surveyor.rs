@@ -1,16 +1,18 @@
 //! Takes a tile through the loops of a survey, block by block.
 
 use fearless_simd::{Level, dispatch};
+use num_traits::AsPrimitive;
 
-use super::columns::{BLOCK, Columns, bits, count_oddities, magnitude, rank};
+use super::columns::{BLOCK, Columns, Totals, magnitude};
+use super::found::Found;
+use super::histogram::Histogram;
 use super::sums::{self, Sums};
-use super::{Criteria, Figures, Frame, steps};
+use super::{Criteria, Figures, Frame, ordinary, steps};
 use crate::decode::{Block, sized};
 use crate::precision::Double;
 use crate::prefetch::prefetch;
 use crate::rule::{Rule, to_float};
 use crate::tiling::Tile;
-use crate::{Magnitude, Peak};
 
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -18,6 +20,7 @@ pub(super) struct Scratch {
     integers: [Vec<i128>; 2],
     differences: Vec<f64>,
     columns: Columns,
+    pub histogram: Histogram,
 }
 
 pub(super) struct Surveyor<'a> {
@@ -48,51 +51,93 @@ impl<'a> Surveyor<'a> {
         sides: [Block<'_>; 2],
         mask: Option<&[u8]>,
     ) {
-        let level = self.level;
+        let (level, enforced) = (self.level, self.criteria.enforces_tolerance);
+        let complex = sides.iter().any(|side| side.dtype.is_complex());
+        let may_be_ordinary = mask.is_none() && !complex && !are_wide_integers(sides);
         for start in (0..tile.len).step_by(BLOCK) {
             let len = BLOCK.min(tile.len - start);
             let blocks = sides.map(|side| side.slice(start, len));
             blocks.iter().for_each(|block| prefetch(level, block.bytes, 2 * block.bytes.len()));
-            let columns = &mut self.scratch.columns;
-            if let Some(mask) = mask {
-                columns.kept[..len].copy_from_slice(&mask[start..][..len]);
-            }
             let [actual, expected] = decoded;
-            let (actual, expected) =
-                (R::decode(level, blocks[0], actual), R::decode(level, blocks[1], expected));
-            dispatch!(level, _ => apply_rule(rule, actual, expected, &mut columns.passed, &mut columns.shortfalls));
-            let shortfall = match blocks.iter().any(|block| block.dtype.is_complex()) {
-                true => self.measure::<2>(tile, start, blocks),
-                false => self.measure::<1>(tile, start, blocks),
+            let values =
+                [R::decode(level, blocks[0], actual), R::decode(level, blocks[1], expected)];
+
+            let failed = &mut self.scratch.columns.failed;
+            let verdicts = may_be_ordinary
+                .then(|| dispatch!(level, _ => ordinary::judge(rule, enforced, values, failed)));
+            let shortfall = match verdicts {
+                Some((failed, shortfall)) if self.add_ordinary(tile, start, blocks, failed) => {
+                    shortfall
+                }
+                _ => {
+                    let columns = &mut self.scratch.columns;
+                    if let Some(mask) = mask {
+                        columns.kept[..len].copy_from_slice(&mask[start..][..len]);
+                    }
+                    dispatch!(level, _ => apply_rule(rule, values, &mut columns.passed, &mut columns.shortfalls));
+                    match complex {
+                        true => self.add_any::<2>(tile, start, blocks),
+                        false => self.add_any::<1>(tile, start, blocks),
+                    }
+                }
             };
+            let shortfall = if shortfall.is_nan() { f64::INFINITY } else { shortfall };
             if shortfall > self.figures.needed_atol {
                 self.figures.needed_atol = R::representable(shortfall);
             }
         }
     }
 
-    /// Adds a block to the figures, and returns its greatest shortfall.
+    /// Adds a block whose failures are known, if it is ordinary and meets the other criteria.
     #[inline(never)]
-    fn measure<const PARTS: usize>(
+    fn add_ordinary(
+        &mut self,
+        tile: &Tile<'_>,
+        start: usize,
+        blocks: [Block<'_>; 2],
+        failed: u32,
+    ) -> bool {
+        let (level, criteria) = (self.level, self.criteria);
+        let steps =
+            has_steps(blocks).then(|| dispatch!(level, _ => steps::greatest_distance(blocks)));
+        if criteria.max_ulps.is_some_and(|limit| steps > Some(limit))
+            || (criteria.bitwise && blocks[0].bytes != blocks[1].bytes)
+        {
+            return false;
+        }
+        let Scratch { doubles: [actual, expected], columns, histogram, .. } = self.scratch;
+        let values =
+            [blocks[0].reals::<Double>(level, actual), blocks[1].reals::<Double>(level, expected)];
+        let Some((totals, sums)) =
+            dispatch!(level, simd => ordinary::measure(simd, values, columns))
+        else {
+            return false;
+        };
+        self.sums = sums::added(self.sums, sums);
+        let totals = Totals { failed: failed.into(), steps: steps.unwrap_or(0), ..totals };
+        let found = Found { totals, has_steps: steps.is_some(), columns, histogram };
+        dispatch!(level, _ => found.record::<1>(values, (self.frame, tile, start), self.figures));
+        true
+    }
+
+    /// Adds a block of any kind, and returns its greatest shortfall.
+    #[inline(never)]
+    fn add_any<const PARTS: usize>(
         &mut self,
         tile: &Tile<'_>,
         start: usize,
         blocks: [Block<'_>; 2],
     ) -> f64 {
-        let (level, criteria, frame, figures) =
-            (self.level, self.criteria, self.frame, &mut *self.figures);
-        let Scratch { doubles: [actual, expected], integers, differences, columns } = self.scratch;
+        let (level, criteria) = (self.level, self.criteria);
+        let Scratch { doubles: [actual, expected], integers, differences, columns, histogram } =
+            self.scratch;
         let [actual, expected] =
             [(blocks[0], actual), (blocks[1], expected)].map(|(block, scratch)| match PARTS {
                 1 => block.reals::<Double>(level, scratch),
                 _ => block.complexes::<Double>(level, scratch).as_flattened(),
             });
-        let dtypes = blocks.map(|block| block.dtype);
-        let has_steps = dtypes[0] == dtypes[1] && !dtypes[0].is_integer();
-        // A double does not hold every 64-bit integer, so those are subtracted first.
-        let wide_integers = dtypes.iter().all(|dtype| dtype.is_integer())
-            && dtypes.iter().any(|dtype| dtype.size() == 8);
-        let (len, differences) = (blocks[0].len(), sized(differences, actual.len()));
+        let (has_steps, wide_integers) = (has_steps(blocks), are_wide_integers(blocks));
+        let differences = sized(differences, actual.len());
         if wide_integers {
             let [a, e] = integers;
             let exact = blocks[0].integers(a).iter().zip(blocks[1].integers(e));
@@ -114,24 +159,7 @@ impl<'a> Surveyor<'a> {
             }
             let (a, e) = (actual.as_chunks::<PARTS>().0, expected.as_chunks::<PARTS>().0);
             let totals = columns.classify(criteria, a, e, differences.as_chunks().0);
-            figures.numel += totals.kept as usize;
-            let nonfinite_before = figures.nonfinite_mismatches;
-            if totals.failed > 0 {
-                figures.mismatches += totals.failed as usize;
-                count_oddities(a, e, &columns.failed, figures);
-                figures.places.add(frame, tile, start, &columns.failed[..len]);
-            }
-            let ceiling = match figures.nonfinite_mismatches > nonfinite_before {
-                true => u64::MAX,
-                false => rank(magnitude(totals.error), totals.failed > 0),
-            };
-            columns.rank(len, ceiling, tile, start, figures);
             if totals.error >= 0 {
-                figures.max_ulps = figures.max_ulps.max(has_steps.then_some(totals.steps));
-                improve(&mut figures.max_abs, totals.error, &columns.errors[..len], tile, start);
-                improve(&mut figures.max_rel, totals.relative_error, &columns.relative_errors[..len], tile, start);
-                columns.count_bins(len, figures);
-
                 let overflowed = magnitude(totals.error).is_infinite();
                 if overflowed {
                     subtract(actual, expected, 0.5, differences);
@@ -142,16 +170,27 @@ impl<'a> Surveyor<'a> {
                 block[4].exponent += i32::from(overflowed);
                 self.sums = sums::added(self.sums, block);
             }
-            magnitude(totals.shortfall.min(bits(f64::INFINITY)))
+            let found = Found { totals, has_steps, columns, histogram };
+            found.record::<PARTS>([actual, expected], (self.frame, tile, start), self.figures);
+            magnitude(totals.shortfall)
         })
     }
+}
+
+fn has_steps([actual, expected]: [Block<'_>; 2]) -> bool {
+    actual.dtype == expected.dtype && !actual.dtype.is_integer()
+}
+
+/// A double does not hold every 64-bit integer, so those are subtracted first.
+fn are_wide_integers(blocks: [Block<'_>; 2]) -> bool {
+    blocks.iter().all(|block| block.dtype.is_integer())
+        && blocks.iter().any(|block| block.dtype.size() == 8)
 }
 
 #[inline(always)]
 fn apply_rule<R: Rule>(
     rule: R,
-    actual: &[R::Value],
-    expected: &[R::Value],
+    [actual, expected]: [&[R::Value]; 2],
     passed: &mut [bool],
     shortfalls: &mut [f64],
 ) {
@@ -159,7 +198,7 @@ fn apply_rule<R: Rule>(
         passed.iter_mut().zip(shortfalls).zip(actual.iter().zip(expected))
     {
         *passed = rule.close(a, e);
-        *shortfall = rule.shortfall(a, e);
+        *shortfall = rule.shortfall(a, e).as_();
     }
 }
 
@@ -167,20 +206,5 @@ fn apply_rule<R: Rule>(
 fn subtract(actual: &[f64], expected: &[f64], scale: f64, differences: &mut [f64]) {
     for (difference, (&a, &e)) in differences.iter_mut().zip(actual.iter().zip(expected)) {
         *difference = a * scale - e * scale;
-    }
-}
-
-/// Looks for the index of a block's greatest value only if that could improve on the peak.
-#[inline(always)]
-fn improve(peak: &mut Option<Peak>, greatest: i64, column: &[f64], tile: &Tile<'_>, start: usize) {
-    let at = |offset| Peak {
-        value: Magnitude::Float(magnitude(greatest)),
-        index: tile.index(start + offset),
-    };
-    if greatest >= 0
-        && peak.is_none_or(|peak| at(0).beats(peak))
-        && let Some(found) = column.iter().position(|&value| bits(value) == greatest).map(at)
-    {
-        peak.get_or_insert(found).merge(found);
     }
 }

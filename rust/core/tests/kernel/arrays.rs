@@ -75,6 +75,14 @@ impl Array {
         read(self.layout.dtype(), &self.in_stored_order(self.buffer[self.place(index)].to_vec()))
     }
 
+    /// Whether an element is finite, and its square too.
+    pub fn is_moderate(&self, index: usize) -> bool {
+        match self.get(index) {
+            Value::Integer(_) => true,
+            Value::Parts(real, imaginary) => real.hypot(imaginary) < 1e100,
+        }
+    }
+
     pub fn set(&mut self, index: usize, bytes: Vec<u8>) {
         let (place, bytes) = (self.place(index), self.in_stored_order(bytes));
         self.buffer[place].copy_from_slice(&bytes);

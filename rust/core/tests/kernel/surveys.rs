@@ -1,7 +1,7 @@
 //! A survey gives the verdicts of a comparison, and the same figures however it runs.
 
 use proptest::prelude::*;
-use tensorclose_core::{Comparison, Criteria, Dtype, Execution, Frame, Survey};
+use tensorclose_core::{Comparison, Criteria, Dtype, Execution, Figures, Frame, Survey};
 
 use crate::arrays::{Array, below, pick, random_options, set_pair, tolerance};
 use crate::levels;
@@ -19,9 +19,13 @@ proptest! {
         let [mut actual, mut expected] = random_dtypes(rng).map(|dtype| Array::with_random_layout(rng, dtype, shape));
         let mut mask = Array::with_random_layout(rng, Dtype::Bool, shape);
         let options = random_options(rng);
+        let all_finite = below(rng, 3) > 0;
         for index in 0..actual.layout.numel() {
             let share = pick(rng, &[0.0, 0.5, 1.0, 3.0]);
             set_pair(rng, [&mut actual, &mut expected], index, options, share);
+            while all_finite && !(actual.is_moderate(index) && expected.is_moderate(index)) {
+                set_pair(rng, [&mut actual, &mut expected], index, options, 0.0);
+            }
             mask.set(index, vec![1]);
         }
 
@@ -33,6 +37,14 @@ proptest! {
         let summary = Comparison::new(views[0], views[1], tolerance).unwrap().summarize(Execution::new(1)).unwrap();
         prop_assert_eq!((figures.numel, figures.mismatches), (actual.layout.numel(), summary.mismatches));
         prop_assert_eq!(figures.places.map.iter().sum::<usize>(), summary.mismatches);
+        // A mask keeps every block from the quick loops, whose figures must be the same.
+        let frame = Frame { shape: shape.into(), origin: shape.iter().map(|_| 0).collect() };
+        let general = Survey::new(views, Some(mask.view()), criteria, frame).unwrap().run(Execution::new(1)).unwrap();
+        prop_assert_eq!(&Figures { sums: figures.sums, ..general.clone() }, &figures);
+        for (one, other) in general.sums.iter().zip(&figures.sums).take(3) {
+            let aligned = other.value * 2_f64.powi(other.exponent - one.exponent);
+            prop_assert!(one.value == other.value || (aligned / one.value - 1.0).abs() < 1e-12, "{:?} {:?}", one, other);
+        }
         for level in levels() {
             let execution = Execution { level, bytes_per_thread: 1, ..Execution::new(3) };
             prop_assert_eq!(&survey.run(execution).unwrap(), &figures, "{:?}", level);
