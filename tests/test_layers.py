@@ -124,6 +124,63 @@ def test_in_place_operators_spoil_neither_outputs_nor_the_input():
     assert torch.equal(x, torch.linspace(-2, 2, 9))
 
 
+def test_inputs_keep_their_strides_and_shared_memory():
+    rows = torch.randn(4, 16)
+    ignores_strides = Function(lambda _, x: x.as_strided(x.shape, (8, 1)).clone())
+    assert not compare_modules(ignores_strides, nn.Identity(), rows[:, :8])
+    in_place, apart = Function(lambda _, x, y: x.neg_() + y), Function(lambda _, x, y: y - x)
+    assert not compare_modules(in_place, apart, (rows[0], rows[0]))
+    assert compare_modules(in_place, apart, (rows[0], rows[1]))
+    rows.tag = 3
+    assert compare_modules(*[Function(lambda _, x: x * x.tag)] * 2, rows)
+
+
+def test_a_named_tuple_is_one_argument():
+    model = nn.GRU(2, 2)
+    assert compare_modules(model, model, nn.utils.rnn.pack_sequence([torch.rand(3, 2)]))
+
+
+def test_only_a_glob_for_the_output_ignores_it():
+    def model(shift):
+        return Function(lambda self, x: {"y": self.output(x) + shift, "cache": x + shift}, output=nn.Tanh())
+
+    def failures(*globs):
+        return names(compare_modules(model(1), model(2), torch.rand(3), ignore=globs).failures)
+
+    assert failures("*output*") == ["(output).y", "(output).cache"]
+    assert failures("*.cache") == ["(output).y"]
+    assert failures("(output)") == []
+
+
+def test_an_entry_that_one_side_leaves_none():
+    def model(weights, picked):
+        return Function(lambda self, x: self.attend(x)[picked], attend=Function(lambda _, x: (x, weights)))
+
+    x = torch.rand(3)
+    report = compare_modules(model(x, 0), model(None, 0), x)
+    assert report.ok
+    assert str(report).endswith("only actual gave it: attend.1")
+    assert names(compare_modules(model(x, slice(2)), model(None, slice(2)), x).failures) == ["(output).1"]
+
+
+def test_a_quantized_layer_is_compared_by_value():
+    quantize = Function(lambda _, x: torch.quantize_per_tensor(x, 0.01, 0, torch.qint8))
+    [item, _] = compare_modules(nn.Sequential(quantize), nn.Sequential(nn.Identity()), torch.rand(99)).items
+    assert 0.004 < item.stats.max_abs <= 0.005
+
+
+def test_only_inputs_of_the_first_ones_dtype_are_cast():
+    def model(dtype):
+        return Function(
+            lambda self, x, time: self.linear(x) + time.sin(), linear=copy.deepcopy(linear).to(dtype)
+        )
+
+    linear, inputs = nn.Linear(4, 4), (torch.randn(4).bfloat16(), torch.tensor([999.0, 501, 333, 777]))
+    report = compare_modules(model(torch.bfloat16), model(torch.float32), inputs, max_rel_l2=0.02)
+    assert report.ok
+    assert str(report).endswith("For expected, the inputs of torch.bfloat16 were cast to torch.float32.")
+
+
 def test_arguments_are_copied_whole():
     class Cache:
         def __init__(self):
@@ -166,8 +223,8 @@ def test_modules_that_only_one_side_has():
     report = compare_modules(actual, expected, torch.randn(5, 3))
     assert (report.ok, names(report.items)) == (True, ["linear", "(output)"])
     assert str(report).splitlines()[-2:] == [
-        "Not compared, since only actual ran it: fused",
-        "Not compared, since only expected ran it: act",
+        "Not compared, since only actual gave it: fused",
+        "Not compared, since only expected gave it: act",
     ]
     actual.fused = nn.Tanh()
     assert names(compare_modules(actual, expected, torch.randn(5, 3)).failures) == ["(output)"]
@@ -214,7 +271,8 @@ def test_each_recorded_output_is_freed_once_compared():
     gc.disable()
     try:
         report = compare_modules(model, model, torch.ones(3).as_subclass(Traced))
-        assert alive == [0, 1, 2, 3, 5, 4, 3, 2]
+        # Besides the recorded layers, there is the run's input, and later the reference's own output.
+        assert alive == [1, 2, 3, 4, 6, 5, 4, 3]
         assert not any(copied() is not None for copied in copies)
     finally:
         gc.enable()
@@ -228,8 +286,9 @@ def test_bad_input():
         (TypeError, "kwargs must be a mapping", (model, model, x, x), {}),
         (TypeError, "must copy", (model, model, threading.Lock()), {}),
         (TypeError, "'collective'", (model, model, x), {"collective": True}),
+        (ValueError, "outputs hold no values", (model, model, None), {}),
         (ValueError, "rtol must be", (model, model, x), {"rtol": -1}),
-        (ValueError, "leaves nothing", (model, model, x), {"ignore": "*"}),
+        (ValueError, "leaves no values", (model, model, x), {"ignore": "*"}),
     ]:
         with pytest.raises(error, match=text):
             compare_modules(*arguments, **options)

@@ -102,7 +102,7 @@ def test_every_kind_of_input(options):
 
 
 @pytest.mark.parametrize(
-    "limit", [-1, np.nan, np.inf, None, "1", True, 10**400, 1j, np.array([1, 0, 1])], ids=type
+    "limit", [-1, np.nan, np.inf, None, "1", True, 10**30, 10**400, 1j, np.array([1, 0, 1])], ids=type
 )
 def test_odd_tolerances(limit):
     for actual in (np.ones(3), np.array([1, 1.5, 1])):

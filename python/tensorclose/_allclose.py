@@ -5,7 +5,6 @@ the dtype of `y`, which is float64 for integers. The kernel does all of it in th
 take the same steps, with the same roundings, wherever `y` has that dtype.
 """
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,8 @@ _IN_NARROW_FLOATS = {("f", "f"), ("e", "f"), ("e", "e")}
 _ONLY_IF_EQUAL = {(one, other) for one in _INTEGERS for other in _INTEGERS} | {("F", "F"), ("D", "D")}
 # NumPy 1 lets a larger tolerance widen the arithmetic.
 _NARROW_LIMIT = 60_000
+# NumPy refuses an int that no dtype holds.
+_WIDE_LIMIT = 1e18
 
 
 def is_provably_close(actual: Any, desired: Any, rtol: Any, atol: Any, equal_nan: Any, strict: Any) -> bool:
@@ -45,7 +46,7 @@ def is_provably_close(actual: Any, desired: Any, rtol: Any, atol: Any, equal_nan
             return False
         if dtypes[1] == "e":
             rtol, atol = np.float16(rtol), np.float16(atol)
-    elif not _are_numbers(rtol, atol, (float, int, np.float64, np.float32), sys.float_info.max):
+    elif not _are_numbers(rtol, atol, (float, int, np.float64, np.float32), _WIDE_LIMIT):
         return False
     elif dtypes in _ONLY_IF_EQUAL:
         rtol, atol, equal_nan = 0, 0, False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, TypeGuard
 
-from tensorclose._deferred import Deferred
+from tensorclose._stored import StoredTensor
 
 if TYPE_CHECKING:
     import torch
@@ -34,7 +34,7 @@ def is_ndarray(value: object) -> bool:
 
 def is_array(value: object) -> bool:
     """A torch tensor, a NumPy array, any other DLPack producer, or a tensor in a file."""
-    return hasattr(type(value), "__dlpack__") or type(value) is Deferred
+    return hasattr(type(value), "__dlpack__") or type(value) is StoredTensor
 
 
 def is_from_ml_dtypes(scalar_type: type) -> bool:

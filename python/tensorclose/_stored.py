@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 
-class Deferred:
+class StoredTensor:
     """`load` returns a tensor or a host array, or raises an `ErrorMeta`. Nothing keeps what it returns."""
 
     __slots__ = ("load", "nbytes", "shape")

@@ -63,6 +63,16 @@ def test_float4_is_unpacked(command):
     packed = torch.tensor([[0x21, 0xF7]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     np.save("values.npy", np.array([[0.5, 1, 6, -6]], "f4"))
     assert command(safetensors({"w": packed}, "packed"), "values.npy", "--no-check-dtype").status == 0
+    assert command("packed", torch_file({"w": packed}, "pickled"), "--bitwise").status == 0
+
+
+def test_records_and_bytes_are_compared_whole(command):
+    for name, fields in {"a": [("温度", "f8"), ("tag", "U3")], "b": [("温度", "f8")]}.items():
+        with pytest.warns(UserWarning, match="format 3.0"):
+            np.save(name, np.zeros(2, fields))
+    assert statuses(command, "a.npy", "b.npy") == {"(array).温度": "close", "(array).tag": "extra"}
+    files = [torch_file({"w": torch.ones(1), "runs": [run]}, run.decode()) for run in (b"run1", b"run2")]
+    assert statuses(command, *files, "--atol=5") == {"w": "close", "runs.0": "values"}
 
 
 def test_a_header_whose_length_begins_like_another_format(command):
@@ -149,4 +159,9 @@ def test_a_folder_says_which_file_was_read(command):
     torch_file(weights(1), "model/pytorch_model.bin")
     safetensors(weights(), "model/MODEL.SAFETENSORS")
     status, out, _ = command("model", torch_file(weights(), "reference"))
-    assert (status, out.splitlines()[-1]) == (0, f"Read {Path('model/MODEL.SAFETENSORS')}")
+    assert (status, out.splitlines()[-1]) == (
+        0,
+        f"Read {Path('model/MODEL.SAFETENSORS')}, and not pytorch_model.bin",
+    )
+    Path("model/MODEL.SAFETENSORS").rename("model/optimizer.safetensors")
+    assert command("model", "reference").status == 1

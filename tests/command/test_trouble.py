@@ -104,6 +104,14 @@ def test_damage_anywhere_is_never_a_traceback(write, good, command):
     assert 2 in seen
 
 
+def test_a_short_record_is_not_read_past(trouble):
+    whole = zipfile.ZipFile(torch_file({"w": torch.ones(8)}, "whole"))
+    with whole, zipfile.ZipFile("short", "w") as short:
+        for name in whole.namelist():
+            short.writestr(name, whole.read(name)[: 8 if name.endswith("data/0") else None])
+    assert trouble("short", "short") == "short: damaged: no record has the size of the storage of w"
+
+
 def test_paths(good, trouble):
     assert trouble(good, "no\x1b[2Jne") == "no\\x1b[2Jne: No such file or directory"
     assert trouble(good, "") == "argument EXPECTED: the path is empty (see --help)"

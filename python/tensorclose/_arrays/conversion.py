@@ -6,16 +6,16 @@ from typing import Any
 
 from tensorclose._arrays import Array
 from tensorclose._arrays.host import HostArray
-from tensorclose._deferred import Deferred
 from tensorclose._errors import UnsupportedInputs
 from tensorclose._libraries import is_array, is_ndarray, is_tensor, torch_is_loaded
+from tensorclose._stored import StoredTensor
 
 # DLPack's numbers for the CPU, and for host memory pinned by CUDA or ROCm.
 _HOST_DEVICES = (1, 3, 11)
 
 
 def as_array(value: Any) -> Array:
-    if type(value) is Deferred:
+    if type(value) is StoredTensor:
         value = value.load()
     if is_tensor(value) or isinstance(value, HostArray):
         return value

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from tensorclose._checkpoints.model import UNNAMED, Checkpoint, Trouble
-from tensorclose._deferred import Deferred
 from tensorclose._paths import printable
 from tensorclose._reports.wording import listed
+from tensorclose._stored import StoredTensor
 
 
 def line_up(actual: Checkpoint, expected: Checkpoint, prefixes: Sequence[str]) -> list[str]:
@@ -49,10 +49,10 @@ def _restore_ties(side: Checkpoint, other: Checkpoint) -> None:
 
 def _leave_out(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
     unmatched = [name for name in side.values if name not in other.values]
-    metadata = [name for name in unmatched if not isinstance(side.values[name], Deferred)]
+    metadata = [name for name in unmatched if not isinstance(side.values[name], StoredTensor)]
     tied = [name for name in unmatched if any(twin in other.values for twin in side.ties.get(name, ()))]
     for names, could_hold, what in (
-        (metadata, other.holds_metadata, "only tensors"),
+        (metadata, other.holds_metadata or not side.holds_metadata, "only tensors"),
         (tied, other.holds_ties, "a tied weight only once"),
     ):
         if names and not could_hold:

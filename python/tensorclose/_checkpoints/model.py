@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tensorclose._arrays import Array
-from tensorclose._deferred import Deferred
 from tensorclose._errors import ErrorMeta
 from tensorclose._paths import printable
+from tensorclose._stored import StoredTensor
 
 # The limit of the safetensors format, which holds here for an index too.
 MAX_HEADER_BYTES = 100_000_000
@@ -29,9 +29,10 @@ class Trouble(Exception):
 class Checkpoint:
     """
     Attributes:
-        values: By dotted name. A tensor is `Deferred`, and anything else is metadata.
+        values: By dotted name. A tensor is `StoredTensor`, and anything else is metadata.
         ties: For a name whose tensor is the very one of other names, those names.
         files: All that was read: the first is the one that was named or chosen.
+        holds_metadata: Whether the format has room for such values beside its tensors.
     """
 
     files: list[Path]
@@ -43,7 +44,7 @@ class Checkpoint:
     def add(self, name: str, value: object) -> None:
         if name in self.values:
             raise Trouble(self.files[0], f"two entries have the name {name}")
-        self.values[name] = value
+        self.values[name] = _with_bytes_as_text(value)
 
     def add_tensor(self, name: str, shape: tuple[int, ...], nbytes: int, load: Callable[[], Array]) -> None:
         path = self.files[0]
@@ -56,10 +57,17 @@ class Checkpoint:
                 # In this form it passes through the walk.
                 raise ErrorMeta(ValueError, str(trouble)) from None
 
-        self.add(name, Deferred(shape, nbytes, guarded))
+        self.add(name, StoredTensor(shape, nbytes, guarded))
 
     def tensor_names(self) -> list[str]:
-        return [name for name, value in self.values.items() if isinstance(value, Deferred)]
+        return [name for name, value in self.values.items() if isinstance(value, StoredTensor)]
+
+
+def _with_bytes_as_text(value: object) -> object:
+    """As a sequence of numbers, bytes would be held to the tolerance."""
+    if isinstance(value, list | tuple):
+        return list(map(_with_bytes_as_text, value))
+    return repr(bytes(value)) if isinstance(value, bytes | bytearray) else value
 
 
 @contextmanager

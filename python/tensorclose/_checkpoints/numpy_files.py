@@ -6,6 +6,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
@@ -65,16 +66,14 @@ def read_npz(path: Path, archive: ZipFile) -> Checkpoint:
 
 def _header(file: IO[bytes], size: int) -> Header:
     major, _ = npy.read_magic(file)
-    start = file.tell()
     length = int.from_bytes(file.read(2 if major == 1 else 4), "little")
     if length > _MAX_HEADER_BYTES:
         raise ValueError(f"the header claims {length:,} bytes, and the limit is {_MAX_HEADER_BYTES:,}")
     end = file.tell() + length
     check_length(end, min(size, end))
-    file.seek(start)
-    # Version 3 differs from 2 only in how the names of a record's fields are encoded.
-    read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-    header = Header(*read(file), end)
+    # The versions differ only in this encoding and in the width of the length, and NumPy has no reader for 3.
+    text = file.read(length).decode("utf-8" if major == 3 else "latin-1").encode("ascii", "backslashreplace")
+    header = Header(*npy.read_array_header_2_0(BytesIO(len(text).to_bytes(4, "little") + text)), end)
     if min(header.shape, default=0) < 0:
         raise ValueError(f"the header claims the shape {header.shape}")
     if not header.dtype.hasobject:

@@ -6,10 +6,11 @@ import json
 import re
 import stat
 from pathlib import Path, PurePath
-from zipfile import ZIP_STORED, BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile
 
 from numpy.lib.format import MAGIC_PREFIX
 
+from tensorclose._checkpoints.folders import weights_in
 from tensorclose._checkpoints.model import MAX_HEADER_BYTES, Checkpoint, Trouble, reading
 from tensorclose._checkpoints.numpy_files import read_npy, read_npz
 from tensorclose._checkpoints.safetensors_files import looks_like_safetensors, read_safetensors
@@ -17,36 +18,16 @@ from tensorclose._checkpoints.torch_files import LEGACY_MAGIC, read_torch
 
 _START_BYTES = 256
 _FOREIGN = "not a safetensors, index, NumPy or torch file"
-# The first of these that any file of a folder matches must be matched by one alone.
-_WEIGHTS = (
-    r"model\.safetensors|.*\.safetensors\.index\.json",
-    r".*\.safetensors",
-    r"pytorch_model\.bin|.*\.index\.json",
-    r".*\.(bin|pt|pth|ckpt|npz|npy)",
-)
 
 
 def open_checkpoint(path: Path) -> Checkpoint:
     with reading(path):
-        file = _weights_in(path) if path.is_dir() else path
+        file = weights_in(path) if path.is_dir() else path
     with reading(file):
         start = _start_of(file)
         is_json = start.decode("utf-8-sig", "ignore").lstrip().startswith("{")
         # The length of a safetensors header can begin with a brace, too.
         return _read_index(file) if is_json and 0 not in start else _read(file, start)
-
-
-def _weights_in(folder: Path) -> Path:
-    names = sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
-    for pattern in _WEIGHTS:
-        found = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
-        if any(re.search(r"-\d+-of-0*([2-9]|[1-9]\d+)\.", name) for name in found):
-            raise Trouble(folder, f"the folder has shards, such as {found[0]}, but no index of them")
-        if len(found) > 1:
-            raise Trouble(folder, f"the folder has several checkpoints, so name one: {', '.join(found[:5])}")
-        if found:
-            return folder / found[0]
-    raise Trouble(folder, "the folder has no checkpoint")
 
 
 def _start_of(path: Path) -> bytes:
@@ -70,7 +51,7 @@ def _read(path: Path, start: bytes) -> Checkpoint:
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _read_archive(path)
     if start.startswith(b"\x80") and LEGACY_MAGIC in start[:32]:
-        return read_torch(path, can_map=False)
+        return read_torch(path, records=())
     raise Trouble(path, _FOREIGN if len(start) > 16 else f"truncated, or {_FOREIGN}")
 
 
@@ -89,8 +70,7 @@ def _read_archive(path: Path) -> Checkpoint:
             raise Trouble(path, "this is a TorchScript program, which is never loaded: save its state_dict()")
         if "data.pkl" not in records:
             raise Trouble(path, f"a zip archive, but {_FOREIGN}")
-        # torch would map the compressed bytes as if they were values.
-        return read_torch(path, can_map=all(info.compress_type == ZIP_STORED for info in archive.infolist()))
+        return read_torch(path, archive.infolist())
 
 
 def _read_index(path: Path) -> Checkpoint:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorclose import _native
 from tensorclose._arrays.host import HostArray
+from tensorclose._checkpoints.float4 import unpacked
 from tensorclose._checkpoints.mapping import mapped
 from tensorclose._checkpoints.model import MAX_HEADER_BYTES, Checkpoint, check_length
 
@@ -63,8 +64,7 @@ def read_safetensors(path: Path) -> Checkpoint:
 
 def _load(path: Path, offset: int, dtype: str, shape: tuple[int, ...]) -> HostArray:
     if dtype == "F4":
-        packed = mapped(path, offset, np.dtype("u1"), (math.prod(shape) // 2,))
-        return HostArray(np.stack([packed & 15, packed >> 4], axis=-1).reshape(shape), "float4_e2m1fn")
+        return unpacked(mapped(path, offset, np.dtype("u1"), (math.prod(shape) // 2,)), shape)
     if dtype not in _DTYPES:
         raise ValueError(f"the dtype {dtype} is not supported")
     name, stored = _DTYPES[dtype]

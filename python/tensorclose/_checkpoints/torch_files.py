@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import pickle
 import re
 import warnings
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_STORED, ZipInfo
 
 from tensorclose._arrays.storage import check_storage
+from tensorclose._checkpoints.float4 import unpacked
 from tensorclose._checkpoints.model import UNNAMED, Checkpoint
 from tensorclose._contents import holds_arrays
 from tensorclose._libraries import is_tensor
@@ -24,7 +27,11 @@ _MAX_ENTRIES = 1_000_000
 _MAX_DEPTH = 100
 
 
-def read_torch(path: Path, *, can_map: bool) -> Checkpoint:
+def read_torch(path: Path, records: Sequence[ZipInfo]) -> Checkpoint:
+    """`records` are those of the archive. The old format has none."""
+    # torch would map compressed bytes as if they were values.
+    can_map = bool(records) and all(record.compress_type == ZIP_STORED for record in records)
+    sizes = {record.file_size for record in records if "/data/" in record.filename}
     checkpoint = Checkpoint([path], holds_metadata=True)
     names_by_view: dict[object, list[str]] = defaultdict(list)
     for count, (name, value) in enumerate(_flattened(_load(path, can_map), ())):
@@ -34,8 +41,14 @@ def read_torch(path: Path, *, can_map: bool) -> Checkpoint:
             checkpoint.add(name, value)
             continue
         shape = () if value.is_nested else tuple(value.shape)
-        checkpoint.add_tensor(name, shape, value.numel() * value.element_size(), partial(_checked, value))
+        if _is_float4(value):
+            shape = (*shape[:-1], 2 * math.prod(shape[-1:]))
+        nbytes = value.numel() * value.element_size()
+        checkpoint.add_tensor(name, shape, nbytes, partial(_checked, value, shape))
         if view := _view(value):
+            # torch maps as many bytes as the pickle claims, whatever follows the record.
+            if can_map and value.untyped_storage().nbytes() not in sizes:
+                raise ValueError(f"damaged: no record has the size of the storage of {name}")
             checkpoint.ties[name] = names_by_view[view]
             names_by_view[view].append(name)
     return checkpoint
@@ -87,8 +100,14 @@ def _view(tensor: Any) -> object:
     return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg()
 
 
-def _checked(tensor: Any) -> Any:
+def _is_float4(tensor: Any) -> bool:
+    return str(tensor.dtype) == "torch.float4_e2m1fn_x2"
+
+
+def _checked(tensor: Any, shape: tuple[int, ...]) -> Any:
+    import torch
+
     if tensor.is_meta:
         raise ValueError("it is a meta tensor, which has no values")
     check_storage(tensor)
-    return tensor
+    return unpacked(tensor.view(torch.uint8).numpy(), shape) if _is_float4(tensor) else tensor

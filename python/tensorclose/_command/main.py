@@ -45,20 +45,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _compare(arguments: Namespace) -> tuple[Report, list[str]]:
     # Imported late, which keeps `--help` quick.
+    from tensorclose._checkpoints.folders import passed_over
     from tensorclose._checkpoints.matching import line_up
     from tensorclose._checkpoints.model import Trouble
     from tensorclose._checkpoints.opening import open_checkpoint
     from tensorclose._compare import compare
+    from tensorclose._reports.wording import listed
 
     paths = arguments.actual, arguments.expected
     actual, expected = sides = [open_checkpoint(path) for path in paths]
     if (page := arguments.html) and page.exists() and any(map(page.samefile, actual.files + expected.files)):
         raise Trouble(page, "--html would overwrite this input")
-    remarks = [
-        f"Read {printable(str(side.files[0]), longest=1000)}"
-        for side, path in zip(sides, paths, strict=True)
-        if side.files[0] != path
-    ]
+    remarks = []
+    for side, path in zip(sides, paths, strict=True):
+        if path.is_dir():
+            others = listed([printable(name) for name in passed_over(path, side.files)])
+            remarks.append(
+                f"Read {printable(str(side.files[0]), longest=1000)}{others and ', and not '}{others}"
+            )
     remarks += line_up(actual, expected, arguments.strip_prefix)
 
     names = actual.tensor_names() + expected.tensor_names()

@@ -35,7 +35,7 @@ def compare_modules(
     Args:
         actual: The model to check.
         expected: The reference.
-        args: The positional arguments, as a tuple. Anything else is the only argument.
+        args: The positional arguments, as a plain tuple. Anything else is the only argument.
         kwargs: The keyword arguments.
         **options: Those of `compare`, except `collective`. `check_dtype` and `check_device` default to False.
 
@@ -54,7 +54,7 @@ def compare_modules(
     options.pop("msg", None)
     try:
         settings = Options(**_DEFAULTS | options)
-        inputs = args if isinstance(args, tuple) else (args,), dict(kwargs or {})
+        inputs = args if type(args) is tuple else (args,), dict(kwargs or {})
         return compare_runs(actual, expected, inputs, settings)
     except ErrorMeta as invalid:
         raise invalid.to_error() from None

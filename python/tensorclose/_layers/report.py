@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from tensorclose._paths import name_of, printable
+from tensorclose._paths import name_of
 from tensorclose._reports.findings import Finding
 from tensorclose._reports.model import Report
 from tensorclose._reports.text import COLUMNS, Row, Table, row_of
-from tensorclose._reports.wording import headline, listed
+from tensorclose._reports.wording import headline
 
 # The rows before the first failure, straight after it, and spread over the rest.
 _BEFORE, _AFTER, _SPREAD = 3, 3, 10
@@ -18,16 +18,17 @@ _LEAST_ERROR, _LONGEST_BAR = 1e-8, 18
 
 
 class LayerReport(Report):
-    def __init__(self, findings: Sequence[Finding], unmatched: Mapping[str, list[str]]) -> None:
+    def __init__(self, findings: Sequence[Finding], remarks: Sequence[str]) -> None:
         super().__init__(findings)
-        self._unmatched = unmatched
+        self._remarks = remarks
 
     def _table(self) -> Table:
-        findings = self._findings
+        # A pair of Nones, for one, shows nothing.
+        findings = [each for each in self._findings if each.figures or each.status != "close"]
         failing = [place for place, finding in enumerate(findings) if finding.status != "close"]
         if failing:
             first = failing[0]
-            count = headline(failing, len(findings), "output")
+            count = headline(failing, len(self._findings), "output")
             title = f"The models part at {name_of(findings[first].path)}: {count}."
             near = range(max(0, first - _BEFORE), min(len(findings), first + _AFTER + 1))
         else:
@@ -37,15 +38,10 @@ class LayerReport(Report):
         # Counted from the end, so that the models' own output is among them.
         spread = rest[:: -math.ceil(len(rest) / _SPREAD)] if rest else []
         rows = [_row(findings[place], explained=place == first) for place in sorted([*near, *spread])]
-        footer = [
-            f"Not compared, since only {side} ran {'it' if len(names) == 1 else 'them'}: "
-            + listed([printable(name) for name in names])
-            for side, names in self._unmatched.items()
-            if names
-        ]
-        if len(rows) < len(findings):
+        footer = list(self._remarks)
+        if len(rows) < len(self._findings):
             footer.insert(
-                0, f"{len(rows)} of {len(findings):,} outputs are shown, in the order of execution."
+                0, f"{len(rows)} of {len(self._findings):,} outputs are shown, in the order of execution."
             )
         return Table(title, ("output", "status", *COLUMNS[2:], "(log scale)"), rows, footer)
 
