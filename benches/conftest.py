@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import platform
 import time
 from importlib import metadata
@@ -50,6 +51,13 @@ def timed(benchmark):
         return answer
 
     return measure
+
+
+@pytest.fixture(scope="session")
+def with_bytecode(tmp_path_factory):
+    """An environment in which Python keeps what it compiles, as after an install."""
+    cache = tmp_path_factory.mktemp("bytecode")
+    return {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache)}
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """`assert_close` with its defaults, beside its peers."""
 
 import functools
-import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -125,14 +124,13 @@ def test_straight_after_a_torch_operator(contender, timed):
 
 
 @pytest.mark.parametrize("module", ["tensorclose", "numpy"] * 3)
-def test_import(module, timed, tmp_path):
-    # With bytecode, as after an install. The child times the import alone.
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path)}
+def test_import(module, timed, with_bytecode):
+    # The child times the import alone.
     code = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
     seconds = []
 
     def run():
-        seconds.append(float(subprocess.check_output([sys.executable, "-c", code], env=environment)))
+        seconds.append(float(subprocess.check_output([sys.executable, "-c", code], env=with_bytecode)))
 
     timed("import", module, run, reported=seconds)
     assert len(seconds) > 1
