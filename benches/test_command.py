@@ -68,6 +68,4 @@ def test_memory(files, tmp_path, remark):
     os.truncate(large, 8 + len(header) + 10 * TENSORS * size)
     peaks = [peak_memory([*COMMANDS["tensorclose"], *paths]) for paths in (files, [large, large])]
     large.unlink()
-    remark(
-        f"The command's memory, mapped pages aside: {peaks[0]} MiB at 1 GiB, {peaks[1]} MiB at 10 GiB"
-    )
+    remark(f"The command's memory, mapped pages aside: {peaks[0]} MiB at 1 GiB, {peaks[1]} MiB at 10 GiB")

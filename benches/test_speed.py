@@ -99,6 +99,13 @@ def test_every_contender_sees_a_single_fault(contender):
     assert not CONTENDERS[contender](actual, expected)()
 
 
+@pytest.mark.parametrize("contender", ["tensorclose", "torch"] * 3)
+@pytest.mark.parametrize("name", ["2^24 float32, all wrong", "16 elements, all wrong"])
+def test_without_notes(name, contender, timed, monkeypatch):
+    monkeypatch.setenv("TENSORCLOSE_NOTES", "0")
+    assert not timed(f"{name}, no notes", contender, CONTENDERS[contender](*made(CASES[name])))
+
+
 @pytest.mark.parametrize("contender", ["tensorclose", "read"] * 3)
 def test_compare(contender, timed):
     actual, expected = made(CASES["2^24 float32"])

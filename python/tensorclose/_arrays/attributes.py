@@ -22,10 +22,25 @@ _NOT_IN_TORCH = (
 
 def first_difference(actual: Array, expected: Array, skip: Container[str] = ()) -> tuple[str, str] | None:
     """The name of the first attribute that differs, and the message about it."""
+    if "stride()" in skip and _are_plainly_alike(actual, expected):
+        return None
     for name, one, other in _attributes(actual, expected, skip):
         if name not in skip and one != other:
             return name, describe_attribute(name, one, other)
     return None
+
+
+def _are_plainly_alike(actual: Array, expected: Array) -> bool:
+    """The usual case, without the work of wording each attribute."""
+    if isinstance(actual, HostArray) or isinstance(expected, HostArray):
+        return False
+    return (
+        not (actual.is_nested or expected.is_nested or actual.is_quantized or expected.is_quantized)
+        and actual.dtype is expected.dtype
+        and actual.layout is expected.layout
+        and actual.shape == expected.shape
+        and actual.device == expected.device
+    )
 
 
 def describe_attribute(name: str, actual: object, expected: object) -> str:

@@ -33,6 +33,8 @@ def has_long_double(*arrays: Array) -> bool:
 
 def staged_elements(actual: Array, expected: Array) -> int | None:
     """How much to copy at a time, if no back end can work on the two as they are."""
+    if getattr(actual, "is_cpu", False) and getattr(expected, "is_cpu", False):
+        return None
     arrays = (actual, expected)
     if any(isinstance(array, HostArray) and (array.needs_copy or array.is_long_double) for array in arrays):
         return COPIED_ELEMENTS

@@ -25,11 +25,22 @@ pub struct Hypothesis {
 
 impl Hypothesis {
     #[inline(always)]
+    fn guess(self, expected: f64) -> f64 {
+        self.scale * self.rounded(expected) + self.offset
+    }
+
+    #[inline(always)]
+    fn is_near(self, actual: f64, expected: f64) -> bool {
+        let guess = self.guess(expected);
+        let allowed = self.atol + self.rtol * guess.abs();
+        // The cap stands for a test that the error is finite.
+        (actual - guess).abs() <= if allowed > f64::MAX { f64::MAX } else { allowed }
+    }
+
+    #[inline(always)]
     fn holds(self, actual: f64, expected: f64) -> bool {
-        let guess = self.scale * self.rounded(expected) + self.offset;
-        let error = (actual - guess).abs();
-        let near = (error <= self.atol + self.rtol * guess.abs()) & error.is_finite();
-        near | (actual == guess) | (actual.is_nan() & expected.is_nan())
+        let same = (actual == self.guess(expected)) | (actual.is_nan() & expected.is_nan());
+        same | self.is_near(actual, expected)
     }
 
     #[inline(always)]
@@ -94,9 +105,7 @@ impl<'a> Fit<'a> {
 
 #[inline(always)]
 fn all_hold(hypothesis: Hypothesis, actual: &[f64], expected: &[f64]) -> bool {
-    let mut holds = true;
-    for (&a, &e) in actual.iter().zip(expected) {
-        holds &= hypothesis.holds(a, e);
-    }
-    holds
+    let pairs = || actual.iter().zip(expected);
+    pairs().fold(true, |all, (&a, &e)| all & hypothesis.is_near(a, e))
+        || pairs().fold(true, |all, (&a, &e)| all & hypothesis.holds(a, e))
 }

@@ -3,6 +3,7 @@
 use fearless_simd::{Level, dispatch};
 
 use crate::decode::Block;
+use crate::prefetch::prefetch;
 use crate::rule::Rule;
 use crate::tiling::Tile;
 use crate::{Magnitude, Peak, Summary, skim};
@@ -29,11 +30,16 @@ impl<R: Rule> Kernel<R> {
 
     /// Adds the mismatches of a tile to `summary`.
     pub fn scan(&mut self, tile: &Tile<'_>, sides: [Block<'_>; 2], summary: &mut Summary) {
-        let mut start = 0;
+        // Mismatches come in runs, on which the screens would be wasted.
+        let (mut start, mut failing) = (0, false);
         while start < tile.len {
-            start += self.skim(sides.map(|side| side.slice(start, tile.len - start)));
+            if !failing {
+                start += self.skim(sides.map(|side| side.slice(start, tile.len - start)));
+            }
             let len = BLOCK.min(tile.len - start);
-            if let Some(found) = self.inspect(sides.map(|side| side.slice(start, len))) {
+            let found = self.inspect(sides.map(|side| side.slice(start, len)), failing);
+            failing = found.is_some();
+            if let Some(found) = found {
                 self.record(found, tile, start, summary);
             }
             start += len;
@@ -53,13 +59,15 @@ impl<R: Rule> Kernel<R> {
     }
 
     /// Screens a block, and measures it if that does not clear it.
-    fn inspect(&mut self, blocks: [Block<'_>; 2]) -> Option<Found<R>> {
+    fn inspect(&mut self, blocks: [Block<'_>; 2], failing: bool) -> Option<Found<R>> {
         let Self { level, rule, decoded: [actual, expected], mismatched, absolute, relative } =
             self;
         let (level, rule) = (*level, *rule);
         let actual = R::decode(level, blocks[0], actual);
         let expected = R::decode(level, blocks[1], expected);
-        if dispatch!(level, _ => screen(rule, actual, expected)) {
+        if failing {
+            blocks.iter().for_each(|block| prefetch(level, block.bytes, block.bytes.len()));
+        } else if dispatch!(level, _ => screen(rule, actual, expected)) {
             return None;
         }
         mismatched.resize(actual.len(), false);

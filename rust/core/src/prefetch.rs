@@ -22,3 +22,11 @@ pub(crate) fn prefetch(level: Level, bytes: &[u8], distance: usize) {
 
 #[cfg(not(target_arch = "x86_64"))]
 pub(crate) fn prefetch(_: Level, _: &[u8], _: usize) {}
+
+#[inline(always)]
+pub(crate) fn has_avx512(_level: Level) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return matches!(_level, Level::Avx512(_));
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}

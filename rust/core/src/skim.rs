@@ -7,13 +7,13 @@ use crate::Dtype;
 use crate::decode::Block;
 use crate::minifloat::NanBytes;
 use crate::precision::Precision;
-use crate::prefetch::prefetch;
+use crate::prefetch::{has_avx512, prefetch};
 
 /// The floats that are decoded and screened together, in registers.
 const GROUP: usize = 64;
 /// The bytes that are compared together.
 const BYTE_GROUP: usize = 256;
-const PREFETCH_DISTANCE: usize = 512;
+const PREFETCH_DISTANCE: usize = 1024;
 
 /// How many leading elements `clears` accepts, where each is stored as the floats of `P` in a `V`.
 #[inline(always)]
@@ -36,6 +36,27 @@ pub(crate) fn floats<P: Precision, V: Pod>(
         })
     });
     groups * GROUP * size_of::<P::Float>() / size_of::<V>()
+}
+
+/// How many leading 16-bit floats are finite, and at most `steps` bit patterns apart.
+pub(crate) fn neighbours(
+    level: Level,
+    steps: u16,
+    infinity: u16,
+    [actual, expected]: [&[u8]; 2],
+) -> usize {
+    let groups = dispatch!(level, simd => {
+        leading_groups(simd, actual, expected, BYTE_GROUP, #[inline(always)] |a, e| {
+            let (mut furthest, mut largest) = (0, 0);
+            for (&a, &e) in a.as_chunks().0.iter().zip(e.as_chunks().0) {
+                let (a, e) = (u16::from_ne_bytes(a), u16::from_ne_bytes(e));
+                furthest = a.abs_diff(e).max(furthest);
+                largest = (a & 0x7fff).max(e & 0x7fff).max(largest);
+            }
+            (furthest <= steps) & (largest < infinity)
+        })
+    });
+    groups * BYTE_GROUP / 2
 }
 
 /// How many leading elements the bytes alone show to be equal, in the dtypes that are usually exact.
@@ -63,8 +84,8 @@ fn leading_groups(
 ) -> usize {
     let mut groups = 0;
     for (a, e) in actual.chunks_exact(size).zip(expected.chunks_exact(size)) {
-        // Groups this small are of half floats, which need the most arithmetic for each byte.
-        if size < BYTE_GROUP {
+        // With AVX-512 the loads run far enough ahead by themselves, unless floats must be widened.
+        if size < BYTE_GROUP || !has_avx512(simd.level()) {
             prefetch(simd.level(), a, PREFETCH_DISTANCE);
             prefetch(simd.level(), e, PREFETCH_DISTANCE);
         }

@@ -30,6 +30,22 @@ impl<P: Precision> Real<P> {
             if tolerance.equal_nan { P::Float::infinity() } else { P::Float::nan() }.key();
         Self { rtol, atol, equal_nan: tolerance.equal_nan, last_key, screen_rtol, screen_atol }
     }
+
+    /// For a half type: so many steps between two finite values are always close.
+    ///
+    /// A step between normal values is at most `epsilon` times the larger, so `k` steps make
+    /// `err <= k * epsilon * (|e| + err)`, which is within `rtol * |e|` for the `k` below. Rounding
+    /// both sides keeps that order. Subnormal steps, and values that the CPU flushes to zero, must
+    /// fit into `atol`. Since `k * epsilon < 1`, the patterns of opposite signs are further apart.
+    pub(super) fn sure_steps(&self) -> u16 {
+        let (epsilon, least_step) = (2.0 * P::ROUNDING_ERROR.0, 2.0 * P::ROUNDING_ERROR.1);
+        let (rtol, atol): (f64, f64) = (self.rtol.as_(), self.atol.as_());
+        // An infinite `rtol` fails against zero, and a huge one overflows.
+        if rtol > 1.0 || atol < 4.0 * f64::from(f32::MIN_POSITIVE) {
+            return 0;
+        }
+        (rtol / (1.0 + rtol) / epsilon * (1.0 - 1e-9)).min(atol / least_step) as u16
+    }
 }
 
 /// The tolerances at which the screen may leave out the rule's three roundings to `P`.
@@ -94,16 +110,22 @@ impl<P: Precision> Rule for Real<P> {
     }
 
     fn skim(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
-        let rule = *self;
-        match dtype == P::DTYPE {
-            true => skim::floats::<P, _>(
-                level,
-                sides,
-                #[inline(always)]
-                move |a, e| rule.clears(a, e),
-            ),
-            false => 0,
+        if dtype != P::DTYPE {
+            return 0;
         }
+        // Integer lanes are twice as many, and need no conversion.
+        let near = match dtype {
+            Dtype::F16 => skim::neighbours(level, self.sure_steps(), 0x7c00, sides),
+            Dtype::BF16 => skim::neighbours(level, self.sure_steps(), 0x7f80, sides),
+            _ => 0,
+        };
+        let (rule, rest) = (*self, sides.map(|side| &side[near * dtype.size()..]));
+        near + skim::floats::<P, _>(
+            level,
+            rest,
+            #[inline(always)]
+            move |a, e| rule.clears(a, e),
+        )
     }
 
     #[inline(always)]

@@ -4,6 +4,7 @@ use fearless_simd::{Level, dispatch};
 use half::{bf16, f16};
 
 use super::{Complex, Real, Rule, Tolerance};
+use crate::Dtype;
 use crate::precision::{Brain, Half, Precision};
 
 const INFINITY: f64 = f64::INFINITY;
@@ -89,6 +90,32 @@ fn all_pairs_of_16_bit_values() {
     let expected: Vec<u16> = (0..=u16::MAX).collect();
     check_reals::<Half>(&halves(), &expected);
     check_reals::<Brain>(&brains(), &expected);
+}
+
+/// Every value against the furthest that steps alone clear, and against some nearer and further.
+fn check_neighbours<P: Precision<Float = f32>>(values: &[f32], default_steps: u16) {
+    let more = [(1e-3, 1.0), (2e-3, 1e-7), (0.1, 1e-3), (0.33334, 0.1), (1.0, 4e-38)];
+    let more = more.map(|(rtol, atol)| Tolerance::new(rtol, atol, false).unwrap());
+    let rules: Vec<_> = tolerances().chain(more).map(Real::<P>::new).collect();
+    assert_eq!(rules[usize::from(P::DTYPE == Dtype::BF16)].sure_steps(), default_steps);
+    for rule in rules {
+        let steps = i32::from(rule.sure_steps());
+        for offset in [0, 1, -1, steps / 2, -steps / 2, steps, -steps, steps + 1, -steps - 1] {
+            for e in 0..=u16::MAX {
+                let a = e.wrapping_add(offset as u16);
+                let sides = [[a; 128], [e; 128]];
+                let bytes = [0, 1].map(|side| bytemuck::cast_slice(&sides[side]));
+                let close = rule.close(values[usize::from(a)], values[usize::from(e)]);
+                assert!(close || rule.skim(Level::new(), P::DTYPE, bytes) == 0, "{a:x} {e:x}");
+            }
+        }
+    }
+}
+
+#[test]
+fn all_neighbours_among_16_bit_values() {
+    check_neighbours::<Half>(&halves(), 1);
+    check_neighbours::<Brain>(&brains(), 2);
 }
 
 #[test]
