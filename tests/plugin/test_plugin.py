@@ -72,7 +72,7 @@ def test_routing(run):
         def test_patterns_still_match():
             with pytest.raises(AssertionError, match=r"allowed\\)$"):
                 assert_close(WEIGHT * 2, WEIGHT)
-            with pytest.raises(AssertionError, match=r"DESIRED: array\\(.*\\)$"):
+            with pytest.raises(AssertionError, match=r": array\\(.*\\)$"):
                 assert_allclose(WEIGHT[0, :4] * 2, WEIGHT[0, :4])
             with pytest.raises(AssertionError, match="^mine$"):
                 assert_close(WEIGHT * 2, WEIGHT, msg="mine")

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from tensorclose import shapes
+from tests.outcomes import TORCH_VERSION
 from tests.shapes.cases import ALWAYS_VALID, CASES, real
 from tests.shapes.draw import Draw, Tensor
 from tests.shapes.eager import find_operator, run_eager
@@ -21,6 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # torch's, of de
 
 CASE_COUNT = int(os.environ.get("TENSORCLOSE_SHAPE_CASES", "500"))
 FAIR_SHARE = 0.1
+HAS_OLDER_ARANGE = TORCH_VERSION < (2, 16)
+OLDER_ARANGE = "torch 2.11 counts otherwise with an infinite step, or with floats for an integer dtype"
 EXACT = sorted(CASES.keys() - {"aten::nonzero"})
 
 
@@ -43,6 +46,8 @@ def test_every_schema_has_cases():
 
 @pytest.mark.parametrize("name", EXACT)
 def test_rule_agrees_with_eager(name):
+    if name == "aten::arange.start_step" and HAS_OLDER_ARANGE:
+        pytest.skip(OLDER_ARANGE)
     valid = invalid = 0
     for args in cases_of(name):
         fault = fault_in(name, args)
@@ -73,6 +78,7 @@ def test_named_padding(rank, padding):
     assert outcomes == {True, False}
 
 
+@pytest.mark.skipif(HAS_OLDER_ARANGE, reason=OLDER_ARANGE)
 @pytest.mark.parametrize("dtype", [torch.int64, torch.float32, torch.float64])
 def test_arange_with_dtype(dtype):
     draw = Draw("arange")

@@ -31,7 +31,7 @@ def test_exports_are_the_operators_and_the_registry():
     }
     others = {"ShapeError", "bounds", "broadcast", "infer", "operators", "register"}
     assert set(shapes.__all__) == (plain - {"nonzero"}) | others
-    assert {name for name in vars(shapes) if not name.startswith("_")} <= set(shapes.__all__)
+    assert {name for name in vars(shapes) if name[0].isalpha()} <= set(shapes.__all__)
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,11 @@ def _row(row: Row, charted: bool) -> str:
 
 def _rectangle(x: float, y: float, width: float, height: float, fill: str, opacity: float = 1) -> str:
     """In shares of the chart's width and height."""
-    place = f'x="{x * _WIDTH:.1f}" y="{y * _HEIGHT:.1f}"'
-    size = f'width="{max(width * _WIDTH, 1):.1f}" height="{max(height * _HEIGHT, 1):.1f}"'
+    # Whole pixels, or neighbouring cells would leave seams.
+    left, top = round(x * _WIDTH), round(y * _HEIGHT)
+    right, bottom = round((x + width) * _WIDTH), round((y + height) * _HEIGHT)
+    place = f'x="{left}" y="{top}"'
+    size = f'width="{max(right - left, 1)}" height="{max(bottom - top, 1)}"'
     return f'<rect {place} {size} fill="{fill}" opacity="{opacity:.2f}"/>'
 
 

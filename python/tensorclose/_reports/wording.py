@@ -52,7 +52,8 @@ def _in_digits(value: complex, digits: int) -> str:
 def worst_element(figures: Figures) -> str:
     _, index, actual, expected = figures.worst[0]
     one, other = told_apart(actual, expected)
-    norm = f" Relative L2 error {brief(figures.rel_l2)}." if figures.max_abs else ""
+    scope = " over the finite pairs" if figures.nonfinite_mismatches else ""
+    norm = f" Relative L2 error {brief(figures.rel_l2)}{scope}." if figures.max_abs else ""
     return f"Worst: {list(index) if index else 'the value'} is {one}, expected {other}.{norm}"
 
 
