@@ -55,10 +55,8 @@ class TensorLikePair(Pair):
             check_storage(array, id)
         self.rtol, self.atol = resolve(map(dtype_of, arrays), rtol, atol, id)
         self.equal_nan = equal_nan
-        self.check_device = check_device
-        self.check_dtype = check_dtype
-        self.check_layout = check_layout
-        self.check_stride = check_stride
+        self.check_layout, self.check_stride = check_layout, check_stride
+        self.check_device, self.check_dtype = check_device, check_dtype
 
     def _process_inputs(
         self, actual: Any, expected: Any, *, id: Path, allow_subclasses: bool
