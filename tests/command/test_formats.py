@@ -94,6 +94,17 @@ def test_a_lone_array(shape, version, command):
     assert command("array", torch_file(values + 1, "other")).status == (values.numel() > 0)
 
 
+def test_torch_tensors_that_are_mapped_one_by_one(command):
+    """As those of a file larger than memory are. This name takes the same way."""
+    values = torch.randn(6, 4, dtype=torch.complex64, generator=generator(0))
+    views = {"conj": values.conj(), "neg": values.clone().conj().imag, "cut": values[2:, ::2].T, **weights()}
+    copies = {name: view.resolve_conj().resolve_neg().clone() for name, view in views.items()}
+    found = statuses(
+        command, torch_file(views, "views.safetensors"), torch_file(copies, "copies"), "--bitwise"
+    )
+    assert found == dict.fromkeys(views, "close")
+
+
 def test_nested_values_and_metadata(command):
     def saved(path, epoch):
         state = {"state": {0: {"step": torch.tensor(1.0)}}, "groups": [{"lr": 0.1}], "none": {}}

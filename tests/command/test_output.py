@@ -159,3 +159,19 @@ def test_one_tensor_at_a_time_is_mapped():
     output = run_python(code, OPENBLAS_NUM_THREADS="1", TENSORCLOSE_NUM_THREADS="2")
     assert output.count("Renamed") == 2
     assert output.endswith("0 1\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+def test_a_torch_file_larger_than_memory():
+    code = """
+        import resource, torch
+        from tensorclose._command.main import main
+        with torch.serialization.skip_data():
+            torch.save({"holes": torch.empty(2**30), "wrong": torch.empty(3)}, "large")
+        torch.save({"wrong": torch.ones(3)}, "small")
+        resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))
+        print(main(["large", "large", "-q"]), main(["large", "small", "--ignore=holes"]))
+    """
+    output = run_python(code)
+    assert "Actual is all zeros." in output
+    assert output.endswith("0 1\n")

@@ -163,7 +163,7 @@ def test_nothing_to_compare_is_not_success(good, trouble, command):
     both = torch_file({"epoch": 3, "w": torch.ones(1)}, "both")
     assert trouble(both, both, "--ignore", "w").endswith("--ignore leaves no tensor to compare")
     meta = torch_file({"w": torch.ones(3, device="meta")}, "meta")
-    assert trouble(meta, meta) == "meta: cannot read w: it is a meta tensor, which has no values"
+    assert trouble(meta, meta).startswith("meta: cannot read w: it is a meta tensor, which has no values")
 
 
 def test_no_entry_hides_another(trouble):

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import pickle
 import re
+import sys
 import warnings
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
-from zipfile import ZIP_STORED, ZipInfo
+from typing import IO, Any
+from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
-from tensorclose._arrays.storage import check_storage
-from tensorclose._checkpoints.float4 import unpacked
 from tensorclose._checkpoints.model import UNNAMED, Checkpoint
+from tensorclose._checkpoints.torch_tensors import shape_of, values_of, view_of
 from tensorclose._contents import holds_arrays
 from tensorclose._libraries import is_tensor
 
@@ -40,12 +39,9 @@ def read_torch(path: Path, records: Sequence[ZipInfo]) -> Checkpoint:
         if not is_tensor(value):
             checkpoint.add(name, value)
             continue
-        shape = () if value.is_nested else tuple(value.shape)
-        if _is_float4(value):
-            shape = (*shape[:-1], 2 * math.prod(shape[-1:]))
         nbytes = value.numel() * value.element_size()
-        checkpoint.add_tensor(name, shape, nbytes, partial(_checked, value, shape))
-        if view := _view(value):
+        checkpoint.add_tensor(name, shape_of(value), nbytes, partial(values_of, value, path))
+        if view := view_of(value):
             # torch maps as many bytes as the pickle claims, whatever follows the record.
             if can_map and value.untyped_storage().nbytes() not in sizes:
                 raise ValueError(f"damaged: no record has the size of the storage of {name}")
@@ -63,10 +59,10 @@ def _load(path: Path, can_map: bool) -> object:
     # A namespace is only data, and many training scripts save their arguments in one.
     with path.open("rb") as file, warnings.catch_warnings(), torch.serialization.safe_globals([Namespace]):
         warnings.simplefilter("ignore")
-        # Mapping needs a path, but torch takes one with this ending for another format.
-        can_map = can_map and not path.name.endswith(".safetensors")
         try:
-            return torch.load(path if can_map else file, "cpu", weights_only=True, mmap=can_map)
+            if can_map:
+                return _load_mapped(path, file)
+            return torch.load(file, "cpu", weights_only=True, mmap=False)
         except pickle.UnpicklingError as error:
             if "not in the zipfile format" in str(error):
                 problem = f"torch {torch.__version__} cannot load the format from before 1.6 safely"
@@ -76,6 +72,24 @@ def _load(path: Path, can_map: bool) -> object:
             raise ValueError(f"its pickle {what}, and pickled code is never run") from None
         except EOFError:
             raise ValueError("truncated: its pickle ends early") from None
+
+
+def _load_mapped(path: Path, file: IO[bytes]) -> object:
+    import torch
+
+    try:
+        # torch maps only by path, and takes one with this ending for another format.
+        if not path.name.endswith(".safetensors"):
+            return torch.load(path, "cpu", weights_only=True, mmap=True)
+    except RuntimeError as error:
+        # Its mapping is writable, so the system refuses one that is larger than memory.
+        if "unable to mmap" not in str(error):
+            raise
+    with ZipFile(path) as archive:
+        orders = [archive.read(name) for name in archive.namelist() if name.endswith("/byteorder")]
+    # Only a real load swaps the bytes.
+    device = "meta" if set(orders) <= {sys.byteorder.encode()} else "cpu"
+    return torch.load(file, device, weights_only=True, mmap=False)
 
 
 def _flattened(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, object]]:
@@ -91,23 +105,3 @@ def _flattened(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, object]
         yield ".".join(path) if path else UNNAMED, value
     for key, item in items:
         yield from _flattened(item, (*path, str(key)))
-
-
-def _view(tensor: Any) -> object:
-    """What two names share if they are tied."""
-    if tensor.is_nested or str(tensor.layout) != "torch.strided" or not tensor.data_ptr():
-        return None
-    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg()
-
-
-def _is_float4(tensor: Any) -> bool:
-    return str(tensor.dtype) == "torch.float4_e2m1fn_x2"
-
-
-def _checked(tensor: Any, shape: tuple[int, ...]) -> Any:
-    import torch
-
-    if tensor.is_meta:
-        raise ValueError("it is a meta tensor, which has no values")
-    check_storage(tensor)
-    return unpacked(tensor.view(torch.uint8).numpy(), shape) if _is_float4(tensor) else tensor
