@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 
-.PHONY: demo test lint test-rust test-python test-exhaustive test-gpu bench build
+.PHONY: demo test lint lint-python lint-rust test-rust test-python test-exhaustive test-gpu bench build
 .PHONY: wheel test-wheel test-aarch64
 
 demo: .venv/.created
@@ -11,14 +11,18 @@ demo: .venv/.created
 
 # In two pairs, so that both cores are busy while torch installs and while the linters run.
 test:
-	$(MAKE) --jobs=2 .venv/.dev test-rust
-	$(MAKE) --jobs=2 lint test-python
+	$(MAKE) --jobs=2 .venv/.dev test-rust lint-rust
+	$(MAKE) --jobs=2 lint-python test-python
 
-lint: build
+lint: lint-python lint-rust
+
+lint-python: build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest tensorclose._native
+
+lint-rust: .venv/.created
 	cargo fmt --check
 	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --locked --workspace --all-targets -- -D warnings
 

@@ -13,6 +13,13 @@ from tests.parity.data import COMPLEXES, FLOAT8S, FLOATS, INTEGERS, LAYOUTS, TOL
 pytestmark = pytest.mark.usefixtures("backend")
 
 
+@pytest.fixture(autouse=True)
+def no_notes_in_tiny_chunks(backend, monkeypatch):
+    """They are no part of the message, and would take minutes."""
+    if backend == "torch-ops":
+        monkeypatch.setenv("TENSORCLOSE_NOTES", "0")
+
+
 @pytest.mark.parametrize(("rtol", "atol"), TOLERANCES)
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_values_near_the_tolerance(dtype, rtol, atol, backend):
