@@ -44,6 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _compare(arguments: Namespace) -> tuple[Report, list[str]]:
+    # NumPy's BLAS is not used, and its threads would spin on the cores that the comparison needs.
+    if "numpy" not in sys.modules:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imported late, which keeps `--help` quick.
     from tensorclose._checkpoints.folders import passed_over
     from tensorclose._checkpoints.matching import line_up

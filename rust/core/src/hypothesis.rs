@@ -2,13 +2,17 @@
 
 use std::ops::ControlFlow;
 
-use fearless_simd::dispatch;
+use fearless_simd::{Level, dispatch};
 
-use crate::kernel::BLOCK;
+use crate::decode::{Block, sized};
 use crate::operands::{Gathered, Operands};
 use crate::precision::{Double, power_of_two};
 use crate::prefetch::prefetch;
 use crate::{Error, Execution, Interrupted, View};
+
+/// So few elements at a time let memory be fetched while others are tested.
+const GROUP: usize = 128;
+const PREFETCH_DISTANCE: usize = 1024;
 
 /// That `actual` is `guess = scale * round(expected) + offset`, to within `atol + rtol * |guess|`.
 ///
@@ -84,23 +88,36 @@ impl<'a> Fit<'a> {
         let complex = self.operands.dtypes().iter().any(|dtype| dtype.is_complex());
         let work = |Progress { refuted, gathered, decoded }: &mut Progress, task| {
             self.operands.visit(level, task, gathered, |tile, sides, _| {
-                for start in (0..tile.len).step_by(BLOCK) {
-                    let [a, e] = sides.map(|side| side.slice(start, BLOCK.min(tile.len - start)));
-                    [a, e].iter().for_each(|block| prefetch(level, block.bytes, block.bytes.len()));
+                dispatch!(level, _ => for start in (0..tile.len).step_by(GROUP) {
+                    let len = GROUP.min(tile.len - start);
+                    let (a, e) = (sides[0].slice(start, len), sides[1].slice(start, len));
+                    prefetch(level, a.bytes, PREFETCH_DISTANCE);
+                    prefetch(level, e.bytes, PREFETCH_DISTANCE);
                     let [actual, expected] = decoded;
-                    let [actual, expected] =
-                        [(a, actual), (e, expected)].map(|(block, scratch)| match complex {
-                            true => block.complexes::<Double>(level, scratch).as_flattened(),
-                            false => block.reals::<Double>(level, scratch),
-                        });
-                    *refuted |= !dispatch!(level, _ => all_hold(hypothesis, actual, expected));
-                }
+                    let actual = doubles(level, a, complex, actual);
+                    *refuted |= !all_hold(hypothesis, actual, doubles(level, e, complex, expected));
+                });
             });
             if *refuted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let merge = |one: Progress, other| if one.refuted { one } else { other };
         Ok(!execution.run(self.operands.tasks(), self.bytes(), work, merge)?.refuted)
     }
+}
+
+#[inline(always)]
+fn doubles<'a>(
+    level: Level,
+    block: Block<'a>,
+    complex: bool,
+    scratch: &'a mut Vec<f64>,
+) -> &'a [f64] {
+    if complex {
+        return block.complexes::<Double>(level, scratch).as_flattened();
+    }
+    let values = sized(scratch, block.len());
+    block.convert::<Double>(level, values);
+    values
 }
 
 #[inline(always)]

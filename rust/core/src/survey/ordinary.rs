@@ -7,10 +7,14 @@ use num_traits::{AsPrimitive, Zero};
 
 use super::columns::{ABSENT, Columns, Totals, bits};
 use super::sums::{self, Sums};
+use crate::decode::Block;
 use crate::precision::{Float, power_of_two};
+use crate::prefetch::prefetch;
 use crate::rule::Rule;
 
 const LANES: usize = 4;
+/// The elements between two requests for memory.
+const RUN: usize = 64;
 /// A sum of squares from here up has lost nothing that matters to underflow.
 const LEAST_SUM: f64 = power_of_two(-900);
 
@@ -70,6 +74,7 @@ impl<S: Simd> Lanes<S> {
 #[inline(always)]
 pub(super) fn measure<S: Simd>(
     simd: S,
+    blocks: [Block<'_>; 2],
     [actual, expected]: [&[f64]; 2],
     columns: &mut Columns,
 ) -> Option<(Totals, Sums)> {
@@ -81,17 +86,26 @@ pub(super) fn measure<S: Simd>(
         least_product: splat(1.0),
     };
     let [(a, a_rest), (e, e_rest)] = [actual.as_chunks::<LANES>(), expected.as_chunks()];
-    let mut results =
-        columns.errors.as_chunks_mut().0.iter_mut().zip(columns.relative_errors.as_chunks_mut().0);
-    for ((a, e), (errors, relative)) in a.iter().zip(e).zip(&mut results) {
-        [*errors, *relative] = lanes.add(simd, a, e);
+    let errors = columns.errors.as_chunks_mut().0;
+    let relative_errors = columns.relative_errors.as_chunks_mut().0;
+    for first in (0..a.len()).step_by(RUN / LANES) {
+        let run = first..a.len().min(first + RUN / LANES);
+        // Spread over this long loop, the next block arrives without a wait.
+        for block in blocks {
+            let bytes = block.slice(first * LANES, run.len() * LANES).bytes;
+            prefetch(simd.level(), bytes, block.bytes.len());
+        }
+        let results = errors[run.clone()].iter_mut().zip(&mut relative_errors[run.clone()]);
+        for ((a, e), (errors, relative)) in a[run.clone()].iter().zip(&e[run]).zip(results) {
+            [*errors, *relative] = lanes.add(simd, a, e);
+        }
     }
-    if let Some((errors, relative)) = results.next().filter(|_| !a_rest.is_empty()) {
+    if !a_rest.is_empty() {
         // Pairs of zeros add to no sum and to no maximum.
         let mut padded = [[0.0; LANES]; 2];
         padded[0][..a_rest.len()].copy_from_slice(a_rest);
         padded[1][..e_rest.len()].copy_from_slice(e_rest);
-        [*errors, *relative] = lanes.add(simd, &padded[0], &padded[1]);
+        [errors[a.len()], relative_errors[a.len()]] = lanes.add(simd, &padded[0], &padded[1]);
     }
 
     let fold = |vector: f64x4<S>, combine: fn(f64, f64) -> f64| {

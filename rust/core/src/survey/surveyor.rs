@@ -57,7 +57,6 @@ impl<'a> Surveyor<'a> {
         for start in (0..tile.len).step_by(BLOCK) {
             let len = BLOCK.min(tile.len - start);
             let blocks = sides.map(|side| side.slice(start, len));
-            blocks.iter().for_each(|block| prefetch(level, block.bytes, 2 * block.bytes.len()));
             let [actual, expected] = decoded;
             let values =
                 [R::decode(level, blocks[0], actual), R::decode(level, blocks[1], expected)];
@@ -70,6 +69,9 @@ impl<'a> Surveyor<'a> {
                     shortfall
                 }
                 _ => {
+                    blocks
+                        .iter()
+                        .for_each(|block| prefetch(level, block.bytes, 2 * block.bytes.len()));
                     let columns = &mut self.scratch.columns;
                     if let Some(mask) = mask {
                         columns.kept[..len].copy_from_slice(&mask[start..][..len]);
@@ -109,7 +111,7 @@ impl<'a> Surveyor<'a> {
         let values =
             [blocks[0].reals::<Double>(level, actual), blocks[1].reals::<Double>(level, expected)];
         let Some((totals, sums)) =
-            dispatch!(level, simd => ordinary::measure(simd, values, columns))
+            dispatch!(level, simd => ordinary::measure(simd, blocks, values, columns))
         else {
             return false;
         };
