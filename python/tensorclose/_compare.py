@@ -8,6 +8,7 @@ from tensorclose._keywords import ExtraOptions
 from tensorclose._option_walk import ReportWalk
 from tensorclose._options import Options
 from tensorclose._reports.assembly import findings_of
+from tensorclose._reports.findings import examine, examine_if_failing
 from tensorclose._reports.model import Report
 
 __tracebackhide__ = True
@@ -53,8 +54,14 @@ def compare(
         from tensorclose._distributed.collective import findings_of_all_ranks
 
         return Report(findings_of_all_ranks(actual, expected, keywords, group))
+    return report_of(actual, expected, keywords, measures_all=True)
+
+
+def report_of(actual: object, expected: object, keywords: dict[str, Any], measures_all: bool) -> Report:
+    """Without `measures_all`, a leaf that is close has no figures."""
     try:
         options = Options(**keywords)
     except ErrorMeta as invalid:
         raise invalid.to_error() from None
-    return Report(findings_of(ReportWalk(options).leaves(actual, expected)))
+    leaves = ReportWalk(options).leaves(actual, expected)
+    return Report(findings_of(leaves, examine if measures_all else examine_if_failing))

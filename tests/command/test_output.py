@@ -58,6 +58,9 @@ def test_criteria(flags, status, command):
     np.savez("actual", weight=np.float32([1, 1, 1, 1.25]), bias=1.0)
     np.savez("expected", weight=np.ones(4, "f4"), bias=1.0)
     assert command("actual.npz", *flags.split(), "expected.npz", "--quiet") == (status, "", "")
+    measured = command("actual.npz", *flags.split(), "expected.npz", "--json")
+    assert measured.status == status
+    assert json.loads(measured.out)["items"][-1]["stats"]["numel"] == 1
 
 
 def test_nan_and_dtypes(command):

@@ -77,6 +77,7 @@ def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
         tolerances.setdefault(glob, pair)
     return {
         **{option: getattr(arguments, option) for option, *_ in _LIMITS},
+        "strict": False,
         "bitwise": arguments.bitwise,
         "equal_nan": arguments.equal_nan,
         "check_dtype": not arguments.no_check_dtype,

@@ -52,7 +52,7 @@ def _compare(arguments: Namespace) -> tuple[Report, list[str]]:
     from tensorclose._checkpoints.matching import line_up
     from tensorclose._checkpoints.model import Trouble
     from tensorclose._checkpoints.opening import open_checkpoint
-    from tensorclose._compare import compare
+    from tensorclose._compare import report_of
     from tensorclose._reports.wording import listed
 
     paths = arguments.actual, arguments.expected
@@ -73,7 +73,8 @@ def _compare(arguments: Namespace) -> tuple[Report, list[str]]:
         cause = "--ignore leaves no tensor to compare" if names else "there is no tensor in either"
         raise Trouble(f"{paths[0]} and {paths[1]}", cause)
     with with_progress(expected.values, wanted=not arguments.quiet) as reference:
-        return compare(actual.values, reference, **options_of(arguments)), remarks
+        # Only the JSON shows the figures of what is close.
+        return report_of(actual.values, reference, options_of(arguments), arguments.json), remarks
 
 
 def _print(arguments: Namespace, report: Report, remarks: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tensorclose._causes.evidence import Cause
@@ -20,7 +20,9 @@ from tensorclose._walk import failure_of
 __tracebackhide__ = True
 
 
-def findings_of(leaves: Iterable[Pair | ErrorMeta]) -> list[Finding]:
+def findings_of(
+    leaves: Iterable[Pair | ErrorMeta], examine: Callable[[Pair], Finding] = examine
+) -> list[Finding]:
     findings: list[Finding] = []
     unmatched: dict[Unmatched, int] = {}
     for leaf in leaves:

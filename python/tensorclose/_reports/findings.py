@@ -70,6 +70,11 @@ def examine(pair: Pair) -> Finding:
     return of_failure(problem, path)
 
 
+def examine_if_failing(pair: Pair) -> Finding:
+    """A verdict takes a fraction of the time that figures do."""
+    return examine(pair) if failure_of(pair) else Finding(pair._location, "close")
+
+
 def _by_verdict(pair: Pair, path: Path) -> Finding:
     failure = failure_of(pair)
     return Finding(path, "close") if failure is None else of_failure(failure, path)
