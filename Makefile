@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
+# Most of torch is never imported, so bytecode is written on first use, not on install.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lint-python lint-rust test-rust test-python test-exhaustive test-gpu bench build
 .PHONY: wheel test-wheel test-aarch64
@@ -20,7 +22,7 @@ lint-python: build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest tensorclose._native
+	$(BIN)/python -m mypy.stubtest --mypy-config-file .ci/stubtest.ini tensorclose._native
 
 lint-rust: .venv/.created
 	cargo fmt --check
@@ -73,5 +75,5 @@ test-aarch64:
 	touch $@
 
 .venv/.dev .venv/.peers .venv/.wheel: .venv/.%: pyproject.toml .venv/.created
-	$(BIN)/pip install --quiet --group $*
+	$(BIN)/pip install --quiet --no-compile --group $*
 	touch $@
