@@ -159,8 +159,11 @@ def test_tied_weights(command):
     status, out, _ = command(safetensors(once, "once"), tied)
     assert (status, out.splitlines()[-1]) == (
         0,
-        "Left out, since once can hold a tied weight only once: head.weight",
+        "Compared through a twin, since once can hold a tied weight only once: head.weight",
     )
+    changed = safetensors({"embed.weight": once["embed.weight"] + 1}, "changed")
+    assert statuses(command, changed, tied, "--ignore=embed.*") == {"head.weight": "values"}
+    assert statuses(command, tied, changed, "--tolerance=embed.*=0,2")["head.weight"] == "values"
     assert statuses(command, "once", untied)["head.weight"] == "missing"
     assert statuses(command, torch_file(once, "dropped"), tied)["head.weight"] == "missing"
 

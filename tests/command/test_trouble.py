@@ -104,12 +104,21 @@ def test_damage_anywhere_is_never_a_traceback(write, good, command):
     assert 2 in seen
 
 
-def test_a_short_record_is_not_read_past(trouble):
-    whole = zipfile.ZipFile(torch_file({"w": torch.ones(8)}, "whole"))
+@pytest.mark.parametrize("name", ["short", "mapped tensor by tensor.safetensors"])
+def test_a_short_record_is_not_read_past(name, trouble):
+    whole = zipfile.ZipFile(torch_file({"w": torch.ones(8), "of the same size": torch.ones(8)}, "whole"))
+    with whole, zipfile.ZipFile(name, "w") as short:
+        for record in whole.namelist():
+            short.writestr(record, whole.read(record)[: 8 if record.endswith("data/0") else None])
+    assert trouble(name, name) == f"{name}: damaged: a storage of 32 bytes has no record of that size"
+
+
+def test_a_short_record_of_a_sparse_tensor(trouble):
+    whole = zipfile.ZipFile(torch_file({"w": torch.ones(8).to_sparse()}, "whole"))
     with whole, zipfile.ZipFile("short", "w") as short:
-        for name in whole.namelist():
-            short.writestr(name, whole.read(name)[: 8 if name.endswith("data/0") else None])
-    assert trouble("short", "short") == "short: damaged: no record has the size of the storage of w"
+        for record in whole.namelist():
+            short.writestr(record, whole.read(record)[: 8 if record.endswith("data/1") else None])
+    assert "a storage of 32 bytes has no record" in trouble("short", "short")
 
 
 def test_paths(good, trouble):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from tensorclose._checkpoints.model import UNNAMED, Checkpoint, Trouble
 from tensorclose._paths import printable
@@ -11,14 +11,15 @@ from tensorclose._stored import StoredTensor
 
 
 def line_up(actual: Checkpoint, expected: Checkpoint, prefixes: Sequence[str]) -> list[str]:
-    """Changes both, and returns a sentence for each kind of entry that it has left out."""
+    """Changes both, and returns a sentence for each kind of entry that one side's format cannot hold."""
     sides = (actual, expected), (expected, actual)
     for side in (actual, expected):
         _rename(side, lambda name: _without(prefixes, name))
     for side, other in sides:
         _name_a_lone_array(side, other)
         _restore_ties(side, other)
-    return [sentence for side, other in sides for sentence in _leave_out(side, other)]
+    steps = _leave_out_metadata, _fill_in_ties
+    return [sentence for side, other in sides for step in steps for sentence in step(side, other)]
 
 
 def _without(prefixes: Sequence[str], name: str) -> str:
@@ -47,16 +48,31 @@ def _restore_ties(side: Checkpoint, other: Checkpoint) -> None:
             side.values[name] = side.values[kept]
 
 
-def _leave_out(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
-    unmatched = [name for name in side.values if name not in other.values]
-    metadata = [name for name in unmatched if not isinstance(side.values[name], StoredTensor)]
-    tied = [name for name in unmatched if any(twin in other.values for twin in side.ties.get(name, ()))]
-    for names, could_hold, what in (
-        (metadata, other.holds_metadata or not side.holds_metadata, "only tensors"),
-        (tied, other.holds_ties, "a tied weight only once"),
-    ):
-        if names and not could_hold:
-            for name in names:
-                del side.values[name]
-            reason = f"since {printable(other.files[0].name)} can hold {what}"
-            yield f"Left out, {reason}: {listed([printable(name) for name in names])}"
+def _fill_in_ties(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
+    """Each name is compared, since `--ignore` or a tolerance may apply to its twin alone."""
+    filled = {
+        name: other.values[twins[0]]
+        for name in side.values
+        if name not in other.values
+        and (twins := [twin for twin in side.ties.get(name, ()) if twin in other.values])
+    }
+    if filled and not other.holds_ties:
+        other.values |= filled
+        yield _remark("Compared through a twin", other, "a tied weight only once", filled)
+
+
+def _leave_out_metadata(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
+    names = [
+        name
+        for name, value in side.values.items()
+        if name not in other.values and not isinstance(value, StoredTensor)
+    ]
+    if names and side.holds_metadata and not other.holds_metadata:
+        for name in names:
+            del side.values[name]
+        yield _remark("Left out", other, "only tensors", names)
+
+
+def _remark(done: str, side: Checkpoint, held: str, names: Iterable[str]) -> str:
+    reason = f"since {printable(side.files[0].name)} can hold {held}"
+    return f"{done}, {reason}: {listed([printable(name) for name in names])}"

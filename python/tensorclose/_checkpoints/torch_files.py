@@ -7,15 +7,15 @@ import re
 import sys
 import warnings
 from argparse import Namespace
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 from tensorclose._checkpoints.model import UNNAMED, Checkpoint
-from tensorclose._checkpoints.torch_tensors import shape_of, values_of, view_of
+from tensorclose._checkpoints.torch_tensors import shape_of, storages_of, values_of, view_of
 from tensorclose._contents import holds_arrays
 from tensorclose._libraries import is_tensor
 
@@ -30,9 +30,9 @@ def read_torch(path: Path, records: Sequence[ZipInfo]) -> Checkpoint:
     """`records` are those of the archive. The old format has none."""
     # torch would map compressed bytes as if they were values.
     can_map = bool(records) and all(record.compress_type == ZIP_STORED for record in records)
-    sizes = {record.file_size for record in records if "/data/" in record.filename}
     checkpoint = Checkpoint([path], holds_metadata=True)
     names_by_view: dict[object, list[str]] = defaultdict(list)
+    storages: dict[int, int] = {}
     for count, (name, value) in enumerate(_flattened(_load(path, can_map), ())):
         if count == _MAX_ENTRIES:
             raise ValueError(f"it has more entries than the limit of {_MAX_ENTRIES:,}")
@@ -41,13 +41,20 @@ def read_torch(path: Path, records: Sequence[ZipInfo]) -> Checkpoint:
             continue
         nbytes = value.numel() * value.element_size()
         checkpoint.add_tensor(name, shape_of(value), nbytes, partial(values_of, value, path))
+        storages.update(storages_of(value))
         if view := view_of(value):
-            # torch maps as many bytes as the pickle claims, whatever follows the record.
-            if can_map and value.untyped_storage().nbytes() not in sizes:
-                raise ValueError(f"damaged: no record has the size of the storage of {name}")
             checkpoint.ties[name] = names_by_view[view]
             names_by_view[view].append(name)
+    if can_map:
+        _check_records(storages.values(), records)
     return checkpoint
+
+
+def _check_records(claimed_sizes: Iterable[int], records: Sequence[ZipInfo]) -> None:
+    """torch maps as many bytes as the pickle claims, whatever follows the record."""
+    sizes = Counter(record.file_size for record in records if "/data/" in record.filename)
+    if lacking := Counter(claimed_sizes) - sizes:
+        raise ValueError(f"damaged: a storage of {min(lacking):,} bytes has no record of that size")
 
 
 def _load(path: Path, can_map: bool) -> object:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tensorclose._arrays import layout_of
+from tensorclose._arrays.sparse import SPARSE_LAYOUTS, stored_tensors
 from tensorclose._arrays.storage import check_storage
 from tensorclose._checkpoints.float4 import unpacked
 from tensorclose._checkpoints.mapping import mapped
@@ -23,10 +26,21 @@ def view_of(tensor: Any) -> object:
     """What two names share if they are tied. Only a dense tensor with values has one."""
     if tensor.is_nested or str(tensor.layout) != "torch.strided" or not tensor.numel():
         return None
-    storage = tensor.untyped_storage()
-    start = getattr(storage, "_checkpoint_offset", None) if tensor.is_meta else storage.data_ptr()
+    start = _start_of(tensor)
     layout = tensor.storage_offset(), tensor.shape, tensor.stride()
     return start and (start, layout, tensor.dtype, tensor.is_conj(), tensor.is_neg())
+
+
+def storages_of(tensor: Any) -> Iterator[tuple[int, int]]:
+    """The start and the size in bytes of each storage that has any."""
+    for part in stored_tensors(tensor).values() if layout_of(tensor) in SPARSE_LAYOUTS else [tensor]:
+        if (size := part.untyped_storage().nbytes()) and (start := _start_of(part)):
+            yield start, size
+
+
+def _start_of(tensor: Any) -> int | None:
+    storage = tensor.untyped_storage()
+    return getattr(storage, "_checkpoint_offset", None) if tensor.is_meta else storage.data_ptr()
 
 
 def values_of(tensor: Any, path: Path) -> Any:
