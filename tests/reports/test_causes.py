@@ -157,6 +157,32 @@ def test_tiny_values_do_not_match_in_every_arrangement(options):
     assert list(causes(expected[:4].T, expected[:4], **options)) == ["transposed"]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "fault"), [(torch.float32, 0.01), (torch.bfloat16, 1), (torch.float16, 5)], ids=str
+)
+def test_a_fault_among_masked_scores_is_not_noise(dtype, fault):
+    future = torch.ones(64, 64).triu(1).bool()
+    expected = random(64, 64).masked_fill(future, -1e4)
+    actual = (expected * (1 + 1e-7 * random(64, 64, seed=1))).to(dtype)
+    actual[40:, :10] += fault
+    assert "[40:64, 0:10]" in causes(actual, expected, check_dtype=False)["region"]
+    assert causes(expected.masked_fill(future, torch.finfo(torch.float32).min), expected) == {}
+
+
+def test_what_agrees_as_it_stands_is_not_rearranged():
+    for same in (torch.full((4, 4), math.nan), spoiled(torch.eye(4), (1, 1), math.nan)):
+        assert list(causes(same, same)) == ["nonfinite"]
+    assert causes(spoiled(torch.eye(4), (0, 3), -0.0), torch.eye(4), bitwise=True) == {}
+    symmetric = (random(32, 32) + random(32, 32).T) * 1e-4
+    assert causes(symmetric + random(32, 32, seed=1) * 2e-6, symmetric, max_rel_l2=1e-3) == {}
+
+
+def test_huge_integers_have_only_an_exact_offset():
+    times, jitter = torch.arange(100) + 17 * 10**14, torch.arange(100) * 37 % 200 + 1000
+    assert causes(times + jitter, times) == causes(times * 1000 + jitter, times * 1000) == {}
+    assert causes(times * 1000 + 7, times * 1000) == {"offset": "Actual is expected plus 7."}
+
+
 def test_what_a_cause_says_is_exact():
     values = random(64)
     assert (

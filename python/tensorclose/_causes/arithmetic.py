@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from tensorclose._arrays import is_integer
+from tensorclose._arrays.views import zeros_like
 from tensorclose._backends.probes import Hypothesis, fits, line
 from tensorclose._backends.summarize import summarize
 from tensorclose._causes.evidence import Cause, Evidence, fraction_bits
@@ -56,7 +57,9 @@ def scaled(evidence: Evidence) -> Cause | None:
         return None
     scale = quotient(product, expected)
     unexplained = quotient(actual, errors) * (1 - (evidence.figures.cosine or 0) ** 2)
-    if unexplained > _UNEXPLAINED or abs(scale - 1) < 4 * evidence.epsilon or not 0 < abs(scale) < math.inf:
+    # The test of a guess, in doubles, is not exact for huge integers.
+    least = 1e-9 if all(map(is_integer, evidence.dtypes)) else 4 * evidence.epsilon
+    if unexplained > _UNEXPLAINED or abs(scale - 1) < least or not 0 < abs(scale) < math.inf:
         return None
     if not _holds(evidence, scale, 0):
         return None
@@ -76,7 +79,9 @@ def offset(evidence: Evidence) -> Cause | None:
     if 1 - quotient(times(total, total), times(errors, count)) > _UNEXPLAINED:
         return None
     mean = quotient(total, count)
-    if not _holds(evidence, 1, mean):
+    # The differences of integers are exact, however large those are, so their mean must be the greatest.
+    uneven = figures.max_abs and not math.isclose(figures.max_abs[0], abs(mean), rel_tol=1e-12)
+    if (uneven and all(map(is_integer, evidence.dtypes))) or not _holds(evidence, 1, mean):
         return None
     digits = 3 + len(f"{min(abs(mean), 1e12):.0f}")
     return Cause("offset", f"Actual is expected {'plus' if mean > 0 else 'minus'} {abs(mean):.{digits}g}.")
@@ -92,11 +97,9 @@ def noise(evidence: Evidence) -> Cause | None:
         return None
     # Cancellation leaves a small value with the error of a typical one.
     hypothesis = Hypothesis(rtol=most * epsilon, atol=most * epsilon * _rms(figures, figures.sums[2]))
-    if not fits(evidence.actual, evidence.expected, hypothesis):
-        return None
-    # A few huge values, such as masked scores, make any error in the others look small.
-    gross = summarize(evidence.actual, evidence.expected, Tolerance(min(4 * most * epsilon, 0.25), 0, True))
-    if gross and 2 * gross.mismatches > figures.numel - figures.histogram.get(0, 0):
+    if not fits(evidence.actual, evidence.expected, hypothesis) or _huge_values_mislead(
+        evidence, most * epsilon
+    ):
         return None
     coarser = min(evidence.dtypes, key=fraction_bits)
     text = f"The differences are rounding noise of {coarser}"
@@ -104,6 +107,25 @@ def noise(evidence: Evidence) -> Cause | None:
     if not criteria.need_one_dtype and criteria.max_rel_l2 is None and figures.passing_atol is not None:
         text += f": rtol={criteria.rtol}, atol={figures.passing_atol} passes"
     return Cause("noise", f"{text}.")
+
+
+def _huge_values_mislead(evidence: Evidence, rtol: float) -> bool:
+    """Huge values, such as masked scores, make any error in the others look like cancellation."""
+    expected, figures = evidence.expected, evidence.figures
+    gross = summarize(evidence.actual, expected, Tolerance(rtol, 0, True))
+    if not gross:
+        return False
+    if 2 * gross.mismatches > figures.numel - figures.histogram.get(0, 0):
+        return True
+
+    def count_above(size: float) -> int:
+        larger = summarize(zeros_like(expected), expected, Tolerance(0, size, True))
+        return larger.mismatches if larger else 0
+
+    # Terms of this size must have cancelled. In ordinary data, most of the values below it are not far below.
+    terms = gross.absolute.value / rtol
+    nonzero, above_a_quarter, above = map(count_above, (0, terms / 4, terms))
+    return nonzero - above_a_quarter > 2 * (above_a_quarter - above) + 3
 
 
 def _can_be_fitted(evidence: Evidence) -> bool:
@@ -136,7 +158,12 @@ def _explains_a_sample(evidence: Evidence, scale: float, offset: float) -> bool:
         pairs = zip(
             *(line(side, start, last, count) for side in (evidence.actual, evidence.expected)), strict=True
         )
-        explained += [abs(a - scale * e - offset) <= abs(a - e) / 4 for a, e in pairs if abs(a - e) > 0]
+        explained += [
+            abs(a - scale * e - offset) <= abs(a - e) / 4
+            for a, e in pairs
+            # An equal pair counts against a guess that would have changed it.
+            if abs(a - e) > 0 or abs(scale * e + offset - e) > 4 * evidence.epsilon * abs(e)
+        ]
     return sum(explained) >= 0.8 * len(explained)
 
 

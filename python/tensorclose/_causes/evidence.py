@@ -71,7 +71,7 @@ class Evidence(NamedTuple):
     def agreement(self, actual: Array, expected: Array) -> str | None:
         """None if two rearranged arrays differ; else what a sentence must add about how well they agree."""
         for tolerance, qualifier in self._tolerances():
-            if _agree(actual, expected, tolerance) and _is_telling(actual, expected, tolerance):
+            if _agree(actual, expected, tolerance) and self._is_telling(actual, expected, tolerance):
                 return qualifier
         return None
 
@@ -83,12 +83,13 @@ class Evidence(NamedTuple):
             rtol, atol, _ = self.tolerance
             yield Tolerance(max(rtol, 2**-7), atol, equal_nan=True), ", to the precision of bfloat16"
 
-
-def _is_telling(actual: Array, expected: Array, tolerance: Tolerance) -> bool:
-    """Values that are all below `atol` agree in any arrangement."""
-    if _agree(zeros_like(expected), expected, tolerance):
-        return _agree(actual, expected, tolerance._replace(atol=0))
-    return True
+    def _is_telling(self, actual: Array, expected: Array, tolerance: Tolerance) -> bool:
+        """Values that are all below `atol` agree in any arrangement, and some agree as they stand."""
+        if _agree(zeros_like(expected), expected, tolerance):
+            tolerance = tolerance._replace(atol=0)
+            if not _agree(actual, expected, tolerance):
+                return False
+        return tuple(self.actual.shape) != self.shape or not _agree(self.actual, self.expected, tolerance)
 
 
 def _agree(actual: Array, expected: Array, tolerance: Tolerance) -> bool:
