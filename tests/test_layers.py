@@ -140,16 +140,18 @@ def test_a_named_tuple_is_one_argument():
     assert compare_modules(model, model, nn.utils.rnn.pack_sequence([torch.rand(3, 2)]))
 
 
-def test_only_a_glob_for_the_output_ignores_it():
+@pytest.mark.parametrize("option", ["ignore", "tolerances"])
+def test_only_a_glob_for_the_output_reaches_it(option):
     def model(shift):
         return Function(lambda self, x: {"y": self.output(x) + shift, "cache": x + shift}, output=nn.Tanh())
 
-    def failures(*globs):
-        return names(compare_modules(model(1), model(2), torch.rand(3), ignore=globs).failures)
+    def failures(glob):
+        excuse = {"ignore": glob, "tolerances": {glob: (0, 2)}}[option]
+        return names(compare_modules(model(1), model(2), torch.rand(3), **{option: excuse}).failures)
 
     assert failures("*output*") == ["(output).y", "(output).cache"]
     assert failures("*.cache") == ["(output).y"]
-    assert failures("(output)") == []
+    assert failures("(output)" if option == "ignore" else "(output).*") == []
 
 
 def test_an_entry_that_one_side_leaves_none():

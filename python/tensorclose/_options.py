@@ -77,15 +77,18 @@ class Options:
             problem = f"{budget} needs an elementwise rule, and max_rel_l2 has replaced the default one."
             raise ErrorMeta(ValueError, f"{problem} Give rtol and atol, or max_ulps.")
 
+    def matches(self, path: Path, glob: str) -> bool:
+        return fnmatchcase(dotted(path), glob)
+
     def ignores(self, path: Path) -> bool:
-        return bool(self.ignore) and any(fnmatchcase(dotted(path), glob) for glob in self.ignore)
+        return bool(self.ignore) and any(self.matches(path, glob) for glob in self.ignore)
 
     def tolerances(
         self, path: Path, dtypes: tuple[str, str], stored: Sequence[str]
     ) -> tuple[float, float] | None:
         """The tolerances that the caller has named for a leaf, if any."""
         for glob, pair in self.by_path.items():
-            if fnmatchcase(dotted(path), glob):
+            if self.matches(path, glob):
                 return pair
         if self.by_dtype and (listed := [dtype for dtype in stored or dtypes if dtype in self.by_dtype]):
             return loosest(listed, self.by_dtype)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from tensorclose._errors import ErrorMeta
 from tensorclose._libraries import loaded_types
-from tensorclose._options import Options
 from tensorclose._reports.model import Report
 
 if TYPE_CHECKING:
@@ -50,10 +49,11 @@ def compare_modules(
     if not isinstance(kwargs, Mapping | None):
         raise TypeError(f"kwargs must be a mapping, but got {type(kwargs)}.")
     from tensorclose._layers.recording import compare_runs
+    from tensorclose._layers.walk import LayerOptions
 
     options.pop("msg", None)
     try:
-        settings = Options(**_DEFAULTS | options)
+        settings = LayerOptions(**_DEFAULTS | options)
         inputs = args if type(args) is tuple else (args,), dict(kwargs or {})
         return compare_runs(actual, expected, inputs, settings)
     except ErrorMeta as invalid:

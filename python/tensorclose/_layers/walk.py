@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from tensorclose._errors import ErrorMeta, Path
 from tensorclose._libraries import is_tensor
@@ -19,19 +18,19 @@ __tracebackhide__ = True
 OUTPUT = "(output)"
 
 
+class LayerOptions(Options):
+    def matches(self, path: Path, glob: str) -> bool:
+        # A glob such as "*output*" is meant for submodules.
+        hidden = path[0] == OUTPUT and not glob.startswith(OUTPUT)
+        return super().matches(("", *path[1:]) if hidden else path, glob)
+
+
 class LayerWalk(ReportWalk):
     may_ignore_all = True
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self.one_sided: dict[str, list[str]] = {"actual": [], "expected": []}
-
-    def ignores(self, path: Path) -> bool:
-        if path[0] != OUTPUT:
-            return super().ignores(path)
-        # A glob such as "*output*" is meant for submodules.
-        names = dotted(("", *path[1:])), dotted(path)
-        return any(fnmatchcase(names[glob.startswith(OUTPUT)], glob) for glob in self.settings.ignore)
 
     def open(self, node: Node) -> Iterator[Step] | None:
         # Such as the weights that only one implementation of attention returns.
