@@ -108,6 +108,32 @@ def test_bitwise_on_sparse_tensors_and_integers():
     assert not passes(torch.tensor([1]).int(), torch.tensor([1]), bitwise=True, check_dtype=False)
 
 
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr, torch.sparse_bsc], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.complex128], ids=str)
+def test_a_densified_tensor_keeps_its_bits(layout, dtype):
+    dense = torch.tensor([[0, 0, 2], [3, 0, 0]], dtype=dtype)
+    blocksize = (1, 1) if layout is torch.sparse_bsc else None
+    positive, negative = (dense.to_sparse(layout=layout, blocksize=blocksize) for _ in range(2))
+    positive.values()[positive.values() == 2] = 0.0
+    negative.values()[negative.values() == 2] = -0.0
+    dense[0, 2] = -0.0
+    assert passes(negative, dense, bitwise=True, check_layout=False)
+    assert not passes(positive, dense, bitwise=True, check_layout=False)
+    assert passes(negative, positive, bitwise=True, mask=[True, True, False])
+    assert not passes(negative, positive, bitwise=True, mask=[False, False, True])
+
+
+def test_numbers_keep_their_types_under_every_criterion():
+    for criterion in ({"max_ulps": 0}, {"max_rel_l2": 0}, {"bitwise": True}):
+        assert not passes(1, 1.0, **criterion)
+    assert passes(1, 1.0, max_rel_l2=0, check_dtype=False)
+    assert not passes(2**53 + 1, 2.0**53, max_ulps=0, check_dtype=False)
+    assert not passes(True, 1, bitwise=True, check_dtype=False)
+    assert not passes(np.int8(1), np.int64(1), bitwise=True)
+    assert not passes(torch.tensor(1), True, bitwise=True, strict=False)
+    assert passes([np.int8(1), 2**70], [np.int8(1), 2**70], bitwise=True)
+
+
 def test_a_python_int_is_not_rounded_to_the_other_side():
     for sides in [(torch.tensor(256.0).bfloat16(), 257), (2049, torch.tensor(2048.0).half())]:
         assert not compare(*sides, rtol=0, atol=0)
@@ -255,6 +281,19 @@ class TestNotStrict:
     def test_one_tolerance_alone(self):
         assert passes(with_values(1.05, 1e-6), with_values(1, 0), strict=False, rtol=0.1)
         assert not passes(with_values(1.05), ONES, strict=False, atol=0.01)
+
+    @pytest.mark.parametrize("size", [100, 100 * 2**30])
+    @pytest.mark.parametrize(
+        "dtype", [torch.float32, torch.uint16, torch.float8_e4m3fn, torch.complex32], ids=str
+    )
+    def test_a_ratio_counts_the_zeros_of_a_sparse_tensor(self, size, dtype):
+        actual, expected = (
+            torch.sparse_coo_tensor([[7, 9]], torch.tensor([1.0, last]).to(dtype), (size,)) for last in (2, 3)
+        )
+        assert passes(expected, expected, strict=False)
+        assert passes(actual, expected, strict=False, max_mismatch_ratio=1 / size)
+        assert not passes(actual, expected, strict=False, max_mismatch_ratio=0.9 / size)
+        assert not passes(actual, expected, strict=False, max_mismatch_ratio=1, max_mismatches=0)
 
     @pytest.mark.parametrize("size", [3, 2**40])
     def test_sparse_tensors_by_value(self, size):

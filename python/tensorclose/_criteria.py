@@ -35,6 +35,14 @@ class Criteria(NamedTuple):
     def need_one_dtype(self) -> bool:
         return self.bitwise or self.max_ulps is not None
 
+    def with_ratio_as_count(self, numel: int) -> Criteria:
+        if (ratio := self.max_mismatch_ratio) is None:
+            return self
+        nearest = round(ratio * numel)
+        count = nearest if nearest / numel <= ratio else nearest - 1
+        least = count if self.max_mismatches is None else min(count, self.max_mismatches)
+        return self._replace(max_mismatches=least, max_mismatch_ratio=None)
+
     def are_met(self, figures: Figures) -> bool:
         within_norm = self.max_rel_l2 is None or _within_norm(figures, self.max_rel_l2)
         return within_norm and (not figures.mismatches or self._within_budget(figures))

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tensorclose._arrays import Array, dtype_of, is_minifloat, layout_of
-from tensorclose._arrays.host import HostArray
+from tensorclose._arrays import layout_of
 from tensorclose._arrays.part import Part
 from tensorclose._errors import ErrorMeta, Path
 
@@ -14,10 +13,6 @@ if TYPE_CHECKING:
     import torch
 
 _BY_ROW, _BY_COLUMN = ("crow_indices", "col_indices"), ("ccol_indices", "row_indices")
-
-_DENSIFIED_ELEMENTS = 1 << 24
-# `to_dense` lacks these dtypes.
-_DENSIFIED_VIA = {"uint16": "int64", "uint32": "int64", "uint64": "int64", "bcomplex32": "complex64"}
 
 # The methods that give each layout's indices. Those of COO work without coalescing.
 SPARSE_LAYOUTS = {
@@ -60,44 +55,7 @@ def sparse_parts(actual: torch.Tensor, expected: torch.Tensor) -> Iterator[Part]
         yield Part(one, other, f"Sparse {kind} {name}", exact=name != "values")
 
 
-def densified(array: Array, path: Path) -> Array:
-    if isinstance(array, HostArray) or layout_of(array) not in SPARSE_LAYOUTS:
-        return array
-    _check_indices(array, path)
-    dtype = dtype_of(array)
-    if via := "float32" if is_minifloat(dtype) else _DENSIFIED_VIA.get(dtype):
-        import torch
-
-        return array.to(getattr(torch, via)).to_dense().to(array.dtype)
-    return array.to_dense()
-
-
-def by_value(actual: torch.Tensor, expected: torch.Tensor, path: Path) -> tuple[Array, Array]:
-    """Dense copies; of large tensors, only the values wherever either stores one."""
-    import torch
-
-    _check_indices(actual, path)
-    _check_indices(expected, path)
-    if actual.numel() <= _DENSIFIED_ELEMENTS or actual.dense_dim() != expected.dense_dim():
-        return densified(actual, path), densified(expected, path)
-    one, other = (tensor.detach().to_sparse() for tensor in (actual, expected))
-
-    def at_both(tensor: torch.Tensor) -> torch.Tensor:
-        indices = torch.cat([side._indices().to(tensor.device) for side in (one, other)], 1)
-        values = tensor._values()
-        pieces = [
-            values if side is tensor else values.new_zeros(side._values().shape) for side in (one, other)
-        ]
-        return (
-            torch.sparse_coo_tensor(indices, torch.cat(pieces), tensor.shape, check_invariants=False)
-            .coalesce()
-            .values()
-        )
-
-    return at_both(one), at_both(other)
-
-
-def _check_indices(tensor: torch.Tensor, path: Path) -> None:
+def check_indices(tensor: torch.Tensor, path: Path) -> None:
     # torch checks them only on request, and its conversions write wherever they point.
     if not _indices_are_in_range(tensor):
         raise ErrorMeta(ValueError, f"A {tensor.layout} tensor has indices outside its shape.", id=path)

@@ -7,9 +7,10 @@ from typing import Any
 
 from tensorclose._arrays import Array, dtype_of, layout_of
 from tensorclose._arrays.attributes import first_difference
+from tensorclose._arrays.densifying import by_value, densified, is_too_large_to_densify
 from tensorclose._arrays.nested import is_nested, packed
 from tensorclose._arrays.parts import dense_parts
-from tensorclose._arrays.sparse import SPARSE_LAYOUTS, by_value, densified
+from tensorclose._arrays.sparse import SPARSE_LAYOUTS
 from tensorclose._arrays.views import broadcast
 from tensorclose._backends.survey import can_survey, survey
 from tensorclose._criteria import Criteria
@@ -45,9 +46,13 @@ class ArrayPair(TensorLikePair):
         return super()._process_inputs(actual, expected, id=id, allow_subclasses=allow_subclasses)
 
     def _fitted(self, criteria: Criteria) -> Criteria:
-        """Broadcasts the mask to this leaf's shape."""
+        """Fits the mask and the ratio to this leaf's shape."""
         if criteria.mask is None:
-            return criteria
+            # The zeros that neither side stores are then not walked, but they count.
+            shortened = self._is_sparse_by_value(criteria) and is_too_large_to_densify(
+                self.actual, self.expected
+            )
+            return criteria.with_ratio_as_count(self.actual.numel()) if shortened else criteria
         if is_nested(self.expected):
             self._fail(ValueError, "A mask cannot be broadcast to a nested tensor.")
         shape = tuple(self.expected.shape)
@@ -77,14 +82,21 @@ class ArrayPair(TensorLikePair):
         return first_difference(self.actual, self.expected, self._unchecked())
 
     def _equalize_attributes(self, actual: Any, expected: Any) -> tuple[Any, Any]:
-        actual, expected = super()._equalize_attributes(actual, expected)
-        if layout_of(actual) in SPARSE_LAYOUTS:
-            if self.criteria.mask is not None:
-                return densified(actual, self.id), densified(expected, self.id)
-            # Adding up stored values would turn -0 into +0.
-            if not (self.options.strict or self.criteria.bitwise):
-                return by_value(actual, expected, self.id)
-        return actual, expected
+        criteria = self.criteria
+        if self._is_sparse_by_value(criteria):
+            return by_value(actual, expected, self.id)
+        one_layout = layout_of(actual) == layout_of(expected)
+        if (one_layout and criteria.mask is not None) or (not one_layout and criteria.bitwise):
+            return densified(actual, self.id, criteria.bitwise), densified(
+                expected, self.id, criteria.bitwise
+            )
+        return super()._equalize_attributes(actual, expected)
+
+    def _is_sparse_by_value(self, criteria: Criteria) -> bool:
+        # Adding up stored values would turn -0 into +0.
+        if self.options.strict or criteria.bitwise or criteria.mask is not None:
+            return False
+        return layout_of(self.actual) == layout_of(self.expected) in SPARSE_LAYOUTS
 
     def _compare_values(self, actual: Any, expected: Any) -> None:
         if self.criteria.are_torchs:

@@ -47,7 +47,7 @@ def _numbers(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
         expected,
         id=path,
         equal_nan=options.checks["equal_nan"],
-        check_dtype=options.checks["check_dtype"],
+        check_dtype=options.checks["check_dtype"] or options.bitwise,
     )
     dtypes = _dtype_of_number(pair.actual), _dtype_of_number(pair.expected)
     numpys = loaded_types("numpy", "generic")
@@ -57,7 +57,9 @@ def _numbers(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
         if options.by_dtype
     ]
     criteria = options.criteria(path, dtypes, stored)
-    if criteria.need_one_dtype or criteria.max_rel_l2 is not None:
+    fails_by_type = pair.check_dtype and type(pair.actual) is not type(pair.expected)
+    has_widths = options.bitwise and isinstance(actual, numpys) and isinstance(expected, numpys)
+    if not fails_by_type and (criteria.need_one_dtype or criteria.max_rel_l2 is not None or has_widths):
         return _as_arrays(actual, expected, path, options)
     pair.rtol, pair.atol = criteria.rtol, criteria.atol
     return pair
@@ -72,7 +74,8 @@ def _as_arrays(actual: Any, expected: Any, path: Path, options: Options) -> Arra
     import numpy as np
 
     one, other = (as_array(side if is_array(side) else np.asarray(side)) for side in (actual, expected))
-    if not options.bitwise and is_integer(dtype_of(one)) != is_integer(dtype_of(other)):
+    counts_bits = options.bitwise or options.max_ulps is not None
+    if not counts_bits and is_integer(dtype_of(one)) != is_integer(dtype_of(other)):
         # Promoted to the narrow float on the other side, the number 257 could become 256.
         one, other = (
             as_array(np.asarray(side, float)) if type(side) is int else array
@@ -96,7 +99,7 @@ def _number_and_array(actual: Any, expected: Any, path: Path, options: Options) 
         raise UnsupportedInputs
     pair = _as_arrays(actual, expected, path, options)
     # A number has neither a device nor, unless bits are compared, a dtype to keep to.
-    pair.check_device, pair.check_dtype = False, pair.criteria.need_one_dtype
+    pair.check_device, pair.check_dtype = False, pair.criteria.need_one_dtype or options.bitwise
     return pair
 
 

@@ -9,8 +9,9 @@ from tensorclose._arrays import Array, dtype_of, layout_of
 from tensorclose._arrays.attributes import first_difference
 from tensorclose._arrays.conversion import as_array
 from tensorclose._arrays.copies import as_tensor_if_faithful, equalized_copies, promoted_copies
+from tensorclose._arrays.densifying import densified
 from tensorclose._arrays.parts import dense_parts
-from tensorclose._arrays.sparse import SPARSE_LAYOUTS, densified
+from tensorclose._arrays.sparse import SPARSE_LAYOUTS
 from tensorclose._arrays.storage import check_storage
 from tensorclose._errors import ErrorMeta, Path
 from tensorclose._libraries import is_tensor
