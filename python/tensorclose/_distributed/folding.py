@@ -154,9 +154,13 @@ def _of_shares(pieces: dict[int, Piece], pair: SpreadPair, path: Path) -> Outcom
 
 
 def _of_mesh(shares: list[Share], pair: SpreadPair, path: Path) -> Outcome:
+    counted = _worst_replicas(shares, _count)
+    by_count = _of_shards(counted, pair, path)
+    if by_count.problem or len(counted) == len(shares):
+        return by_count
     # The replica with the most mismatches need not be the one with the greatest error.
-    by_count, by_norm = (_of_shards(_worst_replicas(shares, key), pair, path) for key in (_count, _norm))
-    return by_norm if by_norm.problem and not by_count.problem else by_count
+    by_norm = _of_shards(_worst_replicas(shares, _norm), pair, path)
+    return by_norm if by_norm.problem else by_count
 
 
 def _worst_replicas(shares: list[Share], badness: Callable[[Share], Any]) -> list[Share]:
