@@ -44,6 +44,11 @@ class Figures(NamedTuple):
     cells: dict[int, int] = {}  # noqa: RUF012
 
     @property
+    def unequal(self) -> int:
+        """The elements that differ at all or are not finite."""
+        return self.numel - self.histogram.get(0, 0)
+
+    @property
     def rel_l2(self) -> float:
         errors, _, expected, *_ = self.sums
         if not (errors[0] and expected[0]):

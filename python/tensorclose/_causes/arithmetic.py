@@ -32,9 +32,7 @@ def rounded(evidence: Evidence) -> Cause | None:
         return None
     sample = [(one.real, other.real) for _, _, one, other in figures.worst]
     # A few values are round by chance, unless a dtype shows that they had to be.
-    telling = (
-        len({one - other for one, other in sample}) >= 4 and figures.numel - figures.histogram.get(0, 0) >= 8
-    )
+    telling = len({one - other for one, other in sample}) >= 4 and figures.unequal >= 8
     arrays, finest = (evidence.actual, evidence.expected), max(map(fraction_bits, dtypes))
     for name, rounding in _FORMATS.items():
         if rounding[0] >= finest or not (telling or name in dtypes):
@@ -58,7 +56,7 @@ def scaled(evidence: Evidence) -> Cause | None:
     scale = quotient(product, expected)
     unexplained = quotient(actual, errors) * (1 - (evidence.figures.cosine or 0) ** 2)
     # The test of a guess, in doubles, is not exact for huge integers.
-    least = 1e-9 if all(map(is_integer, evidence.dtypes)) else 4 * evidence.epsilon
+    least = 1e-9 if evidence.are_integers else 4 * evidence.epsilon
     if unexplained > _UNEXPLAINED or abs(scale - 1) < least or not 0 < abs(scale) < math.inf:
         return None
     if not _holds(evidence, scale, 0):
@@ -81,7 +79,7 @@ def offset(evidence: Evidence) -> Cause | None:
     mean = quotient(total, count)
     # The differences of integers are exact, however large those are, so their mean must be the greatest.
     uneven = figures.max_abs and not math.isclose(figures.max_abs[0], abs(mean), rel_tol=1e-12)
-    if (uneven and all(map(is_integer, evidence.dtypes))) or not _holds(evidence, 1, mean):
+    if (uneven and evidence.are_integers) or not _holds(evidence, 1, mean):
         return None
     digits = 3 + len(f"{min(abs(mean), 1e12):.0f}")
     return Cause("offset", f"Actual is expected {'plus' if mean > 0 else 'minus'} {abs(mean):.{digits}g}.")
@@ -115,7 +113,7 @@ def _huge_values_mislead(evidence: Evidence, rtol: float) -> bool:
     gross = summarize(evidence.actual, expected, Tolerance(rtol, 0, True))
     if not gross:
         return False
-    if 2 * gross.mismatches > figures.numel - figures.histogram.get(0, 0):
+    if 2 * gross.mismatches > figures.unequal:
         return True
 
     def count_above(size: float) -> int:
@@ -131,14 +129,14 @@ def _huge_values_mislead(evidence: Evidence, rtol: float) -> bool:
 def _can_be_fitted(evidence: Evidence) -> bool:
     """Any one pair has a ratio and a difference, and so do bools. All zeros have a cause of their own."""
     figures = evidence.figures
-    enough = figures.numel - figures.histogram.get(0, 0) >= 3 and "bool" not in evidence.dtypes
+    enough = figures.unequal >= 3 and "bool" not in evidence.dtypes
     return enough and bool(figures.sums[0][0] and figures.sums[1][0]) and not figures.nonfinite_mismatches
 
 
 def _holds(evidence: Evidence, scale: float, offset: float) -> bool:
     """A right guess still leaves a few roundings: of each value, and after cancellation of a typical one."""
     arrays, epsilon = (evidence.actual, evidence.expected), evidence.epsilon
-    if all(map(is_integer, evidence.dtypes)):
+    if evidence.are_integers:
         return fits(*arrays, Hypothesis(scale, offset, rtol=1e-12, atol=1e-9 + 1e-12 * abs(offset)))
     exact = Hypothesis(scale, offset, rtol=4 * epsilon, atol=4 * epsilon * abs(offset))
     if fits(*arrays, exact):

@@ -57,6 +57,10 @@ class Evidence(NamedTuple):
         return tuple(self.expected.shape)
 
     @property
+    def are_integers(self) -> bool:
+        return all(map(is_integer, self.dtypes))
+
+    @property
     def epsilon(self) -> float:
         """The step after 1 in the coarser dtype."""
         return 2.0 ** -min(map(fraction_bits, self.dtypes))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tensorclose._checkpoints.model import UNNAMED, Checkpoint, Trouble
 from tensorclose._paths import printable
@@ -58,7 +58,7 @@ def _fill_in_ties(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
     }
     if filled and not other.holds_ties:
         other.values |= filled
-        yield _remark("Compared through a twin", other, "a tied weight only once", filled)
+        yield _remark("Compared through a twin", other, "a tied weight only once", list(filled))
 
 
 def _leave_out_metadata(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
@@ -73,6 +73,6 @@ def _leave_out_metadata(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
         yield _remark("Left out", other, "only tensors", names)
 
 
-def _remark(done: str, side: Checkpoint, held: str, names: Iterable[str]) -> str:
+def _remark(done: str, side: Checkpoint, held: str, names: Sequence[str]) -> str:
     reason = f"since {printable(side.files[0].name)} can hold {held}"
-    return f"{done}, {reason}: {listed([printable(name) for name in names])}"
+    return f"{done}, {reason}: {listed(names)}"

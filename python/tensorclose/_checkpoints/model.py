@@ -82,9 +82,13 @@ def reading(path: Path, doing: str = "") -> Iterator[None]:
         raise Trouble(path, doing + (cause or type(error).__name__)) from None
 
 
-def check_length(needed: int, held: int) -> None:
+def check_room(needed: int, held: int) -> None:
     """Nothing is allocated or mapped before this has held a header's claim against the real size."""
     if needed > held:
         raise ValueError(f"truncated: the header describes {needed:,} bytes, and there are {held:,}")
+
+
+def check_length(needed: int, held: int) -> None:
+    check_room(needed, held)
     if needed < held:
         raise ValueError(f"{held - needed:,} bytes follow the data that the header describes")

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tensorclose._arrays.host import HostArray
 from tensorclose._checkpoints.mapping import mapped
-from tensorclose._checkpoints.model import UNNAMED, Checkpoint, check_length, reading
+from tensorclose._checkpoints.model import UNNAMED, Checkpoint, check_length, check_room, reading
 
 # NumPy's own limit, which it applies only once it has read as much as the header claims.
 _MAX_HEADER_BYTES = 10_000
@@ -70,7 +70,7 @@ def _header(file: IO[bytes], size: int) -> Header:
     if length > _MAX_HEADER_BYTES:
         raise ValueError(f"the header claims {length:,} bytes, and the limit is {_MAX_HEADER_BYTES:,}")
     end = file.tell() + length
-    check_length(end, min(size, end))
+    check_room(end, size)
     # The versions differ only in this encoding and in the width of the length, and NumPy has no reader for 3.
     text = file.read(length).decode("utf-8" if major == 3 else "latin-1").encode("ascii", "backslashreplace")
     header = Header(*npy.read_array_header_2_0(BytesIO(len(text).to_bytes(4, "little") + text)), end)
@@ -86,8 +86,7 @@ def _start_of(member: ZipInfo, path: Path) -> int:
         file.seek(member.header_offset)
         lengths: tuple[int, int] = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
         start = file.tell() + sum(lengths)
-    end = start + member.file_size
-    check_length(end, min(path.stat().st_size, end))
+    check_room(start + member.file_size, path.stat().st_size)
     return start
 
 

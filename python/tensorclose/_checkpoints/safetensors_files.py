@@ -11,7 +11,7 @@ from tensorclose import _native
 from tensorclose._arrays.host import HostArray
 from tensorclose._checkpoints.float4 import unpacked
 from tensorclose._checkpoints.mapping import mapped
-from tensorclose._checkpoints.model import MAX_HEADER_BYTES, Checkpoint, check_length
+from tensorclose._checkpoints.model import MAX_HEADER_BYTES, Checkpoint, check_length, check_room
 
 _LENGTH_BYTES = 8
 _TEXT = frozenset(string.printable.encode())
@@ -44,7 +44,7 @@ def read_safetensors(path: Path) -> Checkpoint:
         if length > MAX_HEADER_BYTES:
             raise ValueError(f"the header claims {length:,} bytes, and the limit is {MAX_HEADER_BYTES:,}")
         start = _LENGTH_BYTES + length
-        check_length(start, min(size, start))
+        check_room(start, size)
         try:
             tensors, metadata = _native.safetensors_header(file.read(length))
         except ValueError as error:

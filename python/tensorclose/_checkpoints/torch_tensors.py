@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorclose._arrays import layout_of
+from tensorclose._arrays import dtype_of, layout_of
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS, stored_tensors
 from tensorclose._arrays.storage import check_storage
 from tensorclose._checkpoints.float4 import unpacked
@@ -24,7 +24,7 @@ def shape_of(tensor: Any) -> tuple[int, ...]:
 
 def view_of(tensor: Any) -> object:
     """What two names share if they are tied. Only a dense tensor with values has one."""
-    if tensor.is_nested or str(tensor.layout) != "torch.strided" or not tensor.numel():
+    if tensor.is_nested or layout_of(tensor) != "strided" or not tensor.numel():
         return None
     start = _start_of(tensor)
     layout = tensor.storage_offset(), tensor.shape, tensor.stride()
@@ -72,4 +72,4 @@ def _mapped(meta: Any, path: Path) -> Any:
 
 
 def _is_float4(tensor: Any) -> bool:
-    return str(tensor.dtype) == "torch.float4_e2m1fn_x2"
+    return dtype_of(tensor) == "float4_e2m1fn_x2"

@@ -62,7 +62,7 @@ def _compare(arguments: Namespace) -> tuple[Report, list[str]]:
     remarks = []
     for side, path in zip(sides, paths, strict=True):
         if path.is_dir():
-            others = listed([printable(name) for name in passed_over(path, side.files)])
+            others = listed(passed_over(path, side.files))
             remarks.append(
                 f"Read {printable(str(side.files[0]), longest=1000)}{others and ', and not '}{others}"
             )

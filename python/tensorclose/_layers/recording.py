@@ -13,7 +13,7 @@ from tensorclose._layers.report import LayerReport
 from tensorclose._layers.running import Call, run
 from tensorclose._layers.walk import OUTPUT, LayerWalk
 from tensorclose._options import Options
-from tensorclose._paths import name_of, printable
+from tensorclose._paths import name_of
 from tensorclose._reports.assembly import findings_of
 from tensorclose._reports.findings import Finding
 from tensorclose._reports.wording import listed
@@ -71,7 +71,7 @@ class _Recording:
         self.walk.one_sided["expected"] += map(_name, self.outputs)
         for side, names in self.walk.one_sided.items():
             if names:
-                yield f"Not compared, since only {side} gave it: {listed(list(map(printable, names)))}"
+                yield f"Not compared, since only {side} gave it: {listed(names)}"
 
     def _ignores(self, call: Call) -> bool:
         return self._options.ignores(call[:1]) or self._options.ignores((_name(call),))

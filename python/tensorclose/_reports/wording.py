@@ -57,14 +57,18 @@ def worst_element(figures: Figures) -> str:
     return f"Worst: {list(index) if index else 'the value'} is {one}, expected {other}.{norm}"
 
 
-def listed(texts: Sequence[str], total: int = 0) -> str:
-    """The first few, of `total` if there are more than are given."""
-    more = max(total, len(texts)) - _NAMED
-    return ", ".join(texts[:_NAMED]) + f" and {more:,} more" * (more > 0)
+def listed(texts: Sequence[str]) -> str:
+    """The first few of a user's names, as plain text."""
+    return _first_of([printable(text) for text in texts[:_NAMED]], len(texts))
 
 
 def names(findings: Sequence[Finding]) -> str:
-    return listed([name_of(finding.path) for finding in findings[:_NAMED]], len(findings))
+    return _first_of([name_of(finding.path) for finding in findings[:_NAMED]], len(findings))
+
+
+def _first_of(shown: list[str], total: int) -> str:
+    more = total - len(shown)
+    return ", ".join(shown) + f" and {more:,} more" * (more > 0)
 
 
 def headline(failures: Sequence[object], total: int, noun: str) -> str:
