@@ -71,8 +71,11 @@ def test_records_and_bytes_are_compared_whole(command):
         with pytest.warns(UserWarning, match="format 3.0"):
             np.save(name, np.zeros(2, fields))
     assert statuses(command, "a.npy", "b.npy") == {"(array).温度": "close", "(array).tag": "extra"}
-    files = [torch_file({"w": torch.ones(1), "runs": [run]}, run.decode()) for run in (b"run1", b"run2")]
-    assert statuses(command, *files, "--atol=5") == {"w": "close", "runs.0": "values"}
+    files = [
+        torch_file({"w": torch.ones(1), "runs": [run, {"id": run}]}, run.decode())
+        for run in (b"run1", b"run2")
+    ]
+    assert statuses(command, *files, "--atol=5") == {"w": "close", "runs.0": "values", "runs.1.id": "values"}
 
 
 def test_a_header_whose_length_begins_like_another_format(command):
@@ -141,6 +144,23 @@ def test_text_and_records_in_an_archive(command, trouble):
         "records.id": "close",
         "records.point": "values",
     }
+
+
+def test_names_that_are_only_recorded_as_tied(command):
+    def saved(path, twin, shift=0):
+        model = torch.nn.ParameterDict({"a": torch.ones(2) + shift, "b": torch.zeros(2)})
+        model["head"] = model[twin]
+        save_model(model, path)
+        return path
+
+    tied, changed = saved("tied", "a"), saved("changed", "a", shift=1)
+    assert statuses(command, tied, saved("retied", "b")) == {"a": "close", "b": "close", "head": "values"}
+    assert statuses(command, tied, changed, "--ignore=[ab]") == {"head": "values"}
+    assert statuses(command, tied, changed, "--tolerance=a=0,2")["head"] == "values"
+    headless = torch_file({"a": torch.ones(2), "b": torch.zeros(2)}, "headless")
+    assert statuses(command, headless, tied)["head"] == "missing"
+    other_twin = safetensors({"head": torch.ones(2), "b": torch.zeros(2)}, "other twin")
+    assert statuses(command, other_twin, tied) == dict.fromkeys(["a", "b", "head"], "close")
 
 
 def test_tied_weights(command):

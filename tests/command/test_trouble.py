@@ -113,12 +113,28 @@ def test_a_short_record_is_not_read_past(name, trouble):
     assert trouble(name, name) == f"{name}: damaged: a storage of 32 bytes has no record of that size"
 
 
-def test_a_short_record_of_a_sparse_tensor(trouble):
-    whole = zipfile.ZipFile(torch_file({"w": torch.ones(8).to_sparse()}, "whole"))
+@pytest.mark.parametrize("kind", ["sparse", "quantized"])
+def test_a_short_record_of_a_part_of_a_tensor(kind, trouble):
+    values = torch.ones(4, 2)
+    if kind == "sparse":
+        tensor = values.to_sparse()
+    else:
+        tensor = torch.quantize_per_channel(values, torch.ones(4), torch.zeros(4).long(), 0, torch.quint8)
+    whole = zipfile.ZipFile(torch_file({"w": tensor}, "whole"))
     with whole, zipfile.ZipFile("short", "w") as short:
         for record in whole.namelist():
             short.writestr(record, whole.read(record)[: 8 if record.endswith("data/1") else None])
     assert "a storage of 32 bytes has no record" in trouble("short", "short")
+
+
+@pytest.mark.parametrize("leaf", [1, torch.ones(1)], ids=["number", "tensor"])
+def test_containers_that_stand_for_endless_entries(leaf, trouble):
+    doubled, cycle = [leaf] * 1000, [leaf]
+    for _ in range(60):
+        doubled = [doubled, doubled]
+    cycle.append(cycle)
+    assert "repeats more entries than the limit" in trouble(torch_file({"v": doubled}, "doubled"), "doubled")
+    assert "nested deeper than the limit" in trouble(torch_file({"v": cycle}, "cycle"), "cycle")
 
 
 def test_paths(good, trouble):

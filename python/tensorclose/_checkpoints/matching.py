@@ -14,10 +14,10 @@ def line_up(actual: Checkpoint, expected: Checkpoint, prefixes: Sequence[str]) -
     """Changes both, and returns a sentence for each kind of entry that one side's format cannot hold."""
     sides = (actual, expected), (expected, actual)
     for side in (actual, expected):
+        _restore_ties(side)
         _rename(side, lambda name: _without(prefixes, name))
     for side, other in sides:
         _name_a_lone_array(side, other)
-        _restore_ties(side, other)
     steps = _leave_out_metadata, _fill_in_ties
     return [sentence for side, other in sides for step in steps for sentence in step(side, other)]
 
@@ -42,10 +42,9 @@ def _name_a_lone_array(side: Checkpoint, other: Checkpoint) -> None:
         _rename(side, lambda _: names[0])
 
 
-def _restore_ties(side: Checkpoint, other: Checkpoint) -> None:
+def _restore_ties(side: Checkpoint) -> None:
     for name, (kept, *_) in side.ties.items():
-        if name not in side.values and name in other.values:
-            side.values[name] = side.values[kept]
+        side.values.setdefault(name, side.values[kept])
 
 
 def _fill_in_ties(side: Checkpoint, other: Checkpoint) -> Iterator[str]:

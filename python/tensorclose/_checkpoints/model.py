@@ -30,7 +30,7 @@ class Checkpoint:
     """
     Attributes:
         values: By dotted name. A tensor is `StoredTensor`, and anything else is metadata.
-        ties: For a name whose tensor is the very one of other names, those names.
+        ties: For a name whose tensor is the very one of other names, all of them. The first is stored.
         files: All that was read: the first is the one that was named or chosen.
         holds_metadata: Whether the format has room for such values beside its tensors.
     """
@@ -65,6 +65,8 @@ class Checkpoint:
 
 def _with_bytes_as_text(value: object) -> object:
     """As a sequence of numbers, bytes would be held to the tolerance."""
+    if isinstance(value, dict):
+        return {key: _with_bytes_as_text(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_with_bytes_as_text, value))
     return repr(bytes(value)) if isinstance(value, bytes | bytearray) else value

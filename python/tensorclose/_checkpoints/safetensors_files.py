@@ -56,9 +56,10 @@ def read_safetensors(path: Path) -> Checkpoint:
         load = functools.partial(_load, path, start + first, dtype, tuple(shape))
         checkpoint.add_tensor(name, tuple(shape), end - first, load)
     # `safetensors.torch.save_model` stores tied weights once, and lists the other names here.
-    checkpoint.ties = {
-        name: [kept] for name, kept in metadata if kept in checkpoint.values and name not in checkpoint.values
-    }
+    for name, kept in sorted(metadata):
+        if kept in checkpoint.values and name not in checkpoint.values:
+            checkpoint.ties[name] = checkpoint.ties.setdefault(kept, [kept])
+            checkpoint.ties[name].append(name)
     return checkpoint
 
 

@@ -22,7 +22,7 @@ from tensorclose._libraries import is_tensor
 # A pickled number, with which the format from before zip archives begins.
 LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 # A few containers that share their items can stand for any number of names.
-_MAX_ENTRIES = 1_000_000
+_MAX_REPEATED_ENTRIES = 1_000_000
 _MAX_DEPTH = 100
 
 
@@ -33,9 +33,9 @@ def read_torch(path: Path, records: Sequence[ZipInfo]) -> Checkpoint:
     checkpoint = Checkpoint([path], holds_metadata=True)
     names_by_view: dict[object, list[str]] = defaultdict(list)
     storages: dict[int, int] = {}
-    for count, (name, value) in enumerate(_flattened(_load(path, can_map), ())):
-        if count == _MAX_ENTRIES:
-            raise ValueError(f"it has more entries than the limit of {_MAX_ENTRIES:,}")
+    content = _load(path, can_map)
+    _check_containers(content)
+    for name, value in _flattened(content, ()):
         if not is_tensor(value):
             checkpoint.add(name, value)
             continue
@@ -99,9 +99,25 @@ def _load_mapped(path: Path, file: IO[bytes]) -> object:
     return torch.load(file, device, weights_only=True, mmap=False)
 
 
+def _check_containers(content: object) -> None:
+    seen: set[int] = set()
+    repeated, pending = 0, [(content, 0)]
+    while pending:
+        value, depth = pending.pop()
+        if depth > _MAX_DEPTH:
+            raise ValueError(f"its containers are nested deeper than the limit of {_MAX_DEPTH}")
+        value = vars(value) if isinstance(value, Namespace) else value
+        if isinstance(value, Mapping | list | tuple):
+            repeated += len(value) if id(value) in seen else 0
+            if repeated > _MAX_REPEATED_ENTRIES:
+                raise ValueError(f"it repeats more entries than the limit of {_MAX_REPEATED_ENTRIES:,}")
+            seen.add(id(value))
+            pending += [
+                (item, depth + 1) for item in (value.values() if isinstance(value, Mapping) else value)
+            ]
+
+
 def _flattened(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, object]]:
-    if len(path) > _MAX_DEPTH:
-        raise ValueError(f"its containers are nested deeper than the limit of {_MAX_DEPTH}")
     value = vars(value) if isinstance(value, Namespace) else value
     items: Any = ()
     if isinstance(value, Mapping):

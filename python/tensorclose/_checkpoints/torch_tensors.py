@@ -33,9 +33,17 @@ def view_of(tensor: Any) -> object:
 
 def storages_of(tensor: Any) -> Iterator[tuple[int, int]]:
     """The start and the size in bytes of each storage that has any."""
-    for part in stored_tensors(tensor).values() if layout_of(tensor) in SPARSE_LAYOUTS else [tensor]:
+    for part in _parts_of(tensor):
         if (size := part.untyped_storage().nbytes()) and (start := _start_of(part)):
             yield start, size
+
+
+def _parts_of(tensor: Any) -> list[Any]:
+    if layout_of(tensor) in SPARSE_LAYOUTS:
+        return list(stored_tensors(tensor).values())
+    if tensor.is_quantized and "per_channel" in str(tensor.qscheme()):
+        return [tensor, tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points()]
+    return [tensor]
 
 
 def _start_of(tensor: Any) -> int | None:
