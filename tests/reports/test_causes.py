@@ -183,6 +183,30 @@ def test_huge_integers_have_only_an_exact_offset():
     assert causes(times * 1000 + 7, times * 1000) == {"offset": "Actual is expected plus 7."}
 
 
+@pytest.mark.parametrize(
+    ("dtype", "spread"), [(torch.float32, 1e-3), (torch.float16, 0.01), (torch.bfloat16, 0.02)], ids=str
+)
+def test_clustered_values_tell_an_offset_from_a_scale(dtype, spread):
+    weight = (1 + spread * random(4096)).to(dtype)
+    assert list(causes(weight + 0.25, weight)) == list(causes(weight + 1, weight)) == ["offset"]
+    assert list(causes(weight * 1.25, weight)) == list(causes(weight * 2, weight)) == ["scaled"]
+
+
+def test_timestamps_tell_an_offset_from_a_scale():
+    times, jitter = (torch.arange(100) + 17 * 10**8) * 10**9, torch.arange(100) * 370_001 % 10**6
+    assert causes(times + 10**10, times) == {"offset": "Actual is expected plus 10000000000."}
+    assert causes(times + 10**10 + jitter, times) == {}
+    assert list(causes(times * 2, times)) == ["scaled"]
+
+
+def test_a_fault_in_the_zeros_of_a_mask_is_not_noise():
+    future = torch.ones(64, 64).triu(1)
+    assert list(causes(spoiled(future * (64 - 1e9), (63, slice(8)), -5000), future * -1e9)) == [
+        "zeros",
+        "region",
+    ]
+
+
 def test_what_a_cause_says_is_exact():
     values = random(64)
     assert (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 from tensorclose._arrays import is_integer
 from tensorclose._arrays.views import zeros_like
@@ -59,7 +60,7 @@ def scaled(evidence: Evidence) -> Cause | None:
     least = 1e-9 if evidence.are_integers else 4 * evidence.epsilon
     if unexplained > _UNEXPLAINED or abs(scale - 1) < least or not 0 < abs(scale) < math.inf:
         return None
-    if not _holds(evidence, scale, 0):
+    if not _holds(evidence, scale, 0) or _is_rather_an_offset(evidence, scale):
         return None
     factor = (
         f"{scale:.4g}" if abs(scale - 1) > 0.01 else f"1 {'+' if scale > 1 else '-'} {abs(scale - 1):.2g}"
@@ -120,10 +121,10 @@ def _huge_values_mislead(evidence: Evidence, rtol: float) -> bool:
         larger = summarize(zeros_like(expected), expected, Tolerance(0, size, True))
         return larger.mismatches if larger else 0
 
-    # Terms of this size must have cancelled. In ordinary data, most of the values below it are not far below.
+    # Terms of this size must have cancelled. Ordinary data has values below it, mostly not far below.
     terms = gross.absolute.value / rtol
     nonzero, above_a_quarter, above = map(count_above, (0, terms / 4, terms))
-    return nonzero - above_a_quarter > 2 * (above_a_quarter - above) + 3
+    return nonzero == above or nonzero - above_a_quarter > 2 * (above_a_quarter - above) + 3
 
 
 def _can_be_fitted(evidence: Evidence) -> bool:
@@ -149,20 +150,38 @@ def _holds(evidence: Evidence, scale: float, offset: float) -> bool:
 
 def _explains_a_sample(evidence: Evidence, scale: float, offset: float) -> bool:
     """A few huge values make the typical one so large that the guess would fit any of the others."""
-    explained, shape = [], evidence.shape
+    explained = [
+        abs(a - scale * e - offset) <= abs(a - e) / 4
+        for a, e in _sample(evidence)
+        # An equal pair counts against a guess that would have changed it.
+        if abs(a - e) > 0 or abs(scale * e + offset - e) > 4 * evidence.epsilon * abs(e)
+    ]
+    return sum(explained) >= 0.8 * len(explained)
+
+
+def _is_rather_an_offset(evidence: Evidence, scale: float) -> bool:
+    """Where the values cluster away from 0, both fit. The right one leaves the more even remainder."""
+    pairs = [(a.real, e.real) for a, e in _sample(evidence) if math.isfinite((a - e).real)]
+
+    def spread(factor: float) -> float:
+        remainders = [a - factor * e for a, e in pairs]
+        return max(remainders, default=0) - min(remainders, default=0)
+
+    # A scale of integers leaves no rounding errors, so it must account for how the differences vary.
+    if evidence.are_integers:
+        return spread(1) < 2 * spread(scale)
+    return 2 * spread(1) < spread(scale) and offset(evidence) is not None
+
+
+def _sample(evidence: Evidence) -> Iterator[tuple[complex, complex]]:
+    """Runs of pairs from the start, the middle and the end."""
+    shape = evidence.shape
     last, count = len(shape) - 1, min(_SAMPLED_RUN, shape[-1])
     for share in (0, 0.5, 1):
         start = tuple(int(share * (size - (count if dim == last else 1))) for dim, size in enumerate(shape))
-        pairs = zip(
+        yield from zip(
             *(line(side, start, last, count) for side in (evidence.actual, evidence.expected)), strict=True
         )
-        explained += [
-            abs(a - scale * e - offset) <= abs(a - e) / 4
-            for a, e in pairs
-            # An equal pair counts against a guess that would have changed it.
-            if abs(a - e) > 0 or abs(scale * e + offset - e) > 4 * evidence.epsilon * abs(e)
-        ]
-    return sum(explained) >= 0.8 * len(explained)
 
 
 def _rms(figures: Figures, squares: Wide) -> float:
