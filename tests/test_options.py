@@ -134,7 +134,14 @@ def test_numbers_keep_their_types_under_every_criterion():
     assert passes([np.int8(1), 2**70], [np.int8(1), 2**70], bitwise=True)
 
 
-def test_a_python_int_is_not_rounded_to_the_other_side():
+def test_a_criterion_changes_nothing_else_about_numpy_scalars():
+    assert passes(np.float32(1), 1.0, max_rel_l2=0.1)
+    for criterion in ({}, {"max_rel_l2": 0.1}, {"max_ulps": 1}):
+        assert not compare(np.float16(1.001), np.float16(1), atol=0, **criterion)
+
+
+def test_an_int_is_not_rounded_to_the_other_side():
+    assert not compare(np.int64(257), torch.tensor(256.0).bfloat16(), rtol=0, atol=0)
     for sides in [(torch.tensor(256.0).bfloat16(), 257), (2049, torch.tensor(2048.0).half())]:
         assert not compare(*sides, rtol=0, atol=0)
         assert compare(*sides, rtol=0, atol=1)

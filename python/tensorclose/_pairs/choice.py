@@ -7,6 +7,7 @@ from typing import Any
 from tensorclose._arrays import dtype_of, is_integer
 from tensorclose._arrays.conversion import as_array
 from tensorclose._contents import holds_arrays
+from tensorclose._criteria import Criteria
 from tensorclose._errors import Path, UnsupportedInputs
 from tensorclose._libraries import is_array, is_dtensor, loaded_types
 from tensorclose._options import Options
@@ -59,8 +60,10 @@ def _numbers(actual: Any, expected: Any, path: Path, options: Options) -> Pair:
     criteria = options.criteria(path, dtypes, stored)
     fails_by_type = pair.check_dtype and type(pair.actual) is not type(pair.expected)
     has_widths = options.bitwise and isinstance(actual, numpys) and isinstance(expected, numpys)
-    if not fails_by_type and (criteria.need_one_dtype or criteria.max_rel_l2 is not None or has_widths):
-        return _as_arrays(actual, expected, path, options)
+    if not fails_by_type and (criteria.need_one_dtype or has_widths):
+        return _as_arrays(actual, expected, path, options, criteria)
+    if not fails_by_type and criteria.max_rel_l2 is not None:
+        return _as_arrays(pair.actual, pair.expected, path, options, criteria)
     pair.rtol, pair.atol = criteria.rtol, criteria.atol
     return pair
 
@@ -69,7 +72,9 @@ def _dtype_of_number(number: complex) -> str:
     return "int64" if isinstance(number, int) else "complex128" if isinstance(number, complex) else "float64"
 
 
-def _as_arrays(actual: Any, expected: Any, path: Path, options: Options) -> ArrayPair:
+def _as_arrays(
+    actual: Any, expected: Any, path: Path, options: Options, criteria: Criteria | None = None
+) -> ArrayPair:
     """A number is no tensor, so neither a budget nor a mask excuses it."""
     import numpy as np
 
@@ -78,10 +83,10 @@ def _as_arrays(actual: Any, expected: Any, path: Path, options: Options) -> Arra
     if not counts_bits and is_integer(dtype_of(one)) != is_integer(dtype_of(other)):
         # Promoted to the narrow float on the other side, the number 257 could become 256.
         one, other = (
-            as_array(np.asarray(side, float)) if type(side) is int else array
+            as_array(np.asarray(side, float)) if type(side) is int or isinstance(side, np.integer) else array
             for side, array in ((actual, one), (expected, other))
         )
-    criteria = options.criteria(path, (dtype_of(one), dtype_of(other)))
+    criteria = criteria or options.criteria(path, (dtype_of(one), dtype_of(other)))
     criteria = criteria._replace(max_mismatches=None, max_mismatch_ratio=None, mask=None)
     return ArrayPair(one, other, id=path, options=options, criteria=criteria)
 
