@@ -104,12 +104,15 @@ def test_damage_anywhere_is_never_a_traceback(write, good, command):
     assert 2 in seen
 
 
+def with_a_short_record(tensors, name, number):
+    with zipfile.ZipFile(torch_file(tensors, "whole")) as whole, zipfile.ZipFile(name, "w") as short:
+        for record in whole.namelist():
+            short.writestr(record, whole.read(record)[: 8 if record.endswith(f"data/{number}") else None])
+
+
 @pytest.mark.parametrize("name", ["short", "mapped tensor by tensor.safetensors"])
 def test_a_short_record_is_not_read_past(name, trouble):
-    whole = zipfile.ZipFile(torch_file({"w": torch.ones(8), "of the same size": torch.ones(8)}, "whole"))
-    with whole, zipfile.ZipFile(name, "w") as short:
-        for record in whole.namelist():
-            short.writestr(record, whole.read(record)[: 8 if record.endswith("data/0") else None])
+    with_a_short_record({"w": torch.ones(8), "of the same size": torch.ones(8)}, name, 0)
     assert trouble(name, name) == f"{name}: damaged: a storage of 32 bytes has no record of that size"
 
 
@@ -120,10 +123,7 @@ def test_a_short_record_of_a_part_of_a_tensor(kind, trouble):
         tensor = values.to_sparse()
     else:
         tensor = torch.quantize_per_channel(values, torch.ones(4), torch.zeros(4).long(), 0, torch.quint8)
-    whole = zipfile.ZipFile(torch_file({"w": tensor}, "whole"))
-    with whole, zipfile.ZipFile("short", "w") as short:
-        for record in whole.namelist():
-            short.writestr(record, whole.read(record)[: 8 if record.endswith("data/1") else None])
+    with_a_short_record({"w": tensor}, "short", 1)
     assert "a storage of 32 bytes has no record" in trouble("short", "short")
 
 

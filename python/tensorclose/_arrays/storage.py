@@ -63,6 +63,13 @@ def is_wrapper(tensor: torch.Tensor) -> bool:
     return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
+def components_of(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """What a sparse or quantized tensor keeps in other storages than its own."""
+    if tensor.is_quantized and "channel" in str(tensor.qscheme()):
+        return [tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points()]
+    return list(stored_tensors(tensor).values()) if layout_of(tensor) in SPARSE_LAYOUTS else []
+
+
 def _inner_tensors(tensor: Any) -> Iterable[torch.Tensor]:
     """The tensors that hold the data of one that has none of its own."""
     import torch
@@ -71,10 +78,8 @@ def _inner_tensors(tensor: Any) -> Iterable[torch.Tensor]:
         flatten = getattr(tensor, "__tensor_flatten__", None)
         attributes = [getattr(tensor, name) for name in flatten()[0]] if flatten else vars(tensor).values()
         return [inner for inner in attributes if is_tensor(inner)]
-    if tensor.is_quantized and "channel" in str(tensor.qscheme()):
-        return tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points()
-    if layout_of(tensor) in SPARSE_LAYOUTS:
-        return stored_tensors(tensor).values()
+    if components := components_of(tensor):
+        return components
     unwrapped = torch.func.debug_unwrap(tensor)
     return () if unwrapped is tensor else [unwrapped]
 

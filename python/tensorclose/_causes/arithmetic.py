@@ -60,7 +60,7 @@ def scaled(evidence: Evidence) -> Cause | None:
     least = 1e-9 if evidence.are_integers else 4 * evidence.epsilon
     if unexplained > _UNEXPLAINED or abs(scale - 1) < least or not 0 < abs(scale) < math.inf:
         return None
-    if not _holds(evidence, scale, 0) or _is_rather_an_offset(evidence, scale):
+    if _is_rather_an_offset(evidence, scale) or not _holds(evidence, scale, 0):
         return None
     factor = (
         f"{scale:.4g}" if abs(scale - 1) > 0.01 else f"1 {'+' if scale > 1 else '-'} {abs(scale - 1):.2g}"

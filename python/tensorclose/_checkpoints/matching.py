@@ -49,13 +49,15 @@ def _restore_ties(side: Checkpoint) -> None:
 
 def _fill_in_ties(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
     """Each name is compared, since `--ignore` or a tolerance may apply to its twin alone."""
+    if other.holds_ties:
+        return
     filled = {
         name: other.values[twins[0]]
         for name in side.values
         if name not in other.values
         and (twins := [twin for twin in side.ties.get(name, ()) if twin in other.values])
     }
-    if filled and not other.holds_ties:
+    if filled:
         other.values |= filled
         yield _remark("Compared through a twin", other, "a tied weight only once", list(filled))
 

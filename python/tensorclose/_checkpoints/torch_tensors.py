@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tensorclose._arrays import dtype_of, layout_of
-from tensorclose._arrays.sparse import SPARSE_LAYOUTS, stored_tensors
-from tensorclose._arrays.storage import check_storage
+from tensorclose._arrays.sparse import SPARSE_LAYOUTS
+from tensorclose._arrays.storage import check_storage, components_of
 from tensorclose._checkpoints.float4 import unpacked
 from tensorclose._checkpoints.mapping import mapped
 
@@ -33,17 +33,10 @@ def view_of(tensor: Any) -> object:
 
 def storages_of(tensor: Any) -> Iterator[tuple[int, int]]:
     """The start and the size in bytes of each storage that has any."""
-    for part in _parts_of(tensor):
+    own = [] if layout_of(tensor) in SPARSE_LAYOUTS else [tensor]
+    for part in own + components_of(tensor):
         if (size := part.untyped_storage().nbytes()) and (start := _start_of(part)):
             yield start, size
-
-
-def _parts_of(tensor: Any) -> list[Any]:
-    if layout_of(tensor) in SPARSE_LAYOUTS:
-        return list(stored_tensors(tensor).values())
-    if tensor.is_quantized and "per_channel" in str(tensor.qscheme()):
-        return [tensor, tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points()]
-    return [tensor]
 
 
 def _start_of(tensor: Any) -> int | None:
