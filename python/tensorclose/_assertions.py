@@ -6,12 +6,12 @@ from typing import Any, Unpack
 from tensorclose._errors import Message
 from tensorclose._keywords import ExtraOptions
 from tensorclose._libraries import is_ndarray
-from tensorclose._native import Shortcut
+from tensorclose._native import FastPath
 from tensorclose._tolerances import ALLCLOSE_DEFAULTS, DEFAULTS, dtype_name, loosest
 
 __tracebackhide__ = True
 
-_is_plainly_close = Shortcut(DEFAULTS).is_close
+_is_plainly_close = FastPath(DEFAULTS).is_close
 
 
 def assert_close(

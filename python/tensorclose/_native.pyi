@@ -4,13 +4,13 @@ __all__ = [
     "DEBUG_BUILD",
     "DTYPES",
     "Array",
-    "Shortcut",
+    "FastPath",
     "__version__",
     "fits",
+    "measure",
     "promote",
     "safetensors_header",
     "summarize",
-    "survey",
     "thread_count",
 ]
 
@@ -40,7 +40,7 @@ class Array:
     def values(self, start: int, step: int, count: int) -> list[complex]: ...
 
 @final
-class Shortcut:
+class FastPath:
     def __new__(cls, defaults: dict[str, tuple[float, float]]) -> Self: ...
     def is_close(
         self, actual: object, expected: object, rtol: object, atol: object, flags: object
@@ -56,7 +56,7 @@ def safetensors_header(
 def summarize(
     actual: Array, expected: Array, rtol: float, atol: float, equal_nan: bool
 ) -> tuple[int, int | None, tuple[float, int], tuple[float, int]]: ...
-def survey(
+def measure(
     actual: Array,
     expected: Array,
     mask: Array | None,

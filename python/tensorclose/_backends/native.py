@@ -53,7 +53,7 @@ def survey(
     origin: Index,
 ) -> Figures:
     rule = (*criteria.tolerance, criteria.enforces_tolerance, criteria.max_ulps, criteria.bitwise)
-    return Figures(*_called(_native.survey, actual, expected, mask, rule, (whole, origin)))
+    return Figures(*_called(_native.measure, actual, expected, mask, rule, (whole, origin)))
 
 
 def _called(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -5,11 +5,11 @@ mod buffer;
 mod dlpack;
 mod errors;
 mod execution;
+mod fast_path;
+mod measure;
 mod modules;
 mod safetensors;
-mod shortcut;
 mod summary;
-mod survey;
 mod torch;
 
 use pyo3::prelude::*;
@@ -20,8 +20,8 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        array::Array, execution::thread_count, safetensors::safetensors_header, shortcut::Shortcut,
-        summary::promote, summary::summarize, survey::fits, survey::survey,
+        array::Array, execution::thread_count, fast_path::FastPath, measure::fits,
+        measure::measure, safetensors::safetensors_header, summary::promote, summary::summarize,
     };
 
     #[pymodule_init]

@@ -6,7 +6,7 @@ use crate::decode::Block;
 use crate::prefetch::prefetch;
 use crate::rule::Rule;
 use crate::tiling::Tile;
-use crate::{Magnitude, Peak, Summary, skim};
+use crate::{Magnitude, Peak, Summary, screen};
 
 /// The elements that are decoded and screened at once: their scratch stays in the nearest cache.
 pub(crate) const BLOCK: usize = 512;
@@ -34,7 +34,7 @@ impl<R: Rule> Kernel<R> {
         let (mut start, mut failing) = (0, false);
         while start < tile.len {
             if !failing {
-                start += self.skim(sides.map(|side| side.slice(start, tile.len - start)));
+                start += self.screen(sides.map(|side| side.slice(start, tile.len - start)));
             }
             let len = BLOCK.min(tile.len - start);
             let found = self.inspect(sides.map(|side| side.slice(start, len)), failing);
@@ -47,14 +47,14 @@ impl<R: Rule> Kernel<R> {
     }
 
     /// How many leading elements are certainly close, found without decoding into scratch.
-    fn skim(&self, [actual, expected]: [Block<'_>; 2]) -> usize {
+    fn screen(&self, [actual, expected]: [Block<'_>; 2]) -> usize {
         let bytes = [actual.bytes, expected.bytes];
         match actual.dtype {
             dtype if dtype != expected.dtype => 0,
             dtype if dtype.is_integer() || dtype.size() == 1 => {
-                skim::identical(self.level, dtype, bytes)
+                screen::identical(self.level, dtype, bytes)
             }
-            dtype => self.rule.skim(self.level, dtype, bytes),
+            dtype => self.rule.screen(self.level, dtype, bytes),
         }
     }
 
@@ -67,14 +67,13 @@ impl<R: Rule> Kernel<R> {
         let expected = R::decode(level, blocks[1], expected);
         if failing {
             blocks.iter().for_each(|block| prefetch(level, block.bytes, block.bytes.len()));
-        } else if dispatch!(level, _ => screen(rule, actual, expected)) {
+        } else if dispatch!(level, _ => all_clear(rule, actual, expected)) {
             return None;
         }
         mismatched.resize(actual.len(), false);
         absolute.resize(actual.len(), Default::default());
         relative.resize(actual.len(), Default::default());
-        let found =
-            dispatch!(level, _ => measure(rule, actual, expected, mismatched, absolute, relative));
+        let found = dispatch!(level, _ => apply_rule(rule, actual, expected, mismatched, absolute, relative));
         (found.count > 0).then_some(found)
     }
 
@@ -111,7 +110,7 @@ struct Found<R: Rule> {
 }
 
 #[inline(always)]
-fn screen<R: Rule>(rule: R, actual: &[R::Value], expected: &[R::Value]) -> bool {
+fn all_clear<R: Rule>(rule: R, actual: &[R::Value], expected: &[R::Value]) -> bool {
     let mut cleared = true;
     for (&a, &e) in actual.iter().zip(expected) {
         cleared &= rule.clears(a, e);
@@ -121,7 +120,7 @@ fn screen<R: Rule>(rule: R, actual: &[R::Value], expected: &[R::Value]) -> bool 
 
 /// Applies the exact rule, and keeps the verdict and the differences of each element.
 #[inline(always)]
-fn measure<R: Rule>(
+fn apply_rule<R: Rule>(
     rule: R,
     actual: &[R::Value],
     expected: &[R::Value],

@@ -20,10 +20,10 @@
 //! # The way through
 //!
 //! A [`Comparison`] of two [`View`]s is cut into tiles. Each tile is borrowed or gathered, and
-//! skimmed by a cheap screen. Only a block that the screen cannot clear gets the exact rule.
+//! screened by a cheap screen. Only a block that the screen cannot clear gets the exact rule.
 //!
-//! A [`Survey`] takes the same way, but measures every element: it gives the [`Figures`] of a
-//! report. A [`Fit`] tests a [`Hypothesis`] about why two arrays differ.
+//! A [`Measurement`] takes the same way, but measures every element: it gives the [`Metrics`] of a
+//! report. A [`Fit`] tests a [`Guess`] about why two arrays differ.
 
 #![forbid(unsafe_code)]
 
@@ -32,8 +32,9 @@ mod decode;
 mod dtype;
 mod error;
 mod gather;
-mod hypothesis;
+mod guess;
 mod kernel;
+mod measure;
 mod minifloat;
 mod operands;
 mod order;
@@ -41,9 +42,8 @@ mod precision;
 mod prefetch;
 mod rule;
 mod scalar;
-mod skim;
+mod screen;
 mod summary;
-mod survey;
 mod threads;
 mod tiling;
 mod view;
@@ -52,12 +52,12 @@ pub use comparison::{Comparison, all_close};
 pub use dtype::Dtype;
 pub use error::Error;
 pub use fearless_simd::Level;
-pub use hypothesis::{Fit, Hypothesis};
+pub use guess::{Fit, Guess};
+pub use measure::{Criteria, Frame, Measurement, Metrics, Wide};
 pub use minifloat::Minifloat;
 pub use rule::Tolerance;
 pub use scalar::{Scalar, value_at};
 pub use summary::{Magnitude, Peak, Summary};
-pub use survey::{Criteria, Figures, Frame, Survey, Wide};
 pub use threads::{Execution, Interrupted};
 pub use view::{Layout, View};
 

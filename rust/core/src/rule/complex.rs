@@ -5,7 +5,7 @@ use super::real::gap;
 use super::{Real, Rule, Tolerance};
 use crate::decode::Block;
 use crate::precision::{Float, Precision};
-use crate::{Dtype, Magnitude, skim};
+use crate::{Dtype, Magnitude, screen};
 
 type Parts<P> = [<P as Precision>::Float; 2];
 
@@ -107,10 +107,10 @@ impl<P: Precision> Rule for Complex<P> {
         Self::equal(actual, expected) | ((error <= allowed) & (error <= P::MAX * Float::of(0.5)))
     }
 
-    fn skim(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
+    fn screen(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
         let rule = *self;
         match dtype.is_complex() && dtype.part() == P::DTYPE {
-            true => skim::floats::<P, _>(
+            true => screen::floats::<P, _>(
                 level,
                 sides,
                 #[inline(always)]

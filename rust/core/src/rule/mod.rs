@@ -101,7 +101,7 @@ pub(crate) trait Rule: Copy {
 
     /// How many leading elements `clears` accepts, of two sides that are stored as `dtype`.
     /// It may stop short, and does so at once unless that is the rule's own dtype.
-    fn skim(&self, _: Level, _: Dtype, _: [&[u8]; 2]) -> usize {
+    fn screen(&self, _: Level, _: Dtype, _: [&[u8]; 2]) -> usize {
         0
     }
 

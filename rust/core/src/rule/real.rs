@@ -4,7 +4,7 @@ use num_traits::{AsPrimitive, One, Zero, float::FloatCore};
 use super::{Rule, Tolerance};
 use crate::decode::Block;
 use crate::precision::{Float, Precision};
-use crate::{Dtype, Magnitude, skim};
+use crate::{Dtype, Magnitude, screen};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Real<P: Precision> {
@@ -109,18 +109,18 @@ impl<P: Precision> Rule for Real<P> {
         (actual == expected) | (error <= if allowed > P::MAX { P::MAX } else { allowed })
     }
 
-    fn skim(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
+    fn screen(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
         if dtype != P::DTYPE {
             return 0;
         }
         // Integer lanes are twice as many, and need no conversion.
         let near = match dtype {
-            Dtype::F16 => skim::neighbours(level, self.sure_steps(), 0x7c00, sides),
-            Dtype::BF16 => skim::neighbours(level, self.sure_steps(), 0x7f80, sides),
+            Dtype::F16 => screen::neighbours(level, self.sure_steps(), 0x7c00, sides),
+            Dtype::BF16 => screen::neighbours(level, self.sure_steps(), 0x7f80, sides),
             _ => 0,
         };
         let (rule, rest) = (*self, sides.map(|side| &side[near * dtype.size()..]));
-        near + skim::floats::<P, _>(
+        near + screen::floats::<P, _>(
             level,
             rest,
             #[inline(always)]

@@ -106,7 +106,7 @@ fn check_neighbours<P: Precision<Float = f32>>(values: &[f32], default_steps: u1
                 let sides = [[a; 128], [e; 128]];
                 let bytes = [0, 1].map(|side| bytemuck::cast_slice(&sides[side]));
                 let close = rule.close(values[usize::from(a)], values[usize::from(e)]);
-                assert!(close || rule.skim(Level::new(), P::DTYPE, bytes) == 0, "{a:x} {e:x}");
+                assert!(close || rule.screen(Level::new(), P::DTYPE, bytes) == 0, "{a:x} {e:x}");
             }
         }
     }

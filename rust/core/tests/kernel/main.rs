@@ -1,9 +1,9 @@
 //! Holds the kernel to a naive reference, at every SIMD level that this CPU has.
 
 mod arrays;
+mod measurements;
 mod properties;
 mod reference;
-mod surveys;
 mod threads;
 mod views;
 

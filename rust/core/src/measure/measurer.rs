@@ -1,4 +1,4 @@
-//! Takes a tile through the loops of a survey, block by block.
+//! Takes a tile through the loops of a measurement, block by block.
 
 use fearless_simd::{Level, dispatch};
 use num_traits::AsPrimitive;
@@ -7,7 +7,7 @@ use super::columns::{BLOCK, Columns, Totals, magnitude};
 use super::found::Found;
 use super::histogram::Histogram;
 use super::sums::{self, Sums};
-use super::{Criteria, Figures, Frame, ordinary, steps};
+use super::{Criteria, Frame, Metrics, ordinary, steps};
 use crate::decode::{Block, sized};
 use crate::precision::Double;
 use crate::prefetch::prefetch;
@@ -23,24 +23,24 @@ pub(super) struct Scratch {
     pub histogram: Histogram,
 }
 
-pub(super) struct Surveyor<'a> {
+pub(super) struct Measurer<'a> {
     level: Level,
     criteria: Criteria,
     frame: &'a Frame,
-    figures: &'a mut Figures,
+    metrics: &'a mut Metrics,
     scratch: &'a mut Scratch,
     pub sums: Sums,
 }
 
-impl<'a> Surveyor<'a> {
+impl<'a> Measurer<'a> {
     pub fn new(
         level: Level,
         criteria: Criteria,
         frame: &'a Frame,
-        figures: &'a mut Figures,
+        metrics: &'a mut Metrics,
         scratch: &'a mut Scratch,
     ) -> Self {
-        Self { level, criteria, frame, figures, scratch, sums: Sums::default() }
+        Self { level, criteria, frame, metrics, scratch, sums: Sums::default() }
     }
 
     pub fn scan<R: Rule>(
@@ -84,8 +84,8 @@ impl<'a> Surveyor<'a> {
                 }
             };
             let shortfall = if shortfall.is_nan() { f64::INFINITY } else { shortfall };
-            if shortfall > self.figures.needed_atol {
-                self.figures.needed_atol = R::representable(shortfall);
+            if shortfall > self.metrics.needed_atol {
+                self.metrics.needed_atol = R::representable(shortfall);
             }
         }
     }
@@ -118,7 +118,7 @@ impl<'a> Surveyor<'a> {
         self.sums = sums::added(self.sums, sums);
         let totals = Totals { failed: failed.into(), steps: steps.unwrap_or(0), ..totals };
         let found = Found { totals, has_steps: steps.is_some(), columns, histogram };
-        dispatch!(level, _ => found.record::<1>(values, (self.frame, tile, start), self.figures));
+        dispatch!(level, _ => found.record::<1>(values, (self.frame, tile, start), self.metrics));
         true
     }
 
@@ -173,7 +173,7 @@ impl<'a> Surveyor<'a> {
                 self.sums = sums::added(self.sums, block);
             }
             let found = Found { totals, has_steps, columns, histogram };
-            found.record::<PARTS>([actual, expected], (self.frame, tile, start), self.figures);
+            found.record::<PARTS>([actual, expected], (self.frame, tile, start), self.metrics);
             magnitude(totals.shortfall)
         })
     }

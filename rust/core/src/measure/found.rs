@@ -1,8 +1,8 @@
-//! Enters a block's columns in the figures.
+//! Enters a block's columns in the metrics.
 
 use super::columns::{Columns, Totals, bits, count_oddities, magnitude, rank};
 use super::histogram::Histogram;
-use super::{Figures, Frame};
+use super::{Frame, Metrics};
 use crate::tiling::Tile;
 use crate::{Magnitude, Peak};
 
@@ -19,38 +19,38 @@ impl Found<'_> {
         self,
         [actual, expected]: [&[f64]; 2],
         (frame, tile, start): (&Frame, &Tile<'_>, usize),
-        figures: &mut Figures,
+        metrics: &mut Metrics,
     ) {
         let Self { totals, has_steps, columns, histogram } = self;
         let len = actual.len() / PARTS;
-        figures.numel += totals.kept as usize;
-        let nonfinite_before = figures.nonfinite_mismatches;
+        metrics.numel += totals.kept as usize;
+        let nonfinite_before = metrics.nonfinite_mismatches;
         if totals.failed > 0 {
-            figures.mismatches += totals.failed as usize;
-            figures.places.add(frame, tile, start, &columns.failed[..len]);
+            metrics.mismatches += totals.failed as usize;
+            metrics.places.add(frame, tile, start, &columns.failed[..len]);
             if totals.may_be_odd {
                 count_oddities::<PARTS>(
                     actual.as_chunks().0,
                     expected.as_chunks().0,
                     &columns.failed,
-                    figures,
+                    metrics,
                 );
             }
         }
-        let ceiling = match figures.nonfinite_mismatches > nonfinite_before {
+        let ceiling = match metrics.nonfinite_mismatches > nonfinite_before {
             true => u64::MAX,
             false => rank(magnitude(totals.error), totals.failed > 0),
         };
         let first = tile.index(start);
-        columns.rank(len, ceiling, first, |offset| tile.index(start + offset), figures);
+        columns.rank(len, ceiling, first, |offset| tile.index(start + offset), metrics);
         if totals.error < 0 {
             return;
         }
-        figures.max_ulps = figures.max_ulps.max(has_steps.then_some(totals.steps));
+        metrics.max_ulps = metrics.max_ulps.max(has_steps.then_some(totals.steps));
         histogram.add(&columns.errors[..len], magnitude(totals.error), totals.absent as usize);
         for (peak, greatest, column) in [
-            (&mut figures.max_abs, totals.error, &columns.errors),
-            (&mut figures.max_rel, totals.relative_error, &columns.relative_errors),
+            (&mut metrics.max_abs, totals.error, &columns.errors),
+            (&mut metrics.max_rel, totals.relative_error, &columns.relative_errors),
         ] {
             // The index is looked for only if the block could improve on the peak.
             let at = |index| Peak { value: Magnitude::Float(magnitude(greatest)), index };

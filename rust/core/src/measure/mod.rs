@@ -1,29 +1,29 @@
 //! Measures every element of two arrays, for a report and for criteria beyond a tolerance.
 //!
-//! The tolerance decides in the dtype's own arithmetic, as in a comparison. The figures are those
+//! The tolerance decides in the dtype's own arithmetic, as in a comparison. The metrics are those
 //! of the values as stored, computed in doubles.
 
 mod columns;
-mod figures;
 mod found;
 mod histogram;
+mod measurer;
+mod metrics;
 mod ordinary;
 mod places;
 mod steps;
 mod sums;
-mod surveyor;
 
 use std::ops::ControlFlow;
 
-pub use figures::Figures;
+pub use metrics::Metrics;
 pub use places::Frame;
 pub use sums::Wide;
 
 use crate::operands::{Gathered, Operands};
 use crate::rule::with_rule;
 use crate::{Error, Execution, Interrupted, Tolerance, View};
+use measurer::{Measurer, Scratch};
 use sums::Sums;
-use surveyor::{Scratch, Surveyor};
 
 /// What an element must meet. A NaN or an infinity passes only if the other side has the same.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ pub struct Criteria {
     pub bitwise: bool,
 }
 
-pub struct Survey<'a> {
+pub struct Measurement<'a> {
     operands: Operands<'a>,
     criteria: Criteria,
     frame: Frame,
@@ -43,14 +43,14 @@ pub struct Survey<'a> {
 
 #[derive(Default)]
 struct Progress {
-    figures: Figures,
+    metrics: Metrics,
     /// Those of each task, to be added in the order of the tasks whichever thread did them.
     sums: Vec<(usize, Sums)>,
     gathered: Gathered,
     scratch: Box<Scratch>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Measurement<'a> {
     /// Only elements where `mask` is true count.
     pub fn new(
         views: [View<'a>; 2],
@@ -69,36 +69,36 @@ impl<'a> Survey<'a> {
         Ok(Self { operands, criteria, frame })
     }
 
-    /// A measure of the work: a survey takes several times as long as reading.
+    /// A measure of the work: a measurement takes several times as long as reading.
     pub fn bytes(&self) -> usize {
         self.operands.bytes().saturating_mul(4)
     }
 
-    pub fn run(&self, execution: Execution<'_>) -> Result<Figures, Interrupted> {
+    pub fn run(&self, execution: Execution<'_>) -> Result<Metrics, Interrupted> {
         let level = execution.level;
-        let work = |Progress { figures, sums, gathered, scratch }: &mut Progress, task| {
-            let mut surveyor = Surveyor::new(level, self.criteria, &self.frame, figures, scratch);
+        let work = |Progress { metrics, sums, gathered, scratch }: &mut Progress, task| {
+            let mut measurer = Measurer::new(level, self.criteria, &self.frame, metrics, scratch);
             with_rule!(self.operands.dtypes(), self.criteria.tolerance, rule => {
                 let mut decoded = Default::default();
                 self.operands.visit(level, task, gathered, |tile, sides, mask| {
-                    surveyor.scan(rule, &mut decoded, tile, sides, mask);
+                    measurer.scan(rule, &mut decoded, tile, sides, mask);
                 });
             });
-            sums.push((task, surveyor.sums));
+            sums.push((task, measurer.sums));
             ControlFlow::Continue(())
         };
         let merge = |mut one: Progress, other: Progress| {
-            one.figures.merge(other.figures);
-            other.scratch.histogram.add_to(&mut one.figures.histogram);
+            one.metrics.merge(other.metrics);
+            other.scratch.histogram.add_to(&mut one.metrics.histogram);
             one.sums.extend(other.sums);
             one
         };
-        let Progress { mut figures, mut sums, scratch, .. } =
+        let Progress { mut metrics, mut sums, scratch, .. } =
             execution.run(self.operands.tasks(), self.bytes(), work, merge)?;
-        scratch.histogram.add_to(&mut figures.histogram);
+        scratch.histogram.add_to(&mut metrics.histogram);
         sums.sort_unstable_by_key(|&(task, _)| task);
-        figures.sums =
+        metrics.sums =
             sums.into_iter().fold(Sums::default(), |total, (_, sums)| sums::added(total, sums));
-        Ok(figures)
+        Ok(metrics)
     }
 }

@@ -1,7 +1,7 @@
-//! The loops of a survey. Each fills a column of values for a block, and each vectorizes.
+//! The loops of a measurement. Each fills a column of values for a block, and each vectorizes.
 
-use super::figures::WORST;
-use super::{Criteria, Figures};
+use super::metrics::WORST;
+use super::{Criteria, Metrics};
 
 /// Stands in a column of magnitudes for an element that does not count.
 pub(super) const ABSENT: f64 = -1.0;
@@ -121,9 +121,9 @@ impl Columns {
         ceiling: u64,
         first: usize,
         index_at: impl Fn(usize) -> usize,
-        figures: &mut Figures,
+        metrics: &mut Metrics,
     ) {
-        if !figures.is_among_worst(ceiling, first) {
+        if !metrics.is_among_worst(ceiling, first) {
             return;
         }
         let ranks = &mut self.ranks[..len];
@@ -133,11 +133,11 @@ impl Columns {
         }
         for _ in 0..WORST {
             let greatest = ranks.iter().fold(0, |greatest, &rank| rank.max(greatest));
-            if !figures.is_among_worst(greatest, first) {
+            if !metrics.is_among_worst(greatest, first) {
                 return;
             }
             let Some(offset) = ranks.iter().position(|&rank| rank == greatest) else { return };
-            figures.admit(greatest, index_at(offset));
+            metrics.admit(greatest, index_at(offset));
             ranks[offset] = 0;
         }
     }
@@ -148,7 +148,7 @@ pub(super) fn count_oddities<const PARTS: usize>(
     actual: &[[f64; PARTS]],
     expected: &[[f64; PARTS]],
     failed: &[bool],
-    figures: &mut Figures,
+    metrics: &mut Metrics,
 ) {
     let mut counts = [0_usize; 5];
     for ((&a, &e), &failed) in actual.iter().zip(expected).zip(failed) {
@@ -159,10 +159,10 @@ pub(super) fn count_oddities<const PARTS: usize>(
         counts[4] += usize::from(failed & !(is_finite(a) & is_finite(e)));
     }
     for side in 0..2 {
-        figures.zeros[side] += counts[side];
-        figures.nonfinite[side] += counts[2 + side];
+        metrics.zeros[side] += counts[side];
+        metrics.nonfinite[side] += counts[2 + side];
     }
-    figures.nonfinite_mismatches += counts[4];
+    metrics.nonfinite_mismatches += counts[4];
 }
 
 /// Non-finite mismatches on top, then other mismatches, each by error. What does not count is 0.

@@ -8,9 +8,9 @@ use crate::Peak;
 /// How many of the worst elements are kept.
 pub(super) const WORST: usize = 5;
 
-/// What a survey found. Indices are row-major; whatever is not a count covers the finite pairs.
+/// What a measurement found. Indices are row-major; whatever is not a count covers the finite pairs.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Figures {
+pub struct Metrics {
     /// The elements that the mask keeps.
     pub numel: usize,
     pub mismatches: usize,
@@ -34,7 +34,7 @@ pub struct Figures {
     pub places: Places,
 }
 
-impl Figures {
+impl Metrics {
     pub(super) fn merge(&mut self, other: Self) {
         self.numel += other.numel;
         self.mismatches += other.mismatches;

@@ -1,7 +1,7 @@
-//! A survey gives the verdicts of a comparison, and the same figures however it runs.
+//! A measurement gives the verdicts of a comparison, and the same metrics however it runs.
 
 use proptest::prelude::*;
-use tensorclose_core::{Comparison, Criteria, Dtype, Execution, Figures, Frame, Survey};
+use tensorclose_core::{Comparison, Criteria, Dtype, Execution, Frame, Measurement, Metrics};
 
 use crate::arrays::{Array, below, pick, random_options, set_pair, tolerance};
 use crate::levels;
@@ -32,22 +32,22 @@ proptest! {
         let (views, tolerance) = ([actual.view(), expected.view()], tolerance(options));
         let criteria = Criteria { tolerance, enforces_tolerance: true, max_ulps: None, bitwise: false };
         let frame = Frame { shape: shape.into(), origin: shape.iter().map(|_| 0).collect() };
-        let survey = Survey::new(views, (below(rng, 2) == 0).then(|| mask.view()), criteria, frame).unwrap();
-        let figures = survey.run(Execution::new(1)).unwrap();
+        let measurement = Measurement::new(views, (below(rng, 2) == 0).then(|| mask.view()), criteria, frame).unwrap();
+        let metrics = measurement.run(Execution::new(1)).unwrap();
         let summary = Comparison::new(views[0], views[1], tolerance).unwrap().summarize(Execution::new(1)).unwrap();
-        prop_assert_eq!((figures.numel, figures.mismatches), (actual.layout.numel(), summary.mismatches));
-        prop_assert_eq!(figures.places.map.iter().sum::<usize>(), summary.mismatches);
-        // A mask keeps every block from the quick loops, whose figures must be the same.
+        prop_assert_eq!((metrics.numel, metrics.mismatches), (actual.layout.numel(), summary.mismatches));
+        prop_assert_eq!(metrics.places.map.iter().sum::<usize>(), summary.mismatches);
+        // A mask keeps every block from the quick loops, whose metrics must be the same.
         let frame = Frame { shape: shape.into(), origin: shape.iter().map(|_| 0).collect() };
-        let general = Survey::new(views, Some(mask.view()), criteria, frame).unwrap().run(Execution::new(1)).unwrap();
-        prop_assert_eq!(&Figures { sums: figures.sums, ..general.clone() }, &figures);
-        for (one, other) in general.sums.iter().zip(&figures.sums).take(3) {
+        let general = Measurement::new(views, Some(mask.view()), criteria, frame).unwrap().run(Execution::new(1)).unwrap();
+        prop_assert_eq!(&Metrics { sums: metrics.sums, ..general.clone() }, &metrics);
+        for (one, other) in general.sums.iter().zip(&metrics.sums).take(3) {
             let aligned = other.value * 2_f64.powi(other.exponent - one.exponent);
             prop_assert!(one.value == other.value || (aligned / one.value - 1.0).abs() < 1e-12, "{:?} {:?}", one, other);
         }
         for level in levels() {
             let execution = Execution { level, bytes_per_thread: 1, ..Execution::new(3) };
-            prop_assert_eq!(&survey.run(execution).unwrap(), &figures, "{:?}", level);
+            prop_assert_eq!(&measurement.run(execution).unwrap(), &metrics, "{:?}", level);
         }
     }
 }

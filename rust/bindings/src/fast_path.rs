@@ -25,12 +25,12 @@ const ITEMS_BETWEEN_SIGNAL_CHECKS: usize = 1 << 12;
 const DEFERRED_BYTES: usize = 1 << 14;
 
 #[pyclass(frozen, module = "tensorclose._native")]
-pub struct Shortcut {
+pub struct FastPath {
     defaults: Vec<(Dtype, (f64, f64))>,
 }
 
 #[pymethods]
-impl Shortcut {
+impl FastPath {
     /// Takes the default `(rtol, atol)` of each dtype that has one.
     #[new]
     fn new(defaults: HashMap<String, (f64, f64)>) -> Self {

@@ -1,10 +1,10 @@
-//! What a report needs: the figures of two arrays, and tests of why they differ.
+//! What a report needs: the metrics of two arrays, and tests of why they differ.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use tensorclose_core::{
-    Criteria, Figures, Fit, Frame, Hypothesis, Magnitude, Peak, Survey, Tolerance,
+    Criteria, Fit, Frame, Guess, Magnitude, Measurement, Metrics, Peak, Tolerance,
 };
 
 use crate::array::Array;
@@ -12,12 +12,12 @@ use crate::errors::{guarded, value_error};
 use crate::execution;
 use crate::summary::in_default_float;
 
-/// The fields of Python's `Figures`, in their order, with indices in the coordinates of the frame.
+/// The fields of Python's `Metrics`, in their order, with indices in the coordinates of the frame.
 ///
 /// `rule` holds `rtol`, `atol`, `equal_nan`, `enforces_tolerance`, `max_ulps` and `bitwise`; `frame`
 /// holds the shape of the whole and the origin of these arrays within it.
 #[pyfunction]
-pub fn survey<'py>(
+pub fn measure<'py>(
     py: Python<'py>,
     actual: &Array,
     expected: &Array,
@@ -36,15 +36,16 @@ pub fn survey<'py>(
         let (views, mask) =
             ([actual.view()?, expected.view()?], mask.map(Array::view).transpose()?);
         let placed = Frame { shape: frame.0.into(), origin: frame.1[..].into() };
-        let survey = Survey::new(views, mask, criteria, placed).map_err(value_error)?;
-        let figures = execution::run(py, survey.bytes(), |execution| survey.run(execution))?;
-        fields(py, figures, [actual, expected], &frame.1)
+        let measurement = Measurement::new(views, mask, criteria, placed).map_err(value_error)?;
+        let metrics =
+            execution::run(py, measurement.bytes(), |execution| measurement.run(execution))?;
+        fields(py, metrics, [actual, expected], &frame.1)
     })
 }
 
 fn fields<'py>(
     py: Python<'py>,
-    figures: Figures,
+    metrics: Metrics,
     arrays: [&Array; 2],
     origin: &[usize],
 ) -> PyResult<Bound<'py, PyTuple>> {
@@ -61,29 +62,29 @@ fn fields<'py>(
         }
         _ => Ok(py.None().into_bound(py)),
     };
-    let worst = figures.worst.iter().map(|&(rank, index)| {
+    let worst = metrics.worst.iter().map(|&(rank, index)| {
         let [actual, expected] =
             arrays.map(|array| array.number(py, index, array.layout().dtype()));
         Ok((rank, placed(index)?, actual?, expected?))
     });
     let cells = PyDict::new(py);
-    for (cell, count) in figures.places.map.iter().enumerate().filter(|&(_, &count)| count > 0) {
+    for (cell, count) in metrics.places.map.iter().enumerate().filter(|&(_, &count)| count > 0) {
         cells.set_item(cell, count)?;
     }
     let fields = [
-        figures.numel.into_bound_py_any(py)?,
-        figures.mismatches.into_bound_py_any(py)?,
-        figures.nonfinite_mismatches.into_bound_py_any(py)?,
-        PyTuple::new(py, figures.zeros)?.into_any(),
-        PyTuple::new(py, figures.nonfinite)?.into_any(),
-        peak(figures.max_abs)?,
-        peak(figures.max_rel)?,
-        figures.max_ulps.into_bound_py_any(py)?,
-        figures.needed_atol.into_bound_py_any(py)?,
-        PyTuple::new(py, figures.sums.map(|sum| (sum.value, sum.exponent)))?.into_any(),
+        metrics.numel.into_bound_py_any(py)?,
+        metrics.mismatches.into_bound_py_any(py)?,
+        metrics.nonfinite_mismatches.into_bound_py_any(py)?,
+        PyTuple::new(py, metrics.zeros)?.into_any(),
+        PyTuple::new(py, metrics.nonfinite)?.into_any(),
+        peak(metrics.max_abs)?,
+        peak(metrics.max_rel)?,
+        metrics.max_ulps.into_bound_py_any(py)?,
+        metrics.needed_atol.into_bound_py_any(py)?,
+        PyTuple::new(py, metrics.sums.map(|sum| (sum.value, sum.exponent)))?.into_any(),
         worst.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)?,
-        figures.histogram.into_bound_py_any(py)?,
-        PyTuple::new(py, figures.places.region)?.into_any(),
+        metrics.histogram.into_bound_py_any(py)?,
+        PyTuple::new(py, metrics.places.region)?.into_any(),
         cells.into_any(),
     ];
     PyTuple::new(py, fields)
@@ -91,18 +92,18 @@ fn fields<'py>(
 
 /// Whether `actual` is everywhere `scale * round(expected) + offset`, within the tolerance.
 ///
-/// `hypothesis` holds `scale`, `offset`, `rounding`, `rtol` and `atol`.
+/// `guess` holds `scale`, `offset`, `rounding`, `rtol` and `atol`.
 #[pyfunction]
 pub fn fits(
     py: Python<'_>,
     actual: &Array,
     expected: &Array,
-    hypothesis: (f64, f64, Option<(u8, i16)>, f64, f64),
+    guess: (f64, f64, Option<(u8, i16)>, f64, f64),
 ) -> PyResult<bool> {
     guarded(|| {
-        let (scale, offset, rounding, rtol, atol) = hypothesis;
-        let hypothesis = Hypothesis { scale, offset, rounding, rtol, atol };
-        let fit = Fit::new(actual.view()?, expected.view()?, hypothesis).map_err(value_error)?;
+        let (scale, offset, rounding, rtol, atol) = guess;
+        let guess = Guess { scale, offset, rounding, rtol, atol };
+        let fit = Fit::new(actual.view()?, expected.view()?, guess).map_err(value_error)?;
         execution::run(py, fit.bytes(), |execution| fit.holds(execution))
     })
 }

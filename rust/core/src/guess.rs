@@ -18,7 +18,7 @@ const PREFETCH_DISTANCE: usize = 1024;
 ///
 /// The arithmetic is that of doubles, and treats the parts of complex numbers apart.
 #[derive(Clone, Copy, Debug)]
-pub struct Hypothesis {
+pub struct Guess {
     pub scale: f64,
     pub offset: f64,
     /// The bits of the fraction and the least normal exponent of a float to round to.
@@ -27,15 +27,15 @@ pub struct Hypothesis {
     pub atol: f64,
 }
 
-impl Hypothesis {
+impl Guess {
     #[inline(always)]
-    fn guess(self, expected: f64) -> f64 {
+    fn predicted(self, expected: f64) -> f64 {
         self.scale * self.rounded(expected) + self.offset
     }
 
     #[inline(always)]
     fn is_near(self, actual: f64, expected: f64) -> bool {
-        let guess = self.guess(expected);
+        let guess = self.predicted(expected);
         let allowed = self.atol + self.rtol * guess.abs();
         // The cap stands for a test that the error is finite.
         (actual - guess).abs() <= if allowed > f64::MAX { f64::MAX } else { allowed }
@@ -43,7 +43,7 @@ impl Hypothesis {
 
     #[inline(always)]
     fn holds(self, actual: f64, expected: f64) -> bool {
-        let same = (actual == self.guess(expected)) | (actual.is_nan() & expected.is_nan());
+        let same = (actual == self.predicted(expected)) | (actual.is_nan() & expected.is_nan());
         same | self.is_near(actual, expected)
     }
 
@@ -59,7 +59,7 @@ impl Hypothesis {
 
 pub struct Fit<'a> {
     operands: Operands<'a>,
-    hypothesis: Hypothesis,
+    guess: Guess,
 }
 
 #[derive(Default)]
@@ -70,21 +70,17 @@ struct Progress {
 }
 
 impl<'a> Fit<'a> {
-    pub fn new(
-        actual: View<'a>,
-        expected: View<'a>,
-        hypothesis: Hypothesis,
-    ) -> Result<Self, Error> {
-        Ok(Self { operands: Operands::in_fastest_order([actual, expected])?, hypothesis })
+    pub fn new(actual: View<'a>, expected: View<'a>, guess: Guess) -> Result<Self, Error> {
+        Ok(Self { operands: Operands::in_fastest_order([actual, expected])?, guess })
     }
 
     pub fn bytes(&self) -> usize {
         self.operands.bytes()
     }
 
-    /// Whether the hypothesis holds for every element. It ends at the first for which it does not.
+    /// Whether the guess holds for every element. It ends at the first for which it does not.
     pub fn holds(&self, execution: Execution<'_>) -> Result<bool, Interrupted> {
-        let (level, hypothesis) = (execution.level, self.hypothesis);
+        let (level, guess) = (execution.level, self.guess);
         let complex = self.operands.dtypes().iter().any(|dtype| dtype.is_complex());
         let work = |Progress { refuted, gathered, decoded }: &mut Progress, task| {
             self.operands.visit(level, task, gathered, |tile, sides, _| {
@@ -95,7 +91,7 @@ impl<'a> Fit<'a> {
                     prefetch(level, e.bytes, PREFETCH_DISTANCE);
                     let [actual, expected] = decoded;
                     let actual = doubles(level, a, complex, actual);
-                    *refuted |= !all_hold(hypothesis, actual, doubles(level, e, complex, expected));
+                    *refuted |= !all_hold(guess, actual, doubles(level, e, complex, expected));
                 });
             });
             if *refuted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -121,8 +117,8 @@ fn doubles<'a>(
 }
 
 #[inline(always)]
-fn all_hold(hypothesis: Hypothesis, actual: &[f64], expected: &[f64]) -> bool {
+fn all_hold(guess: Guess, actual: &[f64], expected: &[f64]) -> bool {
     let pairs = || actual.iter().zip(expected);
-    pairs().fold(true, |all, (&a, &e)| all & hypothesis.is_near(a, e))
-        || pairs().fold(true, |all, (&a, &e)| all & hypothesis.holds(a, e))
+    pairs().fold(true, |all, (&a, &e)| all & guess.is_near(a, e))
+        || pairs().fold(true, |all, (&a, &e)| all & guess.holds(a, e))
 }

@@ -6,7 +6,7 @@ use crate::tiling::Tile;
 /// The map has at most so many cells a side.
 const CELLS: usize = 32;
 
-/// Where the surveyed arrays lie within a larger one, of which they may be a chunk or a shard.
+/// Where the measured arrays lie within a larger one, of which they may be a chunk or a shard.
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub shape: Dims<usize>,
