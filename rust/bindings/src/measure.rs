@@ -32,7 +32,8 @@ pub fn measure<'py>(
             actual,
             Tolerance::new(rtol, atol, equal_nan).map_err(value_error)?,
         )?;
-        let criteria = Criteria { tolerance, enforces_tolerance, max_ulps, bitwise };
+        let criteria =
+            Criteria { enforces_tolerance, max_ulps, bitwise, ..Criteria::of(tolerance) };
         let (views, mask) =
             ([actual.view()?, expected.view()?], mask.map(Array::view).transpose()?);
         let placed = Frame { shape: frame.0.into(), origin: frame.1[..].into() };

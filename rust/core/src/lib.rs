@@ -28,6 +28,7 @@
 #![forbid(unsafe_code)]
 
 mod comparison;
+mod criteria;
 mod decode;
 mod dtype;
 mod error;
@@ -49,11 +50,12 @@ mod tiling;
 mod view;
 
 pub use comparison::{Comparison, all_close};
+pub use criteria::Criteria;
 pub use dtype::Dtype;
 pub use error::Error;
 pub use fearless_simd::Level;
 pub use guess::{Fit, Guess};
-pub use measure::{Criteria, Frame, Measurement, Metrics, Wide};
+pub use measure::{Frame, Measurement, Metrics, Wide};
 pub use minifloat::Minifloat;
 pub use rule::Tolerance;
 pub use scalar::{Scalar, value_at};

@@ -21,19 +21,9 @@ pub use sums::Wide;
 
 use crate::operands::{Gathered, Operands};
 use crate::rule::with_rule;
-use crate::{Error, Execution, Interrupted, Tolerance, View};
+use crate::{Criteria, Error, Execution, Interrupted, Tolerance, View};
 use measurer::{Measurer, Scratch};
 use sums::Sums;
-
-/// What an element must meet. A NaN or an infinity passes only if the other side has the same.
-#[derive(Clone, Copy, Debug)]
-pub struct Criteria {
-    /// Gives `equal_nan` and the `rtol` of `needed_atol` even where it is not enforced.
-    pub tolerance: Tolerance,
-    pub enforces_tolerance: bool,
-    pub max_ulps: Option<u64>,
-    pub bitwise: bool,
-}
 
 pub struct Measurement<'a> {
     operands: Operands<'a>,

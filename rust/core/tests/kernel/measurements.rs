@@ -30,7 +30,7 @@ proptest! {
         }
 
         let (views, tolerance) = ([actual.view(), expected.view()], tolerance(options));
-        let criteria = Criteria { tolerance, enforces_tolerance: true, max_ulps: None, bitwise: false };
+        let criteria = Criteria::of(tolerance);
         let frame = Frame { shape: shape.into(), origin: shape.iter().map(|_| 0).collect() };
         let measurement = Measurement::new(views, (below(rng, 2) == 0).then(|| mask.view()), criteria, frame).unwrap();
         let metrics = measurement.run(Execution::new(1)).unwrap();
