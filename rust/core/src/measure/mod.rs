@@ -21,7 +21,7 @@ pub use sums::Wide;
 
 use crate::operands::{Gathered, Operands};
 use crate::rule::with_rule;
-use crate::{Criteria, Error, Execution, Interrupted, Tolerance, View};
+use crate::{Criteria, Error, Execution, Interrupted, View};
 use measurer::{Measurer, Scratch};
 use sums::Sums;
 
