@@ -61,27 +61,3 @@ impl<'a> Comparison<'a> {
         })
     }
 }
-
-/// Whether nothing mismatches. The comparisons share one set of threads, and end at a mismatch.
-pub fn all_close(
-    comparisons: &[Comparison<'_>],
-    execution: Execution<'_>,
-) -> Result<bool, Interrupted> {
-    let (mut tasks, mut bytes) = (0_usize, 0_usize);
-    let mut first_tasks = crate::Dims::new();
-    for comparison in comparisons {
-        first_tasks.push(tasks);
-        tasks = tasks.saturating_add(comparison.operands.tasks());
-        bytes = bytes.saturating_add(comparison.bytes());
-    }
-    let level = execution.level;
-    let work = |progress: &mut Progress, task| {
-        let owner = first_tasks.partition_point(|&first| first <= task) - 1;
-        comparisons[owner].run_task(level, task - first_tasks[owner], progress);
-        match progress.summary.mismatches {
-            0 => ControlFlow::Continue(()),
-            _ => ControlFlow::Break(()),
-        }
-    };
-    Ok(execution.run(tasks, bytes, work, Progress::merge)?.summary.mismatches == 0)
-}

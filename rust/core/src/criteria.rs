@@ -1,6 +1,6 @@
 //! What two arrays must meet: a rule for each element, and limits on the whole.
 
-use crate::Tolerance;
+use crate::{Dtype, Error, Tolerance};
 
 /// All that one leaf must meet. A NaN or an infinity passes only if the other side has the same.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +29,19 @@ impl Criteria {
             max_rel_l2: None,
             max_mismatches: None,
             max_mismatch_ratio: None,
+        }
+    }
+
+    /// Whether any mismatches are allowed for.
+    pub(crate) fn has_budget(&self) -> bool {
+        self.max_mismatches.is_some() || self.max_mismatch_ratio.is_some()
+    }
+
+    /// Refuses two different dtypes under `bitwise` or `max_ulps`, which compare stored bits.
+    pub(crate) fn check_dtypes(&self, [actual, expected]: [Dtype; 2]) -> Result<(), Error> {
+        match actual != expected && (self.bitwise || self.max_ulps.is_some()) {
+            true => Err(Error::Dtypes(actual, expected)),
+            false => Ok(()),
         }
     }
 }

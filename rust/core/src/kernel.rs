@@ -5,8 +5,9 @@ use fearless_simd::{Level, dispatch};
 use crate::decode::Block;
 use crate::prefetch::prefetch;
 use crate::rule::Rule;
+use crate::screen::leading;
 use crate::tiling::Tile;
-use crate::{Magnitude, Peak, Summary, screen};
+use crate::{Magnitude, Peak, Summary};
 
 /// The elements that are decoded and screened at once: their scratch stays in the nearest cache.
 pub(crate) const BLOCK: usize = 512;
@@ -34,7 +35,11 @@ impl<R: Rule> Kernel<R> {
         let (mut start, mut failing) = (0, false);
         while start < tile.len {
             if !failing {
-                start += self.screen(sides.map(|side| side.slice(start, tile.len - start)));
+                start += leading::cleared(
+                    self.level,
+                    self.rule,
+                    sides.map(|side| side.slice(start, tile.len - start)),
+                );
             }
             let len = BLOCK.min(tile.len - start);
             let found = self.inspect(sides.map(|side| side.slice(start, len)), failing);
@@ -43,18 +48,6 @@ impl<R: Rule> Kernel<R> {
                 self.record(found, tile, start, summary);
             }
             start += len;
-        }
-    }
-
-    /// How many leading elements are certainly close, found without decoding into scratch.
-    fn screen(&self, [actual, expected]: [Block<'_>; 2]) -> usize {
-        let bytes = [actual.bytes, expected.bytes];
-        match actual.dtype {
-            dtype if dtype != expected.dtype => 0,
-            dtype if dtype.is_integer() || dtype.size() == 1 => {
-                screen::identical(self.level, dtype, bytes)
-            }
-            dtype => self.rule.screen(self.level, dtype, bytes),
         }
     }
 

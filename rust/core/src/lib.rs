@@ -49,7 +49,7 @@ mod threads;
 mod tiling;
 mod view;
 
-pub use comparison::{Comparison, all_close};
+pub use comparison::Comparison;
 pub use criteria::Criteria;
 pub use dtype::Dtype;
 pub use error::Error;
@@ -59,6 +59,7 @@ pub use measure::*;
 pub use minifloat::Minifloat;
 pub use rule::Tolerance;
 pub use scalar::{Scalar, value_at};
+pub use screen::{PerLeaf, Screening, screen};
 pub use summary::{Magnitude, Peak, Summary};
 pub use threads::{Execution, Interrupted};
 pub use view::{Layout, View};

@@ -21,19 +21,24 @@ pub(crate) struct Operands<'a> {
 }
 
 impl<'a> Operands<'a> {
+    /// Operands without a mask, walked in the order that suits their memory.
     pub fn in_fastest_order(views: [View<'a>; 2]) -> Result<Self, Error> {
-        check_shapes(views[ACTUAL], views[EXPECTED])?;
-        Ok(Self::new(views, None, Tiling::fastest(views.map(|view| view.layout))))
+        Self::masked_in_fastest_order(views, None)
     }
 
+    /// Operands that are walked in the order that suits their memory.
+    pub fn masked_in_fastest_order(
+        views: [View<'a>; 2],
+        mask: Option<View<'a>>,
+    ) -> Result<Self, Error> {
+        check(views, mask)?;
+        let tiling = Tiling::fastest(views.map(|view| view.layout), mask.map(|mask| mask.layout));
+        Ok(Self::new(views, mask, tiling))
+    }
+
+    /// Operands whose tiles have an axis for each dimension, so that coordinates are cheap to find.
     pub fn in_row_major_order(views: [View<'a>; 2], mask: Option<View<'a>>) -> Result<Self, Error> {
-        check_shapes(views[ACTUAL], views[EXPECTED])?;
-        if let Some(mask) = mask {
-            check_shapes(mask, views[ACTUAL])?;
-            if mask.layout.dtype() != Dtype::Bool {
-                return Err(Error::Conversion(mask.layout.dtype(), Dtype::Bool));
-            }
-        }
+        check(views, mask)?;
         let tiling = Tiling::row_major(views.map(|view| view.layout), mask.map(|mask| mask.layout));
         Ok(Self::new(views, mask, tiling))
     }
@@ -84,6 +89,17 @@ impl<'a> Operands<'a> {
                 self.mask.map(|view| gather::contiguous(level, view, &tile, MASK, mask)),
             );
         }
+    }
+}
+
+/// Refuses shapes that differ, and a mask that is not boolean.
+fn check([actual, expected]: [View<'_>; 2], mask: Option<View<'_>>) -> Result<(), Error> {
+    check_shapes(actual, expected)?;
+    let Some(mask) = mask else { return Ok(()) };
+    check_shapes(mask, actual)?;
+    match mask.layout.dtype() {
+        Dtype::Bool => Ok(()),
+        other => Err(Error::Conversion(other, Dtype::Bool)),
     }
 }
 

@@ -5,7 +5,7 @@
 use std::hint::black_box;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc;
+use std::sync::{RwLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,8 @@ pub struct Execution<'a> {
     /// At most so many threads work, the calling one among them.
     pub threads: usize,
     pub bytes_per_thread: usize,
-    /// Asked now and then, on the calling thread, whether to give up.
+    /// Asked now and then, on the calling thread, whether to give up. No thread reads the arrays
+    /// while it runs, nor after it has returned true, so it may free them if it does return true.
     pub interrupted: Option<&'a mut dyn FnMut() -> bool>,
 }
 
@@ -36,37 +37,28 @@ impl Execution<'_> {
 
     /// Runs tasks until all are done or one breaks, and merges the states of the threads.
     pub(crate) fn run<State: Default + Send>(
-        mut self,
+        self,
         tasks: usize,
         bytes: usize,
         work: impl Fn(&mut State, usize) -> ControlFlow<()> + Sync,
         merge: impl Fn(State, State) -> State,
     ) -> Result<State, Interrupted> {
-        let next = AtomicUsize::new(0);
-        let drain = |interrupted: &mut dyn FnMut() -> bool| {
-            let mut state = State::default();
-            loop {
-                let task = next.fetch_add(1, Relaxed);
-                if task >= tasks {
-                    return Ok(state);
-                }
-                let stopped = task > 0 && interrupted();
-                if stopped || work(&mut state, task).is_break() {
-                    next.store(tasks, Relaxed);
-                    return if stopped { Err(Interrupted) } else { Ok(state) };
-                }
-            }
-        };
-        let mut last_poll = None;
-        let mut poll = || {
-            let due = last_poll.get_or_insert_with(Instant::now).elapsed() >= POLL_INTERVAL;
-            last_poll.take_if(|_| due).is_some()
-                && self.interrupted.as_mut().is_some_and(|ask| ask())
-        };
+        let work = |state: &mut State, task| work(state, task).is_break().then_some(tasks);
+        self.run_with_skips(tasks, bytes, work, merge)
+    }
 
+    /// Like `run`, but `work` may return a later task, and those before it are then skipped.
+    pub(crate) fn run_with_skips<State: Default + Send>(
+        self,
+        tasks: usize,
+        bytes: usize,
+        work: impl Fn(&mut State, usize) -> Option<usize> + Sync,
+        merge: impl Fn(State, State) -> State,
+    ) -> Result<State, Interrupted> {
+        let queue = Queue { tasks, next: AtomicUsize::new(0), reading: RwLock::new(()) };
         let threads = self.threads.min(tasks).min(bytes / self.bytes_per_thread.max(1));
         if threads <= 1 {
-            return drain(&mut poll);
+            return queue.lead(&work, self.interrupted);
         }
         let mode = subnormal_mode();
         let (sender, states) = mpsc::channel();
@@ -74,21 +66,80 @@ impl Execution<'_> {
             let help = || {
                 // POSIX threads inherit the mode. One that did not would reach other verdicts.
                 if subnormal_mode() == mode {
-                    sender.send(drain(&mut || false)).ok();
+                    sender.send(queue.help(&work)).ok();
                 }
             };
             // If the system refuses a thread, the others do its share.
             let helpers: Vec<_> = (1..threads)
                 .map_while(|_| thread::Builder::new().spawn_scoped(scope, help).ok())
                 .collect();
-            let own = drain(&mut poll);
+            let own = queue.lead(&work, self.interrupted);
             // Each helper has at most one task left, which takes less time than sleeping and waking.
             while !helpers.iter().all(|helper| helper.is_finished()) {
                 thread::yield_now();
             }
             own
         });
-        states.try_iter().try_fold(own?, |merged, state| Ok(merge(merged, state?)))
+        Ok(states.try_iter().fold(own?, merge))
+    }
+}
+
+/// The tasks of one call, which threads take in order.
+struct Queue {
+    tasks: usize,
+    next: AtomicUsize,
+    /// Shared by the other threads for the length of a task, and held alone by the calling thread
+    /// while it asks whether to give up.
+    reading: RwLock<()>,
+}
+
+impl Queue {
+    /// The calling thread's share of the work. Between tasks it asks whether to give up.
+    fn lead<State: Default>(
+        &self,
+        work: impl Fn(&mut State, usize) -> Option<usize>,
+        mut interrupted: Option<&mut dyn FnMut() -> bool>,
+    ) -> Result<State, Interrupted> {
+        let mut state = State::default();
+        // The clock is first read after a task, so a call of one task never reads it.
+        let mut last_poll = None;
+        while self.run_next(&mut state, &work) && self.next.load(Relaxed) < self.tasks {
+            if let Some(interrupted) = &mut interrupted
+                && last_poll.get_or_insert_with(Instant::now).elapsed() >= POLL_INTERVAL
+            {
+                let _alone = self.reading.write();
+                if interrupted() {
+                    self.next.store(self.tasks, Relaxed);
+                    return Err(Interrupted);
+                }
+                last_poll = None;
+            }
+        }
+        Ok(state)
+    }
+
+    /// Another thread's share of the work.
+    fn help<State: Default>(&self, work: impl Fn(&mut State, usize) -> Option<usize>) -> State {
+        let mut state = State::default();
+        // A task is taken under the lock, so none begins after an interruption.
+        while let Ok(_shared) = self.reading.read()
+            && self.run_next(&mut state, &work)
+        {}
+        state
+    }
+
+    /// Runs the next task, and returns whether there was one.
+    fn run_next<State>(
+        &self,
+        state: &mut State,
+        work: impl Fn(&mut State, usize) -> Option<usize>,
+    ) -> bool {
+        let advance = |task| (task < self.tasks).then(|| task + 1);
+        let Ok(task) = self.next.fetch_update(Relaxed, Relaxed, advance) else { return false };
+        if let Some(later) = work(state, task) {
+            self.next.fetch_max(later, Relaxed);
+        }
+        true
     }
 }
 

@@ -36,7 +36,7 @@ pub(crate) struct Tiling {
 
 impl Tiling {
     /// Follows the order of memory, and takes dimensions together or leaves them out where it can.
-    pub fn fastest(layouts: [&Layout; 2]) -> Self {
+    pub fn fastest(layouts: [&Layout; 2], mask: Option<&Layout>) -> Self {
         let mut tiling = Self { axes: Dims::new(), order: Order::default(), walked: 0, repeats: 1 };
         if layouts[ACTUAL].numel() == 0 {
             return tiling;
@@ -44,9 +44,10 @@ impl Tiling {
         let mut dimensions = Dims::new();
         let mut step = 1;
         for (dimension, &len) in layouts[ACTUAL].shape().iter().enumerate().rev() {
-            match layouts.map(|layout| layout.strides()[dimension]) {
-                strides if len == 1 || strides == [0, 0] => tiling.repeats *= len,
-                [a, e] => dimensions.push((Axis { len, strides: [a, e, 0], extent: 1 }, step)),
+            let stride = |layout: &Layout| layout.strides()[dimension];
+            match [stride(layouts[ACTUAL]), stride(layouts[EXPECTED]), mask.map_or(0, stride)] {
+                strides if len == 1 || strides == [0; 3] => tiling.repeats *= len,
+                strides => dimensions.push((Axis { len, strides, extent: 1 }, step)),
             }
             step *= len;
         }

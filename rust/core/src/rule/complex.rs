@@ -5,7 +5,8 @@ use super::real::gap;
 use super::{Real, Rule, Tolerance};
 use crate::decode::Block;
 use crate::precision::{Float, Precision};
-use crate::{Dtype, Magnitude, screen};
+use crate::screen::leading;
+use crate::{Dtype, Magnitude};
 
 type Parts<P> = [<P as Precision>::Float; 2];
 
@@ -85,6 +86,11 @@ impl<P: Precision> Rule for Complex<P> {
     }
 
     #[inline(always)]
+    fn is_finite(value: Self::Value) -> bool {
+        value[0].is_finite() & value[1].is_finite()
+    }
+
+    #[inline(always)]
     fn close(&self, actual: Parts<P>, expected: Parts<P>) -> bool {
         let is_nan = |[real, imaginary]: Parts<P>| real.is_nan() | imaginary.is_nan();
         let same =
@@ -110,7 +116,7 @@ impl<P: Precision> Rule for Complex<P> {
     fn screen(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
         let rule = *self;
         match dtype.is_complex() && dtype.part() == P::DTYPE {
-            true => screen::floats::<P, _>(
+            true => leading::floats::<P, _>(
                 level,
                 sides,
                 #[inline(always)]

@@ -49,6 +49,11 @@ impl<P: Precision> Rule for Integer<P> {
     }
 
     #[inline(always)]
+    fn is_finite(_: Self::Value) -> bool {
+        true
+    }
+
+    #[inline(always)]
     fn close(&self, actual: i128, expected: i128) -> bool {
         if actual == expected || self.tolerance.is_zero() {
             return actual == expected;

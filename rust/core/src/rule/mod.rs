@@ -93,6 +93,9 @@ pub(crate) trait Rule: Copy {
         scratch: &'a mut Self::Scratch,
     ) -> &'a [Self::Value];
 
+    /// Whether a value is neither NaN nor infinite.
+    fn is_finite(value: Self::Value) -> bool;
+
     /// The exact verdict.
     fn close(&self, actual: Self::Value, expected: Self::Value) -> bool;
 

@@ -4,7 +4,8 @@ use num_traits::{AsPrimitive, One, Zero, float::FloatCore};
 use super::{Rule, Tolerance};
 use crate::decode::Block;
 use crate::precision::{Float, Precision};
-use crate::{Dtype, Magnitude, screen};
+use crate::screen::leading;
+use crate::{Dtype, Magnitude};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Real<P: Precision> {
@@ -94,6 +95,11 @@ impl<P: Precision> Rule for Real<P> {
     }
 
     #[inline(always)]
+    fn is_finite(value: Self::Value) -> bool {
+        value.is_finite()
+    }
+
+    #[inline(always)]
     fn close(&self, actual: P::Float, expected: P::Float) -> bool {
         let same = (actual == expected) | (actual.key().min(expected.key()) > self.last_key);
         let error = P::round((actual - expected).abs());
@@ -115,12 +121,12 @@ impl<P: Precision> Rule for Real<P> {
         }
         // Integer lanes are twice as many, and need no conversion.
         let near = match dtype {
-            Dtype::F16 => screen::neighbours(level, self.sure_steps(), 0x7c00, sides),
-            Dtype::BF16 => screen::neighbours(level, self.sure_steps(), 0x7f80, sides),
+            Dtype::F16 => leading::neighbours(level, self.sure_steps(), 0x7c00, sides),
+            Dtype::BF16 => leading::neighbours(level, self.sure_steps(), 0x7f80, sides),
             _ => 0,
         };
         let (rule, rest) = (*self, sides.map(|side| &side[near * dtype.size()..]));
-        near + screen::floats::<P, _>(
+        near + leading::floats::<P, _>(
             level,
             rest,
             #[inline(always)]

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRng};
-use tensorclose_core::{Comparison, Dtype, Execution, all_close};
+use tensorclose_core::{Comparison, Criteria, Dtype, Execution, Screening, screen};
 
 use crate::arrays::{Array, below, encode, pick, random_options, set_pair, tolerance};
 use crate::levels;
@@ -37,15 +37,17 @@ fn check(actual: &Array, expected: &Array, options: Options) -> Result<(), TestC
     let dtype = actual.layout.dtype().promote(expected.layout.dtype());
     let pairs = (0..actual.layout.numel()).map(|index| (actual.get(index), expected.get(index)));
     let wanted = reference::summarize(dtype, pairs, options);
-    let comparison = [Comparison::new(actual.view(), expected.view(), tolerance(options)).unwrap()];
+    let comparison = Comparison::new(actual.view(), expected.view(), tolerance(options)).unwrap();
+    let criteria = Criteria::of(tolerance(options));
+    let leaf = [Screening::new([actual.view(), expected.view()], None, criteria).unwrap()];
     for level in levels() {
         for threads in [1, 2, 5] {
             let execution = || Execution { level, bytes_per_thread: 1, ..Execution::new(threads) };
             let case = (level, threads, &actual.layout, &expected.layout, options);
-            prop_assert_eq!(comparison[0].summarize(execution()), Ok(wanted), "{:?}", case);
+            prop_assert_eq!(comparison.summarize(execution()), Ok(wanted), "{:?}", case);
             prop_assert_eq!(
-                all_close(&comparison, execution()),
-                Ok(wanted.mismatches == 0),
+                screen(&leaf, execution()).unwrap()[0],
+                wanted.mismatches == 0,
                 "{:?}",
                 case
             );

@@ -1,5 +1,5 @@
 use tensorclose_core::{
-    Comparison, Dtype, Execution, Interrupted, Layout, Tolerance, View, all_close,
+    Comparison, Criteria, Dtype, Execution, Interrupted, Layout, Screening, Tolerance, View, screen,
 };
 
 fn exact() -> Tolerance {
@@ -7,7 +7,7 @@ fn exact() -> Tolerance {
 }
 
 #[test]
-fn a_mismatch_in_any_of_many_comparisons_is_found() {
+fn a_mismatch_in_one_of_many_leaves_holds_back_only_that_leaf() {
     let lens = [0, 1, 700_000, 0, 5, 1_300_000, 64];
     let layouts = lens.map(|len| Layout::contiguous(Dtype::U8, [len][..].into()).unwrap());
     let zeros = vec![0; 1_300_000];
@@ -17,12 +17,13 @@ fn a_mismatch_in_any_of_many_comparisons_is_found() {
         let compare = |(which, layout)| {
             let bytes = if faulty == Some(which) { &other } else { &zeros };
             let [actual, expected] = [bytes, &zeros].map(|bytes| View::new(layout, bytes).unwrap());
-            Comparison::new(actual, expected, exact()).unwrap()
+            Screening::new([actual, expected], None, Criteria::of(exact())).unwrap()
         };
-        let comparisons: Vec<_> = layouts.iter().enumerate().map(compare).collect();
+        let leaves: Vec<_> = layouts.iter().enumerate().map(compare).collect();
         for threads in [1, 3] {
             let execution = Execution { bytes_per_thread: 1, ..Execution::new(threads) };
-            assert_eq!(all_close(&comparisons, execution), Ok(faulty.is_none()));
+            let wanted: Vec<_> = (0..lens.len()).map(|which| faulty != Some(which)).collect();
+            assert_eq!(screen(&leaves, execution).unwrap()[..], wanted);
         }
     }
 }

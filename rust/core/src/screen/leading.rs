@@ -8,12 +8,23 @@ use crate::decode::Block;
 use crate::minifloat::NanBytes;
 use crate::precision::Precision;
 use crate::prefetch::{has_avx512, prefetch};
+use crate::rule::Rule;
 
 /// The floats that are decoded and screened together, in registers.
 const GROUP: usize = 64;
 /// The bytes that are compared together.
 const BYTE_GROUP: usize = 256;
 const PREFETCH_DISTANCE: usize = 1024;
+
+/// How many leading elements are certainly close, found without decoding into scratch.
+pub(crate) fn cleared(level: Level, rule: impl Rule, [actual, expected]: [Block<'_>; 2]) -> usize {
+    let bytes = [actual.bytes, expected.bytes];
+    match actual.dtype {
+        dtype if dtype != expected.dtype => 0,
+        dtype if dtype.is_integer() || dtype.size() == 1 => identical(level, dtype, bytes),
+        dtype => rule.screen(level, dtype, bytes),
+    }
+}
 
 /// How many leading elements `clears` accepts, where each is stored as the floats of `P` in a `V`.
 #[inline(always)]
