@@ -1,6 +1,7 @@
 //! Tests whether one array is a simple function of the other.
 
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fearless_simd::{Level, dispatch};
 
@@ -25,6 +26,24 @@ pub struct Guess {
     pub rounding: Option<(u8, i16)>,
     pub rtol: f64,
     pub atol: f64,
+    /// Whether to count the misfits. Otherwise the guess is dropped at its first.
+    pub counts_misfits: bool,
+}
+
+/// The elements for which a guess does not hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Misfits {
+    /// If the guess does not count its misfits, 1 stands for any number.
+    pub count: usize,
+    /// The greatest finite `|actual - guess|` among them, or 0.
+    pub greatest: f64,
+}
+
+impl Misfits {
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.greatest = self.greatest.max(other.greatest);
+    }
 }
 
 impl Guess {
@@ -57,32 +76,38 @@ impl Guess {
     }
 }
 
+/// Two arrays, and the guesses to test on them in one pass.
 pub struct Fit<'a> {
     operands: Operands<'a>,
-    guess: Guess,
+    guesses: Vec<Guess>,
 }
 
 #[derive(Default)]
 struct Progress {
-    refuted: bool,
+    misfits: Vec<Misfits>,
     gathered: Gathered,
     decoded: [Vec<f64>; 2],
 }
 
 impl<'a> Fit<'a> {
-    pub fn new(actual: View<'a>, expected: View<'a>, guess: Guess) -> Result<Self, Error> {
-        Ok(Self { operands: Operands::in_fastest_order([actual, expected])?, guess })
+    pub fn new(actual: View<'a>, expected: View<'a>, guesses: &[Guess]) -> Result<Self, Error> {
+        Ok(Self {
+            operands: Operands::in_fastest_order([actual, expected])?,
+            guesses: guesses.into(),
+        })
     }
 
     pub fn bytes(&self) -> usize {
         self.operands.bytes()
     }
 
-    /// Whether the guess holds for every element. It ends at the first for which it does not.
-    pub fn holds(&self, execution: Execution<'_>) -> Result<bool, Interrupted> {
-        let (level, guess) = (execution.level, self.guess);
+    /// The misfits of each guess. The pass ends when every guess has been dropped.
+    pub fn run(&self, execution: Execution<'_>) -> Result<Vec<Misfits>, Interrupted> {
+        let level = execution.level;
         let complex = self.operands.dtypes().iter().any(|dtype| dtype.is_complex());
-        let work = |Progress { refuted, gathered, decoded }: &mut Progress, task| {
+        let dropped: Vec<_> = self.guesses.iter().map(|_| AtomicBool::new(false)).collect();
+        let work = |Progress { misfits, gathered, decoded }: &mut Progress, task| {
+            misfits.resize(self.guesses.len(), Misfits::default());
             self.operands.visit(level, task, gathered, |tile, sides, _| {
                 dispatch!(level, _ => for start in (0..tile.len).step_by(GROUP) {
                     let len = GROUP.min(tile.len - start);
@@ -90,15 +115,49 @@ impl<'a> Fit<'a> {
                     prefetch(level, a.bytes, PREFETCH_DISTANCE);
                     prefetch(level, e.bytes, PREFETCH_DISTANCE);
                     let [actual, expected] = decoded;
-                    let actual = doubles(level, a, complex, actual);
-                    *refuted |= !all_hold(guess, actual, doubles(level, e, complex, expected));
+                    let (actual, expected) = (doubles(level, a, complex, actual), doubles(level, e, complex, expected));
+                    for ((&guess, dropped), misfits) in self.guesses.iter().zip(&dropped).zip(&mut *misfits) {
+                        if !dropped.load(Relaxed) && !all_hold(guess, actual, expected) {
+                            misfits.merge(count(guess, actual, expected, 1 + usize::from(complex)));
+                            dropped.store(!guess.counts_misfits, Relaxed);
+                        }
+                    }
                 });
             });
-            if *refuted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            match dropped.iter().all(|dropped| dropped.load(Relaxed)) {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            }
         };
-        let merge = |one: Progress, other| if one.refuted { one } else { other };
-        Ok(!execution.run(self.operands.tasks(), self.bytes(), work, merge)?.refuted)
+        let merge = |mut one: Progress, other: Progress| {
+            one.misfits.resize(self.guesses.len(), Misfits::default());
+            one.misfits.iter_mut().zip(other.misfits).for_each(|(own, other)| own.merge(other));
+            one
+        };
+        let mut all = execution.run(self.operands.tasks(), self.bytes(), work, merge)?.misfits;
+        all.resize(self.guesses.len(), Misfits::default());
+        for (misfits, guess) in all.iter_mut().zip(&self.guesses) {
+            match guess.counts_misfits {
+                true => misfits.count *= self.operands.tiling.repeats,
+                false => *misfits = Misfits { count: misfits.count.min(1), greatest: 0.0 },
+            }
+        }
+        Ok(all)
     }
+}
+
+fn count(guess: Guess, actual: &[f64], expected: &[f64], parts: usize) -> Misfits {
+    let mut misfits = Misfits::default();
+    for (actual, expected) in actual.chunks(parts).zip(expected.chunks(parts)) {
+        let wrong = actual.iter().zip(expected).filter(|&(&a, &e)| !guess.holds(a, e));
+        let distances = wrong.map(|(a, &e)| (a - guess.predicted(e)).abs());
+        if let Some(greatest) =
+            distances.map(|d| if d.is_finite() { d } else { 0.0 }).reduce(f64::max)
+        {
+            misfits.merge(Misfits { count: 1, greatest });
+        }
+    }
+    misfits
 }
 
 #[inline(always)]

@@ -58,6 +58,13 @@ pub(super) struct Totals {
 }
 
 impl Columns {
+    /// Restores the columns that only some measurements fill.
+    pub fn reset(&mut self) {
+        self.kept.fill(1);
+        self.same_bits.fill(true);
+        self.steps.fill(0);
+    }
+
     /// Applies the criteria and measures the errors.
     #[inline(always)]
     pub fn classify<const PARTS: usize>(

@@ -1,7 +1,7 @@
 //! Enters a block's columns in the metrics.
 
 use super::columns::{Columns, Totals, bits, count_oddities, magnitude, rank};
-use super::histogram::Histogram;
+use super::histogram::Counter;
 use super::{Frame, Metrics};
 use crate::tiling::Tile;
 use crate::{Magnitude, Peak};
@@ -10,7 +10,7 @@ pub(super) struct Found<'a> {
     pub totals: Totals,
     pub has_steps: bool,
     pub columns: &'a mut Columns,
-    pub histogram: &'a mut Histogram,
+    pub histogram: &'a mut Counter,
 }
 
 impl Found<'_> {

@@ -9,18 +9,35 @@ const BINS: usize = 2049;
 /// The errors of a block crowd into the bins just below its greatest.
 const CROWDED_BINS: u16 = 24;
 
-pub(super) struct Histogram {
+/// How many errors there are of each exponent. Bin 0 is for zero, and bin `b` ends at `2^(b - 1023)`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Histogram(BTreeMap<u16, usize>);
+
+impl Histogram {
+    /// The number and the count of each bin that is not empty, in ascending order.
+    pub fn counts(&self) -> impl Iterator<Item = (u16, usize)> {
+        self.0.iter().map(|(&bin, &count)| (bin, count))
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (bin, count) in other.counts() {
+            *self.0.entry(bin).or_default() += count;
+        }
+    }
+}
+
+pub(super) struct Counter {
     counts: Vec<usize>,
     bins: [u16; BLOCK],
 }
 
-impl Default for Histogram {
+impl Default for Counter {
     fn default() -> Self {
         Self { counts: vec![0; BINS], bins: [0; BLOCK] }
     }
 }
 
-impl Histogram {
+impl Counter {
     /// Counts one bin at a time, which vectorizes where a table would not. Negative errors are left out.
     #[inline(always)]
     pub fn add(&mut self, errors: &[f64], greatest: f64, left_out: usize) {
@@ -48,9 +65,9 @@ impl Histogram {
         }
     }
 
-    pub fn add_to(&self, totals: &mut BTreeMap<u16, usize>) {
-        for (bin, &count) in (0..).zip(&self.counts).filter(|&(_, &count)| count > 0) {
-            *totals.entry(bin).or_default() += count;
+    pub fn move_to(&mut self, totals: &mut Histogram) {
+        for (bin, count) in (0..).zip(&mut self.counts).filter(|(_, count)| **count > 0) {
+            *totals.0.entry(bin).or_default() += std::mem::take(count);
         }
     }
 }

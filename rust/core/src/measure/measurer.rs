@@ -5,7 +5,7 @@ use num_traits::AsPrimitive;
 
 use super::columns::{BLOCK, Columns, Totals, magnitude};
 use super::found::Found;
-use super::histogram::Histogram;
+use super::histogram::Counter;
 use super::sums::{self, Sums};
 use super::{Criteria, Frame, Metrics, ordinary, steps};
 use crate::decode::{Block, sized};
@@ -20,7 +20,7 @@ pub(super) struct Scratch {
     integers: [Vec<i128>; 2],
     differences: Vec<f64>,
     columns: Columns,
-    pub histogram: Histogram,
+    pub histogram: Counter,
 }
 
 pub(super) struct Measurer<'a> {
@@ -52,6 +52,7 @@ impl<'a> Measurer<'a> {
         mask: Option<&[u8]>,
     ) {
         let (level, enforced) = (self.level, self.criteria.enforces_tolerance);
+        self.scratch.columns.reset();
         let complex = sides.iter().any(|side| side.dtype.is_complex());
         let may_be_ordinary = mask.is_none() && !complex && !are_wide_integers(sides);
         for start in (0..tile.len).step_by(BLOCK) {
@@ -168,8 +169,8 @@ impl<'a> Measurer<'a> {
                 }
                 let greatest = [magnitude(totals.error), magnitude(totals.actual), magnitude(totals.expected)];
                 let mut block = sums::of_block::<_, PARTS>(simd, [differences, actual, expected], &columns.errors, greatest);
-                block[0].exponent += 2 * i32::from(overflowed);
-                block[4].exponent += i32::from(overflowed);
+                block.squared_error.exponent += 2 * i32::from(overflowed);
+                block.error.exponent += i32::from(overflowed);
                 self.sums = sums::added(self.sums, block);
             }
             let found = Found { totals, has_steps, columns, histogram };

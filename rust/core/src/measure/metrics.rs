@@ -1,9 +1,9 @@
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
+use super::histogram::Histogram;
 use super::places::Places;
 use super::sums::Sums;
-use crate::Peak;
+use crate::{Peak, Summary};
 
 /// How many of the worst elements are kept.
 pub(super) const WORST: usize = 5;
@@ -25,13 +25,20 @@ pub struct Metrics {
     pub max_ulps: Option<u64>,
     /// An `atol` that clears every finite pair; infinite if there is none.
     pub needed_atol: f64,
-    /// Of `d²`, `a²`, `e²`, `a·e` and `d`, where `d = a - e`.
     pub sums: Sums,
-    /// A rank and an index, worst first: non-finite mismatches, other mismatches, then by error.
-    pub worst: Vec<(u64, usize)>,
-    /// How many errors there are of each exponent. Bin 0 is for zero, and bin `b` ends at `2^(b - 1023)`.
-    pub histogram: BTreeMap<u16, usize>,
+    /// Worst first: non-finite mismatches, other mismatches, then by error.
+    pub worst: Vec<Worst>,
+    pub histogram: Histogram,
     pub places: Places,
+    /// The numbers of torch's message, if the tolerance alone decides and there is no mask.
+    pub summary: Option<Summary>,
+}
+
+/// One of the worst elements. The higher the rank, the worse.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Worst {
+    pub rank: u64,
+    pub index: usize,
 }
 
 impl Metrics {
@@ -51,21 +58,20 @@ impl Metrics {
         }
         self.max_ulps = self.max_ulps.max(other.max_ulps);
         self.needed_atol = self.needed_atol.max(other.needed_atol);
-        other.worst.into_iter().for_each(|(rank, index)| self.admit(rank, index));
-        for (bin, count) in other.histogram {
-            *self.histogram.entry(bin).or_default() += count;
-        }
+        other.worst.into_iter().for_each(|Worst { rank, index }| self.admit(rank, index));
+        self.histogram.merge(&other.histogram);
+        self.summary = self.summary.into_iter().chain(other.summary).reduce(Summary::merge);
         self.places.merge(other.places);
     }
 
     pub(super) fn is_among_worst(&self, rank: u64, index: usize) -> bool {
-        let beats = |&(other, at): &(u64, usize)| (rank, Reverse(index)) > (other, Reverse(at));
+        let beats = |other: &Worst| (rank, Reverse(index)) > (other.rank, Reverse(other.index));
         rank > 0 && self.worst.get(WORST - 1).is_none_or(beats)
     }
 
     pub(super) fn admit(&mut self, rank: u64, index: usize) {
-        self.worst.push((rank, index));
-        self.worst.sort_unstable_by_key(|&(rank, index)| (Reverse(rank), index));
+        self.worst.push(Worst { rank, index });
+        self.worst.sort_unstable_by_key(|&Worst { rank, index }| (Reverse(rank), index));
         self.worst.truncate(WORST);
     }
 }

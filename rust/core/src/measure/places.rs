@@ -37,10 +37,15 @@ pub struct Places {
     /// The first and the last coordinate of a mismatch, along each dimension.
     pub region: Dims<(usize, usize)>,
     /// The mismatches in each cell, by rows of 32 cells.
-    pub map: Vec<usize>,
+    map: Vec<usize>,
 }
 
 impl Places {
+    /// The number, `row * 32 + column`, and the mismatches of each cell that has any.
+    pub fn cells(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.map.iter().copied().enumerate().filter(|&(_, count)| count > 0)
+    }
+
     pub(super) fn merge(&mut self, other: Self) {
         if self.map.is_empty() {
             *self = other;

@@ -14,21 +14,40 @@ pub struct Wide {
     pub exponent: i32,
 }
 
-/// Of `d²`, `a²`, `e²`, `a·e` and `d`.
-pub(super) type Sums = [Wide; 5];
+/// The sums over all finite pairs, where the error is `actual - expected`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sums {
+    pub squared_error: Wide,
+    pub squared_actual: Wide,
+    pub squared_expected: Wide,
+    /// Of `actual * expected`.
+    pub product: Wide,
+    pub error: Wide,
+}
+
+impl Sums {
+    fn from_fn(sum: impl FnMut(usize) -> Wide) -> Self {
+        let [squared_error, squared_actual, squared_expected, product, error] =
+            std::array::from_fn(sum);
+        Self { squared_error, squared_actual, squared_expected, product, error }
+    }
+}
 
 pub(super) fn added(one: Sums, other: Sums) -> Sums {
-    std::array::from_fn(|i| one[i].plus(other[i]))
+    Sums {
+        squared_error: one.squared_error.plus(other.squared_error),
+        squared_actual: one.squared_actual.plus(other.squared_actual),
+        squared_expected: one.squared_expected.plus(other.squared_expected),
+        product: one.product.plus(other.product),
+        error: one.error.plus(other.error),
+    }
 }
 
 /// Plain sums, scaled so that products of them cannot overflow.
 pub(super) fn widened(sums: [f64; 5]) -> Sums {
     let [d, a, e] = [0, 1, 2].map(|i| if sums[i] == 0.0 { 0 } else { exponent(sums[i]) / 2 });
     let exponents = [2 * d, 2 * a, 2 * e, a + e, d];
-    std::array::from_fn(|i| Wide {
-        value: sums[i] * power_of_two(-exponents[i]),
-        exponent: exponents[i],
-    })
+    Sums::from_fn(|i| Wide { value: sums[i] * power_of_two(-exponents[i]), exponent: exponents[i] })
 }
 
 #[inline(always)]
@@ -81,10 +100,7 @@ pub(super) fn of_block<S: Simd, const PARTS: usize>(
     );
 
     let exponents = [2 * d, 2 * a, 2 * e, a + e, d];
-    std::array::from_fn(|i| Wide {
-        value: lanes[i].as_slice().iter().sum(),
-        exponent: exponents[i],
-    })
+    Sums::from_fn(|i| Wide { value: lanes[i].as_slice().iter().sum(), exponent: exponents[i] })
 }
 
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! A measurement gives the verdicts of a comparison, and the same metrics however it runs.
 
 use proptest::prelude::*;
-use tensorclose_core::{Comparison, Criteria, Dtype, Execution, Frame, Measurement, Metrics};
+use tensorclose_core::{Comparison, Criteria, Dtype, Execution, Measurement, Metrics, measure};
 
 use crate::arrays::{Array, below, pick, random_options, set_pair, tolerance};
 use crate::levels;
@@ -31,23 +31,24 @@ proptest! {
 
         let (views, tolerance) = ([actual.view(), expected.view()], tolerance(options));
         let criteria = Criteria::of(tolerance);
-        let frame = Frame { shape: shape.into(), origin: shape.iter().map(|_| 0).collect() };
-        let measurement = Measurement::new(views, (below(rng, 2) == 0).then(|| mask.view()), criteria, frame).unwrap();
-        let metrics = measurement.run(Execution::new(1)).unwrap();
+        let masked = below(rng, 2) == 0;
+        let measurement = [Measurement::new(views, masked.then(|| mask.view()), criteria, None).unwrap()];
+        let metrics = measure(&measurement, Execution::new(1)).unwrap().remove(0);
         let summary = Comparison::new(views[0], views[1], tolerance).unwrap().summarize(Execution::new(1)).unwrap();
         prop_assert_eq!((metrics.numel, metrics.mismatches), (actual.layout.numel(), summary.mismatches));
-        prop_assert_eq!(metrics.places.map.iter().sum::<usize>(), summary.mismatches);
+        prop_assert_eq!(metrics.places.cells().map(|(_, count)| count).sum::<usize>(), summary.mismatches);
+        prop_assert_eq!(metrics.summary, (!masked).then_some(summary));
         // A mask keeps every block from the quick loops, whose metrics must be the same.
-        let frame = Frame { shape: shape.into(), origin: shape.iter().map(|_| 0).collect() };
-        let general = Measurement::new(views, Some(mask.view()), criteria, frame).unwrap().run(Execution::new(1)).unwrap();
-        prop_assert_eq!(&Metrics { sums: metrics.sums, ..general.clone() }, &metrics);
-        for (one, other) in general.sums.iter().zip(&metrics.sums).take(3) {
+        let general = measure(&[Measurement::new(views, Some(mask.view()), criteria, None).unwrap()], Execution::new(1)).unwrap().remove(0);
+        prop_assert_eq!(&Metrics { sums: metrics.sums, summary: metrics.summary, ..general.clone() }, &metrics);
+        let squares = |sums: tensorclose_core::Sums| [sums.squared_error, sums.squared_actual, sums.squared_expected];
+        for (one, other) in squares(general.sums).iter().zip(&squares(metrics.sums)) {
             let aligned = other.value * 2_f64.powi(other.exponent - one.exponent);
             prop_assert!(one.value == other.value || (aligned / one.value - 1.0).abs() < 1e-12, "{:?} {:?}", one, other);
         }
         for level in levels() {
             let execution = Execution { level, bytes_per_thread: 1, ..Execution::new(3) };
-            prop_assert_eq!(&measurement.run(execution).unwrap(), &metrics, "{:?}", level);
+            prop_assert_eq!(&measure(&measurement, execution).unwrap()[0], &metrics, "{:?}", level);
         }
     }
 }
