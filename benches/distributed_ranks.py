@@ -8,7 +8,7 @@ from torch.distributed.tensor import Shard
 
 from benches.inputs import close_pair
 from tensorclose import assert_close
-from tests.distributed.building import spread
+from tests.collective.building import spread
 
 TENSORS = 24
 

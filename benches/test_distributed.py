@@ -1,7 +1,7 @@
 """A sharded state dict on two gloo ranks, beside `full_tensor()` and torch's function."""
 
 from benches import distributed_ranks
-from tests.distributed.launch import launch
+from tests.collective.launch import launch
 
 
 def test_sharded_state_dict(tmp_path, record, remark):

@@ -1,16 +1,31 @@
+import os
+
 import pytest
 import torch
 
-from tensorclose import _assertions
-from tensorclose._backends import native, torch_ops
+from tensorclose import _native
+from tensorclose._api import assertions, compare
+from tensorclose._backends import kernel, torch_ops
+from tensorclose._engine import fast_path, plans
+
+# In the environment, so that it reaches the processes that tests start.
+os.environ["TENSORCLOSE_RAISE_FAULTS"] = "1"
+
+
+@pytest.fixture
+def without_fast_path(monkeypatch):
+    """Has the fast path hand back every number and array."""
+    monkeypatch.setattr(fast_path.Rules, "criteria", lambda *arguments: None)
+    for module in (assertions, compare):
+        monkeypatch.setattr(module, "plan_for", _native.Remembered(plans._new_plan).get)
 
 
 @pytest.fixture(params=["kernel", "torch-ops"])
 def backend(request, monkeypatch):
     """Runs a test as users meet it, and again with every array sent to torch's operators in tiny chunks."""
     if request.param == "torch-ops":
-        monkeypatch.setattr(_assertions, "_is_plainly_close", lambda *arguments: False)
-        monkeypatch.setattr(native, "readable", lambda array: None)
+        request.getfixturevalue("without_fast_path")
+        monkeypatch.setattr(kernel, "readable", lambda array: None)
         monkeypatch.setattr(torch_ops, "MEMORY_LIMIT", 2000)
     return request.param
 

@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tensorclose._allclose import is_provably_close
+from tensorclose._api.numpy_rules import is_provably_close
 from tensorclose.numpy import assert_allclose
 from tests.outcomes import outcome
 from tests.processes import WITHOUT_TORCH, run_python

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tensorclose._assertions import assert_allclose, assert_close, assert_equal
+from tensorclose._api.assertions import assert_allclose, assert_close, assert_equal
 from tensorclose._native import __version__
 
 __all__ = [
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
     from tensorclose import numpy as numpy
     from tensorclose import pairs as pairs
     from tensorclose import shapes as shapes
-    from tensorclose._causes.evidence import Cause
-    from tensorclose._compare import compare
-    from tensorclose._layers.comparison import compare_modules
-    from tensorclose._reports.model import Item, Report, Stats
+    from tensorclose._api.compare import compare
+    from tensorclose._base.cause import Cause
+    from tensorclose._models.comparison import compare_modules
+    from tensorclose._reports.report import Item, Report, Stats
 else:
     # The rest is loaded on first use, which keeps the import quick.
     _MODULES = ("numpy", "pairs", "shapes")
-    _HOMES = {"compare": "_compare", "compare_modules": "_layers.comparison", "Cause": "_causes.evidence"}
-    _HOMES |= dict.fromkeys(["Item", "Report", "Stats"], "_reports.model")
+    _HOMES = {"compare": "_api.compare", "compare_modules": "_models.comparison", "Cause": "_base.cause"}
+    _HOMES |= dict.fromkeys(["Item", "Report", "Stats"], "_reports.report")
 
     def __getattr__(name: str) -> object:
         if name in _MODULES:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_allclose as _numpys
 
-from tensorclose import _allclose
+from tensorclose._api import numpy_rules
 
 __all__ = ["assert_allclose"]
 __tracebackhide__ = True
@@ -38,12 +38,12 @@ def assert_allclose(
         strict: Whether shapes and dtypes must be equal. It needs NumPy 2.
     """
     actual, desired = np.asanyarray(actual), np.asanyarray(desired)
-    if _allclose.is_provably_close(actual, desired, rtol, atol, equal_nan, strict):
+    if numpy_rules.is_provably_close(actual, desired, rtol, atol, equal_nan, strict):
         return
     newer: dict[str, Any] = {"strict": strict} if strict else {}
     try:
         _numpys(actual, desired, rtol, atol, equal_nan, err_msg, verbose, **newer)
     except AssertionError as error:
-        for note in _allclose.explanation(actual, desired, rtol, atol, equal_nan, strict):
+        for note in numpy_rules.explanation(actual, desired, rtol, atol, equal_nan, strict):
             error.add_note(note)
         raise

@@ -11,8 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tensorclose import assert_close
-from tensorclose._backends import native, torch_ops
-from tensorclose._tolerances import Tolerance
+from tensorclose._backends import torch_ops
+from tensorclose._backends.interface import Operands
+from tensorclose._backends.kernel import Kernel
+from tensorclose._options.tolerances import Tolerance
 from tests.outcomes import agree, message
 from tests.parity import data
 
@@ -34,9 +36,10 @@ def test_both_back_ends_give_one_summary(dtype, device, monkeypatch):
         actual, expected = random_bits(dtype), random_bits(other)
         for rtol, atol in [(0, 0), (0.5, 0), (0, 2.0**40), (1e-3, 1e19), (torch.inf, 0)]:
             tolerance = Tolerance(rtol, atol, equal_nan=False)
-            wanted = native.summarize(native.readable(actual), native.readable(expected), (6, 50), tolerance)
+            wanted = Kernel().summarize(Operands(actual, expected), tolerance)
+            moved = Operands(actual.to(device), expected.to(device))
             # As text, in which NaN equals NaN.
-            assert str(torch_ops.summarize(actual.to(device), expected.to(device), tolerance)) == str(wanted)
+            assert str(torch_ops.TorchOps().summarize(moved, tolerance)) == str(wanted)
 
 
 class Meter(TorchDispatchMode):

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import tensorclose
-from tests.command.writers import safetensors, torch_file, weights
+from tests.checkpoints.writers import safetensors, torch_file, weights
 from tests.parity.data import generator
 from tests.processes import WITHOUT_TORCH, run_python
 

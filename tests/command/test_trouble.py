@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.command import writers
-from tests.command.writers import safetensors, sharded, torch_file, weights
+from tests.checkpoints import writers
+from tests.checkpoints.writers import safetensors, sharded, torch_file, weights
 
 SINGLE_FILES = [
     writers.safetensors,

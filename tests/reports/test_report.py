@@ -12,7 +12,7 @@ import torch
 
 import tensorclose
 from tensorclose import assert_close, compare
-from tests.reports.test_causes import random
+from tests.causes.test_causes import random
 
 
 def statuses(report):
@@ -187,8 +187,3 @@ class TestNotes:
         assert notes_of(torch.ones(9), torch.zeros(9), msg="mine") == []
         monkeypatch.setenv("TENSORCLOSE_NOTES", "0")
         assert notes_of(torch.ones(9), torch.zeros(9)) == []
-
-    def test_a_fault_while_explaining_hides_nothing(self, monkeypatch):
-        monkeypatch.setattr("tensorclose._reports.findings.survey", lambda *arguments: 1 / 0)
-        [note] = notes_of(torch.ones(9), torch.zeros(9))
-        assert note.startswith("tensorclose could not explain this failure")

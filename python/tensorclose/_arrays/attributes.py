@@ -2,36 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-from tensorclose._arrays import Array, dtype_of, layout_of
 from tensorclose._arrays.host import HostArray
-from tensorclose._arrays.nested import comparable_shapes, comparable_strides, is_nested
-
-# Dtypes of NumPy and ml_dtypes for which a "torch." in front would name nothing.
-_NOT_IN_TORCH = (
-    "float96",
-    "float128",
-    "complex192",
-    "complex256",
-    "float6_",
-    "float8_e3m4",
-    "float8_e4m3b11",
-)
+from tensorclose._arrays.kinds import Array, device_of, dtype_of, is_nested, is_quantized, layout_of
+from tensorclose._arrays.nested import comparable_shapes, comparable_strides
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.paths import KeyPath
+from tensorclose._base.vocabulary import Status
 
 
-def first_difference(actual: Array, expected: Array, skip: Container[str] = ()) -> tuple[str, str] | None:
-    """The name of the first attribute that differs, and the message about it."""
-    if "stride()" in skip and _are_plainly_alike(actual, expected):
+class Checks(NamedTuple):
+    """The attributes that a caller may leave unchecked."""
+
+    layout: bool = True
+    stride: bool = False
+    device: bool = True
+    dtype: bool = True
+
+
+class Attribute(NamedTuple):
+    """One attribute of both arrays, under the name that torch's message gives it."""
+
+    name: str
+    status: Status
+    actual: object
+    expected: object
+
+    def failure(self, path: KeyPath) -> ErrorMeta:
+        problem = f"The values for attribute '{self.name}' do not match: {self.actual} != {self.expected}."
+        return ErrorMeta(AssertionError, problem, id=path, status=self.status)
+
+
+def differing_attribute(actual: Array, expected: Array, checks: Checks) -> Attribute | None:
+    """The first checked attribute that differs."""
+    if not checks.stride and _are_plainly_alike(actual, expected):
         return None
-    for name, one, other in _attributes(actual, expected, skip):
-        if name not in skip and one != other:
-            return name, describe_attribute(name, one, other)
-    return None
+    return next(
+        (each for each in _attributes(actual, expected, checks) if each.actual != each.expected), None
+    )
 
 
 def _are_plainly_alike(actual: Array, expected: Array) -> bool:
-    """The usual case, without the work of wording each attribute."""
+    """Whether two tensors match in all but strides. This usual case needs no attribute to be worded."""
     if isinstance(actual, HostArray) or isinstance(expected, HostArray):
         return False
     return (
@@ -43,43 +57,26 @@ def _are_plainly_alike(actual: Array, expected: Array) -> bool:
     )
 
 
-def describe_attribute(name: str, actual: object, expected: object) -> str:
-    return f"The values for attribute '{name}' do not match: {actual} != {expected}."
+def _attributes(actual: Any, expected: Any, checks: Checks) -> Iterator[Attribute]:
+    """The checked attributes in torch's order. Each is computed only once those before it have matched."""
 
+    def both(name: str, status: Status, read: Callable[[Any], object]) -> Attribute:
+        return Attribute(name, status, read(actual), read(expected))
 
-def _attributes(actual: Array, expected: Array, skip: Container[str]) -> Iterator[tuple[str, object, object]]:
-    """In torch's order. Each is computed only once those before it have matched."""
     nested = is_nested(actual) or is_nested(expected)
     if nested:
-        yield "shape", *comparable_shapes(actual, expected)
+        yield Attribute("shape", Status.SHAPE, *comparable_shapes(actual, expected))
     elif actual.shape != expected.shape:
-        yield "shape", f"torch.Size({list(actual.shape)})", f"torch.Size({list(expected.shape)})"
-
-    schemes = _qscheme(actual), _qscheme(expected)
-    yield "is_quantized", schemes[0] is not None, schemes[1] is not None
-    yield "qscheme()", *schemes
-
-    layouts = layout_of(actual), layout_of(expected)
-    yield "layout", f"torch.{layouts[0]}", f"torch.{layouts[1]}"
-    if layouts == ("strided", "strided") and "stride()" not in skip:
-        yield (
-            "stride()",
-            *(comparable_strides(actual, expected) if nested else (actual.stride(), expected.stride())),
-        )
-
-    yield "device", _device(actual), _device(expected)
-    yield "dtype", _dtype(actual), _dtype(expected)
-
-
-def _qscheme(array: Array) -> object:
-    return None if isinstance(array, HostArray) or not array.is_quantized else array.qscheme()
-
-
-def _device(array: Array) -> str:
-    return "cpu" if isinstance(array, HostArray) else str(array.device)
-
-
-def _dtype(array: Array) -> str:
-    name = dtype_of(array)
-    foreign = name.startswith(_NOT_IN_TORCH) or name in ("float8_e4m3", "float4_e2m1fn")
-    return name if foreign else f"torch.{name}"
+        yield both("shape", Status.SHAPE, lambda array: f"torch.Size({list(array.shape)})")
+    yield both("is_quantized", Status.DTYPE, is_quantized)
+    if is_quantized(actual):
+        yield both("qscheme()", Status.DTYPE, lambda array: array.qscheme())
+    if checks.layout:
+        yield both("layout", Status.LAYOUT, lambda array: f"torch.{layout_of(array)}")
+    if checks.stride and layout_of(actual) == layout_of(expected) == "strided":
+        strides = comparable_strides(actual, expected) if nested else (actual.stride(), expected.stride())
+        yield Attribute("stride()", Status.STRIDE, *strides)
+    if checks.device:
+        yield both("device", Status.DEVICE, device_of)
+    if checks.dtype:
+        yield both("dtype", Status.DTYPE, lambda array: dtype_of(array).label)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
-from tensorclose._arrays import Array
 from tensorclose._arrays.host import HostArray
-from tensorclose._errors import UnsupportedInputs
-from tensorclose._libraries import is_array, is_ndarray, is_tensor, torch_is_loaded
-from tensorclose._stored import StoredTensor
+from tensorclose._arrays.kinds import Array, dtype_of, layout_of
+from tensorclose._arrays.sparse import SPARSE_LAYOUTS
+from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
+from tensorclose._base.lazy import LazyTensor
+from tensorclose._base.libraries import is_array, is_ndarray, is_tensor, torch_is_loaded
+from tensorclose._base.paths import KeyPath
 
 # DLPack's numbers for the CPU, and for host memory pinned by CUDA or ROCm.
 _HOST_DEVICES = (1, 3, 11)
 
 
 def as_array(value: Any) -> Array:
-    if type(value) is StoredTensor:
+    if type(value) is LazyTensor:
         value = value.load()
     if is_tensor(value) or isinstance(value, HostArray):
         return value
@@ -34,9 +37,10 @@ def as_array(value: Any) -> Array:
 
     try:
         # On the CPU, whatever the default device: on "meta" the values would be lost.
-        return torch.as_tensor(value, device=None if hasattr(value, "__cuda_array_interface__") else "cpu")
+        tensor = torch.as_tensor(value, device=None if hasattr(value, "__cuda_array_interface__") else "cpu")
     except Exception:
         raise UnsupportedInputs from None
+    return _without_lost_integers(value, tensor)
 
 
 def _from_producer(producer: Any) -> Array:
@@ -47,9 +51,51 @@ def _from_producer(producer: Any) -> Array:
         # JAX exports neither a sharded array nor every dtype, but it hands both to NumPy.
         if not hasattr(producer, "__array__"):
             raise
-        return HostArray.from_numpy(producer.__array__())
+        return _without_lost_integers(producer, HostArray.from_numpy(producer.__array__()))
     if not torch_is_loaded():
         raise BufferError("it is not on the CPU. Import torch, which compares it on its device.")
     from torch.utils.dlpack import from_dlpack
 
     return from_dlpack(producer)
+
+
+def _without_lost_integers(source: Any, converted: Array) -> Array:
+    """The converted array, unless it has floats where the source has integers, as Arrow's with a null do.
+
+    Those would be rounded, and then get a float's tolerance.
+    """
+    if dtype_of(converted).is_integer:
+        return converted
+    declared = getattr(source, "dtype", getattr(source, "type", None))
+    if _rounds_integers(source, converted) if declared is None else re.match(r"(?i)u?int\d", str(declared)):
+        raise UnsupportedInputs(
+            f"The integers in {type(source)} can be read only as floats, which would round them. "
+            "Fill or drop any missing values, and pass an array."
+        )
+    return converted
+
+
+def _rounds_integers(source: Any, converted: Array) -> bool:
+    """Whether a source without a dtype holds a Python integer that the conversion has changed."""
+    import numpy as np
+
+    if isinstance(converted, HostArray) or hasattr(source, "__cuda_array_interface__"):
+        return False
+    try:
+        items = np.asarray(source, object).reshape(-1).tolist()
+    except Exception:
+        return False
+    return any(
+        isinstance(item, int) and item != number
+        for item, number in zip(items, converted.reshape(-1).tolist(), strict=False)
+    )
+
+
+def are_related(actual: object, expected: object) -> bool:
+    """Whether the type of one value is that of the other, or a subclass of it."""
+    return isinstance(actual, type(expected)) or isinstance(expected, type(actual))
+
+
+def check_layout(array: Array, path: KeyPath) -> None:
+    if layout_of(array) not in ("strided", "jagged", *SPARSE_LAYOUTS):
+        raise ErrorMeta(ValueError, f"Unsupported tensor layout torch.{layout_of(array)}", id=path)

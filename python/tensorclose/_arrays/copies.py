@@ -9,15 +9,14 @@ import warnings
 from typing import TYPE_CHECKING
 
 from tensorclose import _native
-from tensorclose._arrays import Array, dtype_of
 from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.kinds import Array, dtype_of
 from tensorclose._arrays.sparse import stored_values
-from tensorclose._libraries import torch_is_loaded
+from tensorclose._base.dtypes import GREATEST_EXACT_INTEGER
+from tensorclose._base.libraries import torch_is_loaded
 
 if TYPE_CHECKING:
     import torch
-
-_WIDE_UNSIGNED = ("uint16", "uint32", "uint64")
 
 
 def as_tensor_if_faithful(array: Array) -> Array:
@@ -45,29 +44,40 @@ def equalized_copies(actual: Array, expected: Array) -> tuple[Array, Array]:
 
 
 def promoted_copies(actual: torch.Tensor, expected: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    if actual.dtype != expected.dtype and {dtype_of(actual), dtype_of(expected)} <= _native.DTYPES:
+    if actual.dtype != expected.dtype and {dtype_of(actual).name, dtype_of(expected).name} <= _native.DTYPES:
         dtype = _common_dtype(actual, expected)
         promoted = actual.to(dtype), expected.to(dtype)
-        if not any(map(_overflowed, (actual, expected), promoted)):
+        if not any(map(_is_lossy, (actual, expected), promoted)):
             return promoted
     return actual, expected
+
+
+def promoted_dtype(actual: torch.Tensor, expected: torch.Tensor) -> torch.dtype:
+    """The dtype in whose arithmetic the kernel compares two tensors."""
+    import torch
+
+    dtype: torch.dtype = getattr(torch, _native.promote(dtype_of(actual).name, dtype_of(expected).name))
+    return dtype
 
 
 def _common_dtype(actual: torch.Tensor, expected: torch.Tensor) -> torch.dtype:
     import torch
 
-    if any(tensor.is_floating_point() or tensor.is_complex() for tensor in (actual, expected)):
-        dtype: torch.dtype = getattr(torch, _native.promote(dtype_of(actual), dtype_of(expected)))
-        return dtype
-    if dtype_of(actual) in _WIDE_UNSIGNED or dtype_of(expected) in _WIDE_UNSIGNED:
+    if not (dtype_of(actual).is_integer and dtype_of(expected).is_integer):
+        return promoted_dtype(actual, expected)
+    # torch promotes no unsigned integer that is wider than a byte.
+    if dtype_of(actual).added_as or dtype_of(expected).added_as:
         return torch.int64
     return torch.promote_types(actual.dtype, expected.dtype)
 
 
-def _overflowed(original: torch.Tensor, promoted: torch.Tensor) -> bool:
-    if original.is_floating_point() or original.is_complex():
+def _is_lossy(original: torch.Tensor, promoted: torch.Tensor) -> bool:
+    """Whether promoting has made an integer overflow, or has rounded one that no double holds."""
+    import torch
+
+    if not dtype_of(original).is_integer:
         return False
     values = promoted.values() if promoted.is_nested else stored_values(promoted)
-    if dtype_of(promoted) in ("float16", "complex32"):
-        return bool(values.real.isinf().any())
-    return (dtype_of(original), dtype_of(promoted)) == ("uint64", "int64") and bool((values < 0).any())
+    if dtype_of(promoted).is_integer:
+        return (original.dtype, promoted.dtype) == (torch.uint64, torch.int64) and bool((values < 0).any())
+    return bool((values.real.abs().double() >= GREATEST_EXACT_INTEGER).any())

@@ -5,23 +5,20 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from tensorclose._arrays import Array, dtype_of, is_minifloat, layout_of
+from tensorclose._arrays.copies import promoted_copies
 from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.kinds import Array, dtype_of, layout_of
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS, check_indices
-from tensorclose._errors import Path
+from tensorclose._base.libraries import is_tensor
+from tensorclose._base.paths import KeyPath
 
 if TYPE_CHECKING:
     import torch
 
 _DENSIFIED_ELEMENTS = 1 << 24
-# `to_dense` and `coalesce` lack these dtypes.
-_ADDED_IN = {
-    **dict.fromkeys(("uint16", "uint32", "uint64"), "int64"),
-    **dict.fromkeys(("complex32", "bcomplex32"), "complex64"),
-}
 
 
-def densified(array: Array, path: Path, keep_bits: bool = False) -> Array:
+def densified(array: Array, path: KeyPath, keep_bits: bool = False) -> Array:
     if isinstance(array, HostArray) or layout_of(array) not in SPARSE_LAYOUTS:
         return array
     check_indices(array, path)
@@ -29,11 +26,21 @@ def densified(array: Array, path: Path, keep_bits: bool = False) -> Array:
     return _with_stored_bits(dense, array) if keep_bits else dense
 
 
+def in_one_layout(actual: Array, expected: Array, path: KeyPath) -> tuple[Array, Array]:
+    """Both arrays as they are, or dense where their layouts differ."""
+    if layout_of(actual) == layout_of(expected):
+        return actual, expected
+    if is_tensor(actual) and is_tensor(expected) and not actual.is_nested:
+        # First, since densifying adds up duplicates, which could wrap in the narrower dtype.
+        actual, expected = promoted_copies(actual, expected)
+    return densified(actual, path), densified(expected, path)
+
+
 def is_too_large_to_densify(actual: torch.Tensor, expected: torch.Tensor) -> bool:
     return actual.numel() > _DENSIFIED_ELEMENTS and actual.dense_dim() == expected.dense_dim()
 
 
-def by_value(actual: torch.Tensor, expected: torch.Tensor, path: Path) -> tuple[Array, Array]:
+def by_value(actual: torch.Tensor, expected: torch.Tensor, path: KeyPath) -> tuple[Array, Array]:
     """Dense copies; of large tensors, only the values wherever either stores one."""
     import torch
 
@@ -61,8 +68,7 @@ def by_value(actual: torch.Tensor, expected: torch.Tensor, path: Path) -> tuple[
 def _addable(tensor: torch.Tensor) -> torch.Tensor:
     import torch
 
-    dtype = dtype_of(tensor)
-    wider = "float32" if is_minifloat(dtype) else _ADDED_IN.get(dtype)
+    wider = dtype_of(tensor).added_as
     return tensor.to(getattr(torch, wider)) if wider else tensor
 
 

@@ -6,18 +6,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tensorclose import _native
-from tensorclose._errors import UnsupportedInputs
-from tensorclose._libraries import is_from_ml_dtypes, loaded_types
+from tensorclose._base.dtypes import dtype_named
+from tensorclose._base.errors import UnsupportedInputs
+from tensorclose._base.libraries import is_from_ml_dtypes, loaded_types
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _DLPACK_VERSION = (1, 3)
-_NUMPY_DTYPES = frozenset(
-    ["bool", "float16", "float32", "float64", "complex64", "complex128"]
-    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-)
-_LONG_DOUBLES = frozenset(["float96", "float128", "complex192", "complex256"])
 # NumPy computes `dtype.name` in Python, which would take longer than a small comparison.
 _names: dict[type, str] = {}
 
@@ -46,8 +42,11 @@ class HostArray:
         if dtype.kind not in "biufc" and not is_from_ml_dtypes(dtype.type):
             raise UnsupportedInputs(f"Arrays of dtype {dtype} cannot be compared: it is not numeric.")
         name = _names.get(dtype.type) or _names.setdefault(dtype.type, dtype.name)
-        masked = isinstance(array, loaded_types("numpy.ma", "MaskedArray")) and np.ma.is_masked(array)
-        return cls(np.asarray(array), name, np.ma.getmaskarray(array) if masked else None)
+        is_masked = isinstance(array, loaded_types("numpy.ma", "MaskedArray"))
+        mask: Any = np.ma.getmask(array) if is_masked else None
+        # A broadcast mask is searched once, not once for each repeat.
+        hides = mask is not None and mask[tuple(slice(None if step else 1) for step in mask.strides)].any()
+        return cls(np.asarray(array), name, np.ma.getmaskarray(array) if hides else None)
 
     @classmethod
     def from_dlpack(cls, producer: Any) -> HostArray:
@@ -66,7 +65,7 @@ class HostArray:
 
     @property
     def is_long_double(self) -> bool:
-        return self.dtype in _LONG_DOUBLES
+        return dtype_named(self.dtype).is_long_double
 
     @property
     def needs_copy(self) -> bool:
@@ -103,9 +102,9 @@ class HostArray:
     def bits(self) -> NDArray[Any]:
         """The data in a dtype that NumPy can export."""
         dtype = self.data.dtype
-        if self.dtype in _NUMPY_DTYPES and dtype.char not in "gGLQ":
+        if dtype_named(self.dtype).in_numpy and dtype.char not in "gGLQ":
             return self.data
-        kind = dtype.kind if self.dtype in _NUMPY_DTYPES else "u"
+        kind = dtype.kind if dtype_named(self.dtype).in_numpy else "u"
         return self.data.view(f"{dtype.byteorder}{kind}{dtype.itemsize}")
 
 
@@ -116,7 +115,7 @@ class _Interface:
         import numpy as np
 
         self._exported = exported
-        dtype = exported.dtype if exported.dtype in _NUMPY_DTYPES else f"u{exported.itemsize}"
+        dtype = exported.dtype if dtype_named(exported.dtype).in_numpy else f"u{exported.itemsize}"
         self.__array_interface__ = {
             "version": 3,
             "shape": exported.shape,

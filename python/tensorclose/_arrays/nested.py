@@ -5,16 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tensorclose._arrays import Array, layout_of
-from tensorclose._arrays.host import HostArray
-from tensorclose._arrays.part import Part
+from tensorclose._arrays.kinds import Part, is_nested, layout_of
 
 if TYPE_CHECKING:
     import torch
-
-
-def is_nested(array: Array) -> bool:
-    return not isinstance(array, HostArray) and array.is_nested
 
 
 def comparable_shapes(actual: Any, expected: Any) -> tuple[object, object]:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tensorclose._arrays import Array, layout_of
 from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.kinds import Array, Part, hidden_in, layout_of
 from tensorclose._arrays.nested import nested_parts
-from tensorclose._arrays.part import Part
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS, sparse_parts
-from tensorclose._libraries import is_dtensor
+from tensorclose._base.libraries import is_dtensor
 
 
 def dense_parts(actual: Array, expected: Array) -> Iterator[Part]:
+    """The parts that must be equal, if there are any, and then those that hold the values."""
     if isinstance(actual, HostArray) or isinstance(expected, HostArray):
-        if any(isinstance(array, HostArray) and array.mask is not None for array in (actual, expected)):
+        if hidden_in(actual) or hidden_in(expected):
             yield Part(_mask(actual), _mask(expected), "Masks", exact=True)
         yield Part(actual, expected)
     elif is_dtensor(actual) or is_dtensor(expected):
@@ -34,5 +34,4 @@ def dense_parts(actual: Array, expected: Array) -> Iterator[Part]:
 def _mask(array: Array) -> HostArray:
     import numpy as np
 
-    mask = array.mask if isinstance(array, HostArray) else None
-    return HostArray(np.broadcast_to(False, array.shape) if mask is None else mask, "bool")
+    return hidden_in(array) or HostArray(np.broadcast_to(False, array.shape), "bool")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tensorclose._arrays import layout_of
-from tensorclose._arrays.part import Part
-from tensorclose._errors import ErrorMeta, Path
+from tensorclose._arrays.kinds import Part, layout_of
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.paths import KeyPath
 
 if TYPE_CHECKING:
     import torch
@@ -55,7 +55,7 @@ def sparse_parts(actual: torch.Tensor, expected: torch.Tensor) -> Iterator[Part]
         yield Part(one, other, f"Sparse {kind} {name}", exact=name != "values")
 
 
-def check_indices(tensor: torch.Tensor, path: Path) -> None:
+def check_indices(tensor: torch.Tensor, path: KeyPath) -> None:
     # torch checks them only on request, and its conversions write wherever they point.
     if not _indices_are_in_range(tensor):
         raise ErrorMeta(ValueError, f"A {tensor.layout} tensor has indices outside its shape.", id=path)

@@ -1,4 +1,4 @@
-"""Refuses tensors without readable data, on which torch's own operators would crash the process."""
+"""The storage check, which refuses tensors without readable data. torch's operators would crash on them."""
 
 from __future__ import annotations
 
@@ -7,25 +7,24 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorclose import _native
-from tensorclose._arrays import dtype_of, layout_of
+from tensorclose._arrays.kinds import dtype_of, layout_of
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS, stored_tensors
-from tensorclose._contents import tensors_reachable_from
-from tensorclose._errors import ErrorMeta, Path
-from tensorclose._libraries import is_tensor, torch_is_loaded
+from tensorclose._base.contents import tensors_reachable_from
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.libraries import is_tensor, torch_is_loaded
+from tensorclose._base.paths import KeyPath
 
 if TYPE_CHECKING:
     import torch
 
-_VALUES_PER_BYTE = {"quint4x2": 2, "quint2x4": 4}
 
-
-def check_storages_in(container: object, path: Path) -> None:
-    """To be called before anything is printed, or compared with `==`: both read the tensors inside."""
+def check_storages_in(container: object, path: KeyPath) -> None:
+    """Check every tensor inside a value, before it is printed or compared with `==`: both read them."""
     for tensor in tensors_reachable_from(container) if torch_is_loaded() else ():
         check_storage(tensor, path)
 
 
-def storage_fault_in(container: object, path: Path) -> ErrorMeta | None:
+def storage_fault_in(container: object, path: KeyPath) -> ErrorMeta | None:
     try:
         check_storages_in(container, path)
     except ErrorMeta as fault:
@@ -33,8 +32,9 @@ def storage_fault_in(container: object, path: Path) -> ErrorMeta | None:
     return None
 
 
-def check_storage(value: object, path: Path = (), outer: tuple[int, ...] = ()) -> None:
-    # What passes the kernel's gate is sound, and the gate is the quicker to ask.
+def check_storage(value: object, path: KeyPath = (), outer: tuple[int, ...] = ()) -> None:
+    """Raise an `ErrorMeta` if the value is a tensor whose elements do not all lie in its storage."""
+    # A tensor that Rust agrees to read has passed the same check there, which is the quicker one.
     if not is_tensor(value) or _native.Array.from_tensor(value):
         return
     import torch
@@ -101,7 +101,7 @@ def _bytes_needed_and_held(tensor: torch.Tensor) -> tuple[int, int]:
         elements = max(map(_reach, *(table.tolist() for table in tables)))
     else:
         elements = _reach(tensor.shape, tensor.stride(), tensor.storage_offset())
-    return -(-elements * tensor.element_size() // _VALUES_PER_BYTE.get(dtype_of(tensor), 1)), held
+    return -(-elements * tensor.element_size() // dtype_of(tensor).values_per_byte), held
 
 
 def _reach(shape: Sequence[int], strides: Sequence[int], offset: Any) -> int:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from tensorclose._arrays import Array
 from tensorclose._arrays.host import HostArray
-from tensorclose._errors import ErrorMeta
+from tensorclose._arrays.kinds import Array, hidden_in
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.indices import Box
 
 
 def permuted(array: Array, order: Sequence[int]) -> Array:
@@ -16,7 +18,7 @@ def permuted(array: Array, order: Sequence[int]) -> Array:
 
 
 def reshaped(array: Array, shape: Sequence[int]) -> Array:
-    """This one copies where the strides leave no choice."""
+    """The array in another shape: a copy, where the strides leave no choice."""
     return (
         array.mapped(lambda data: data.reshape(shape))
         if isinstance(array, HostArray)
@@ -39,7 +41,7 @@ def broadcast(array: Array, shape: Sequence[int]) -> Array:
 
 
 def zeros_like(array: Array) -> Array:
-    """One zero, broadcast."""
+    """Zeros of the same shape and dtype, which take the memory of one."""
     if isinstance(array, HostArray):
         import numpy as np
 
@@ -50,7 +52,7 @@ def zeros_like(array: Array) -> Array:
 
 
 def broadcast_together(actual: Array, expected: Array) -> tuple[Array, Array]:
-    """For a subclass that skips the check of shapes, as `torch.isclose` lets it."""
+    """Both arrays in one shape, for a subclass of pair that skips the check of shapes."""
     import numpy as np
 
     try:
@@ -63,8 +65,14 @@ def broadcast_together(actual: Array, expected: Array) -> tuple[Array, Array]:
     return broadcast(actual, shape), broadcast(expected, shape)
 
 
-def unrepeated_box(*arrays: Array) -> tuple[slice, ...]:
+def unrepeated_box(*arrays: Array) -> Box:
     """The part that holds every pair once: one step along each dimension that all arrays broadcast."""
-    strides = zip(*(array.stride() for array in arrays), strict=True)
-    masked = any(getattr(array, "mask", None) is not None for array in arrays)
-    return tuple(slice(None if masked or any(steps) else 1) for steps in strides)
+    strides = [array.stride() for array in (*arrays, *filter(None, map(hidden_in, arrays)))]
+    return tuple(slice(None if any(steps) else 1) for steps in zip(*strides, strict=True))
+
+
+def unrepeated_size(*arrays: Array) -> int:
+    """The count of elements in that part."""
+    return math.prod(
+        cut.stop or size for cut, size in zip(unrepeated_box(*arrays), arrays[0].shape, strict=True)
+    )

@@ -5,102 +5,161 @@ It works where the tensors are, a chunk at a time, and a passing pair waits for 
 
 from __future__ import annotations
 
-import math
+import functools
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from tensorclose._arrays.storage import is_wrapper
-from tensorclose._arrays.views import unrepeated_box
-from tensorclose._backends.chunks import Box, boxes, summarize_boxes
-from tensorclose._backends.torch_rules import Operands, operands, promoted_dtype, widened
-from tensorclose._summary import Summary, unravel
-from tensorclose._tolerances import Tolerance
+from tensorclose._arrays.copies import as_tensor_if_faithful, promoted_dtype
+from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.kinds import Array
+from tensorclose._arrays.storage import check_storage, is_wrapper
+from tensorclose._backends.interface import Backend, Frame, Guess, Misfits, Operands, misfits_of_boxes
+from tensorclose._backends.torch_metrics import Chunk
+from tensorclose._backends.torch_rules import is_inexact, rule_for, widened
+from tensorclose._base.dtypes import DTYPES
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.indices import Box, Index, boxes, line
+from tensorclose._base.libraries import loaded_types
+from tensorclose._metrics.metrics import Metrics, merged_metrics
+from tensorclose._metrics.summary import Summary, summary_of_boxes
+from tensorclose._options.criteria import Criteria
+from tensorclose._options.tolerances import Tolerance
 
 # The most memory that temporaries take at once.
 MEMORY_LIMIT = 512 << 20
-# Upper bounds on the temporaries of one element: a number of promoted floats, and bytes for an integer.
+# Upper bounds on the temporaries of one element: in promoted floats for a verdict, and in bytes for a
+# verdict on integers, for the test of a guess, and for metrics. The tests hold the total to the limit.
 _FLOAT_TEMPORARIES = 12
-_INTEGER_BYTES = 160
+_INTEGER_BYTES = _GUESS_BYTES = 160
+_METRICS_BYTES = 400
 
 
-@torch.no_grad()
-def summarize(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Summary | None:
-    numel = actual.numel()
-    if numel == 0:
-        return None
-    limit = numel if is_wrapper(actual) or is_wrapper(expected) else chunk_elements(actual, expected)
-    if numel <= limit:
-        # No slicing, which costs time and which a wrapper need not implement.
-        whole = operands(actual, expected)
-        close = whole.close(tolerance)
-        return None if torch.all(close) else _measure(whole, close)
-
-    unrepeated = unrepeated_box(actual, expected)
-    actual, expected = actual[unrepeated], expected[unrepeated]
-    verdicts = (
-        operands(actual[box], expected[box]).close(tolerance).all() for box in boxes(actual.shape, limit)
-    )
-    all_close = next(verdicts)
-    for verdict in verdicts:
-        all_close &= verdict
-    if all_close:
-        return None
-
-    def summarize_chunk(box: Box) -> Summary | None:
-        chunk = operands(actual[box], expected[box])
-        close = chunk.close(tolerance)
-        return None if close.all() else _measure(chunk, close)
-
-    summary = summarize_boxes(actual.shape, limit, summarize_chunk)
-    return summary and summary.repeated(numel // actual.numel())
-
-
-@torch.no_grad()
-def summarize_given(actual: Tensor, expected: Tensor, matches: Tensor) -> Summary:
-    return _measure(operands(actual, expected), matches)
-
-
-@torch.no_grad()
-def fits(
-    actual: Tensor,
-    expected: Tensor,
-    scale: float,
-    offset: float,
-    rounding: tuple[int, int] | None,
-    rtol: float,
-    atol: float,
-) -> bool:
-    def fits_box(box: Box) -> bool:
-        one, other = (
-            torch.view_as_real(side.resolve_conj()) if side.is_complex() else side
-            for side in widened(actual[box], expected[box])
+class TorchOps(Backend):
+    @torch.no_grad()
+    def is_close(self, operands: Operands, tolerance: Tolerance) -> bool:
+        actual, expected = _tensors(operands)
+        if actual.numel() == 0:
+            return True
+        if actual.numel() <= (limit := chunk_elements(actual, expected)):
+            # No slicing, which costs time and which a wrapper need not implement.
+            return bool(torch.all(rule_for(actual, expected).close(tolerance)))
+        verdicts = (
+            rule_for(actual[box], expected[box]).close(tolerance).all() for box in boxes(actual.shape, limit)
         )
-        if rounding:
-            fraction_bits, least_exponent = rounding
-            exponents = ((other.abs().view(torch.int64) >> 52) - 1023).clamp(min=least_exponent)
-            pusher = ((exponents + 52 - fraction_bits).clamp(-1022, 1023) + 1023 << 52).view(torch.float64)
-            other = ((other.abs() + pusher) - pusher).copysign(other)
-        return bool(torch.isclose(one, scale * other + offset, rtol, atol, equal_nan=True).all())
+        return bool(functools.reduce(operator.and_, verdicts))
 
-    return all(map(fits_box, boxes(actual.shape, max(1, MEMORY_LIMIT // _INTEGER_BYTES))))
+    @torch.no_grad()
+    def summarize(self, operands: Operands, tolerance: Tolerance) -> Summary | None:
+        def of_chunk(actual: Tensor, expected: Tensor) -> Summary | None:
+            rule = rule_for(actual, expected)
+            close = rule.close(tolerance)
+            return None if torch.all(close) else rule.summary(close)
+
+        actual, expected = _tensors(operands)
+        if actual.numel() == 0:
+            return None
+        if actual.numel() <= (limit := chunk_elements(actual, expected)):
+            return of_chunk(actual, expected)
+        if self.is_close(operands, tolerance):
+            return None
+        return summary_of_boxes(actual.shape, limit, lambda box: of_chunk(actual[box], expected[box]))
+
+    @torch.no_grad()
+    def measure(self, operands: Operands, criteria: Criteria, frame: Frame | None = None) -> Metrics:
+        actual, expected = _tensors(operands)
+        mask = None if operands.mask is None else for_torch(operands.mask)
+        whole = frame or Frame.of(operands)
+
+        def of_box(box: Box) -> Metrics:
+            one, other = actual[box], expected[box]
+            kept = one.new_ones(one.shape, dtype=torch.bool) if mask is None else mask[box].to(one.device)
+            return Chunk(one, other, kept, criteria, whole.inside(box)).metrics()
+
+        return merged_metrics(map(of_box, boxes(actual.shape, max(1, MEMORY_LIMIT // _METRICS_BYTES))))
+
+    @torch.no_grad()
+    def test(self, operands: Operands, guesses: Sequence[Guess]) -> list[Misfits]:
+        actual, expected = _tensors(operands)
+
+        def of_box(box: Box) -> list[Misfits]:
+            one, other = (
+                torch.view_as_real(side.resolve_conj()) if side.is_complex() else side[..., None]
+                for side in widened(actual[box], expected[box])
+            )
+            return [_misfits(one, other, guess) for guess in guesses]
+
+        return misfits_of_boxes(operands.shape, max(1, MEMORY_LIMIT // _GUESS_BYTES), guesses, of_box)
+
+    def sample(self, operands: Operands, start: Index, dim: int, count: int) -> list[tuple[complex, complex]]:
+        sides = _tensors(operands.inside(line(start, dim, count)))
+        return list(zip(*(side.detach().cpu().reshape(-1).tolist() for side in sides), strict=True))
+
+    def scalars(self, operands: Operands) -> tuple[Any, Any]:
+        actual, expected = _tensors(operands)
+        dtype = promoted_dtype(actual, expected)
+        if is_inexact(dtype):
+            actual, expected = actual.to(dtype), expected.to(dtype)
+        one, other = actual.item(), expected.item()
+        return (int(one), int(other)) if dtype != torch.bool and isinstance(one, int) else (one, other)
 
 
-def scalar_values(actual: Tensor, expected: Tensor) -> tuple[complex, complex]:
-    dtype = promoted_dtype(actual, expected)
-    if dtype.is_floating_point or dtype.is_complex:
-        actual, expected = actual.to(dtype), expected.to(dtype)
-    one, other = actual.item(), expected.item()
-    return (int(one), int(other)) if dtype != torch.bool and isinstance(one, int) else (one, other)
+@torch.no_grad()
+def summary_given(operands: Operands, matches: Tensor) -> Summary:
+    """The summary for a verdict on each element that the caller has reached."""
+    return rule_for(*_tensors(operands)).summary(matches)
 
 
 def chunk_elements(actual: Tensor, expected: Tensor) -> int:
+    """How many elements a verdict may take at once. A wrapper is never cut."""
+    if is_wrapper(actual) or is_wrapper(expected):
+        return actual.numel()
     dtype = promoted_dtype(actual, expected)
-    inexact = dtype.is_floating_point or dtype.is_complex
-    return max(1, MEMORY_LIMIT // (_FLOAT_TEMPORARIES * dtype.itemsize if inexact else _INTEGER_BYTES))
+    are_floats = is_inexact(actual.dtype) and is_inexact(expected.dtype)
+    return max(1, MEMORY_LIMIT // (_FLOAT_TEMPORARIES * dtype.itemsize if are_floats else _INTEGER_BYTES))
 
 
-def _measure(pair: Operands, close: Tensor) -> Summary:
-    mismatches = math.prod(close.shape) - int(close.count_nonzero())
-    first = int(close.reshape(-1).to(torch.uint8).argmin())
-    return Summary(mismatches, unravel(first, close.shape), *pair.peaks(close))
+def for_torch(array: Array) -> Tensor:
+    """The array as a tensor. This is the last check before torch's operators, which trust their inputs."""
+    tensor = as_tensor_if_faithful(array)
+    if isinstance(tensor, HostArray):
+        raise ErrorMeta(
+            TypeError, f"torch has no dtype {tensor.dtype}, and only torch can read the other side."
+        )
+    check_storage(tensor)
+    if isinstance(tensor, loaded_types("torch._subclasses.fake_tensor", "FakeTensor")):
+        raise ErrorMeta(ValueError, "A fake tensor has no values to compare.")
+    return tensor
+
+
+def _tensors(operands: Operands) -> tuple[Tensor, Tensor]:
+    return for_torch(operands.actual), for_torch(operands.expected)
+
+
+def _misfits(actual: Tensor, expected: Tensor, guess: Guess) -> Misfits:
+    """The misfits among doubles whose last dimension holds the parts of each element."""
+    predicted = (
+        guess.scale * (_rounded(expected, *guess.rounding) if guess.rounding else expected) + guess.offset
+    )
+    # Not through `isclose`, which a subclass may have loosened: a false cause is worse than none.
+    distances = (actual - predicted).abs()
+    is_near = distances.isfinite() & (distances <= guess.atol + guess.rtol * predicted.abs())
+    misfits = ~(is_near | (actual == predicted) | (actual.isnan() & expected.isnan()))
+    if not guess.counts_misfits:
+        return Misfits(int(misfits.any()))
+    greatest = distances.nan_to_num(0, 0).masked_fill(~misfits, 0).max()
+    return Misfits(int(misfits.any(-1).sum()), float(greatest))
+
+
+def _rounded(doubles: Tensor, fraction_bits: int, least_exponent: int) -> Tensor:
+    """Adding a far larger power of two pushes out the bits that the narrow float lacks."""
+    own_bits, bias = DTYPES["float64"].fraction_bits, sys.float_info.max_exp - 1
+    exponents = ((doubles.abs().view(torch.int64) >> own_bits) - bias).clamp(min=least_exponent)
+    larger = ((exponents + own_bits - fraction_bits).clamp(1 - bias, bias) + bias << own_bits).view(
+        torch.float64
+    )
+    return ((doubles.abs() + larger) - larger).copysign(doubles)

@@ -1,43 +1,62 @@
-"""The elementwise rule in torch operators: the kernel's contract, for any device and subclass.
-
-Nothing here waits for the device.
-"""
+"""The elementwise rule in torch operators: the kernel's contract, for any device and subclass."""
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+import abc
+import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from tensorclose import _native
-from tensorclose._arrays import dtype_of
-from tensorclose._summary import Peak, unravel
-from tensorclose._tolerances import Tolerance
+from tensorclose._arrays.copies import promoted_dtype
+from tensorclose._base.dtypes import GREATEST_EXACT_INTEGER
+from tensorclose._base.indices import unravel
+from tensorclose._metrics.summary import Peak, Summary
+from tensorclose._options.tolerances import Tolerance
 
 _WORD = 2**32
 
 
-class Operands(Protocol):
-    """Two tensors of one shape, promoted."""
+class Rule(abc.ABC):
+    """The rule for two tensors of one shape, in the arithmetic that their dtypes call for."""
 
-    def close(self, tolerance: Tolerance) -> Tensor: ...
+    @abc.abstractmethod
+    def close(self, tolerance: Tolerance) -> Tensor:
+        """The verdict on each element. Unlike the other methods, this does not wait for the device."""
 
+    @abc.abstractmethod
     def peaks(self, close: Tensor) -> tuple[Peak, Peak]:
-        """The greatest absolute and relative difference. This one does wait."""
+        """The greatest absolute and relative difference among the mismatches."""
 
+    @abc.abstractmethod
     def needed_atol(self, tolerance: Tolerance, counted: Tensor) -> float:
-        """An `atol` that clears the counted pairs: the least, but for a rounding error. It waits too."""
+        """An `atol` that clears the counted pairs: the least, but for a rounding error."""
+
+    def summary(self, close: Tensor) -> Summary:
+        mismatches = math.prod(close.shape) - int(close.count_nonzero())
+        first = int(close.reshape(-1).to(torch.uint8).argmin())
+        return Summary(mismatches, unravel(first, close.shape), *self.peaks(close))
 
 
-def operands(actual: Tensor, expected: Tensor) -> Operands:
+def rule_for(actual: Tensor, expected: Tensor) -> Rule:
     dtype = promoted_dtype(actual, expected)
-    return Floats(actual, expected, dtype) if is_inexact(dtype) else Integers(actual, expected)
+    if not is_inexact(dtype):
+        return Integers(actual, expected)
+    mixed = is_inexact(actual.dtype) != is_inexact(expected.dtype)
+    return IntegersAndFloats(actual, expected, dtype) if mixed else Floats(actual, expected, dtype)
 
 
-def promoted_dtype(actual: Tensor, expected: Tensor) -> torch.dtype:
-    dtype: torch.dtype = getattr(torch, _native.promote(dtype_of(actual), dtype_of(expected)))
-    return dtype
+def differences(actual: Tensor, expected: Tensor) -> Tensor:
+    """`actual - expected` in doubles. A large integer is not rounded before it is subtracted."""
+    one, other = widened(actual, expected)
+    if is_inexact(actual.dtype) and is_inexact(expected.dtype):
+        return one - other
+    if not (is_inexact(actual.dtype) or is_inexact(expected.dtype)):
+        return Words.of(actual).minus(Words.of(expected))
+    if is_inexact(actual.dtype):
+        return -differences(expected, actual)
+    return (one - other) + Words.of(actual).rounded_away()
 
 
 def is_inexact(dtype: torch.dtype) -> bool:
@@ -74,30 +93,44 @@ def _peak(differences: Tensor, close: Tensor) -> Peak:
     return Peak(value.item(), unravel(int(position), close.shape))
 
 
-class Floats:
+class Floats(Rule):
     def __init__(self, actual: Tensor, expected: Tensor, dtype: torch.dtype) -> None:
         self.actual, self.expected = _cast(actual, dtype), _cast(expected, dtype)
-        # Where an integer overflowed, and so came to equal an infinity.
-        self.falsely_equal: Tensor | None = None
-        if dtype in (torch.float16, torch.complex32) and is_inexact(actual.dtype) != is_inexact(
-            expected.dtype
-        ):
-            self.falsely_equal = (self.actual == self.expected) & self.actual.real.isinf()
 
     def close(self, tolerance: Tolerance) -> Tensor:
-        close = torch.isclose(self.actual, self.expected, **tolerance._asdict())
-        return close if self.falsely_equal is None else close & ~self.falsely_equal
+        return torch.isclose(self.actual, self.expected, **tolerance._asdict())
+
+    def errors(self) -> Tensor:
+        return (self.actual - self.expected).abs()
 
     def peaks(self, close: Tensor) -> tuple[Peak, Peak]:
-        absolute = (self.actual - self.expected).abs()
-        if self.falsely_equal is not None:
-            absolute = absolute.masked_fill(self.falsely_equal, torch.inf)
-        return _peak(absolute, close), _peak(absolute / self.expected.abs(), close)
+        errors = self.errors()
+        return _peak(errors, close), _peak(errors / self.expected.abs(), close)
 
     def needed_atol(self, tolerance: Tolerance, counted: Tensor) -> float:
-        errors = (self.actual - self.expected).abs()
+        errors = self.errors()
         gaps = _gaps(errors, (self.expected * tolerance.rtol).abs())
-        return _greatest_gap(gaps, counted & (self.actual != self.expected), errors.dtype)
+        return _greatest_gap(gaps, counted & (errors != 0), errors.dtype)
+
+
+class IntegersAndFloats(Floats):
+    """The rule of floats, but an integer that overflows or exceeds 2**53 gains nothing by its promotion."""
+
+    def __init__(self, actual: Tensor, expected: Tensor, dtype: torch.dtype) -> None:
+        super().__init__(actual, expected, dtype)
+        integers, promoted = (expected, self.expected) if is_inexact(actual.dtype) else (actual, self.actual)
+        words = Words.of(integers)
+        is_large = (integers.double().abs() > GREATEST_EXACT_INTEGER) | (words.rounded_away() != 0)
+        self.exact_errors = differences(actual, expected).abs().masked_fill(~is_large, 0)
+        self.overflowed = promoted.real.isinf() & (self.actual == self.expected)
+
+    def close(self, tolerance: Tolerance) -> Tensor:
+        allowed = (self.expected * tolerance.rtol).abs() + tolerance.atol
+        return super().close(tolerance) & ~self.overflowed & ~(self.exact_errors > allowed.double())
+
+    def errors(self) -> Tensor:
+        errors = super().errors().masked_fill(self.overflowed, torch.inf)
+        return torch.where(self.exact_errors > errors.double(), self.exact_errors.to(errors.dtype), errors)
 
 
 class Words(NamedTuple):
@@ -122,8 +155,16 @@ class Words(NamedTuple):
         """The difference as a double, rounded once."""
         return (self.high - other.high).double() * _WORD + (self.low - other.low)
 
+    def rounded_away(self) -> Tensor:
+        """What the nearest double lacks of each integer."""
+        high = self.high.double() * _WORD
+        return (high - (high + self.low)) + self.low
+
     def to_float(self, dtype: torch.dtype) -> Tensor:
-        """Of magnitudes, rounded once. Bits that do not fit an int64 survive as a sticky one."""
+        """Non-negative integers as floats, rounded once.
+
+        One that fits no int64 is quartered first, and its lowest bit then tells whether anything was cut off.
+        """
         quarter = (self.high << 30) | (self.low >> 2) | (self.low & 3).sign()
         return torch.where(
             self.high < _WORD // 2, ((self.high << 32) | self.low).to(dtype), quarter.to(dtype) * 4
@@ -137,7 +178,7 @@ class Words(NamedTuple):
         return (self.high < high) | ((self.high == high) & (self.low <= limit - high * _WORD))
 
 
-class Integers:
+class Integers(Rule):
     def __init__(self, actual: Tensor, expected: Tensor) -> None:
         self.actual, self.expected = actual, expected
         self.float = torch.float64 if torch.get_default_dtype() == torch.float64 else torch.float32

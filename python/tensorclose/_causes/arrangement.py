@@ -7,36 +7,39 @@ import math
 from collections.abc import Iterator
 
 from tensorclose._arrays.views import broadcast, is_contiguous, permuted, reshaped
-from tensorclose._backends.probes import line
-from tensorclose._causes.evidence import Cause, Evidence
-from tensorclose._figures import quotient
-from tensorclose._summary import Index
+from tensorclose._base.cause import Cause
+from tensorclose._base.indices import Index
+from tensorclose._base.vocabulary import CauseKind
+from tensorclose._causes.evidence import Evidence
 
 _ORDERS_TRIED = 120
-_FURTHEST_SHIFT = 64
+# A permutation keeps the squared norm, but for rounding to a narrow float.
+_NORM_RTOL = 0.05
+_FURTHEST_SHIFT, _SHIFTS_TRIED = 64, 8
+# Fewer elements than this agree by chance.
+_LEAST_SHIFTED = 3
 # A view that is not contiguous must be copied to be reshaped.
 _COPIED_ELEMENTS = 1 << 20
 
 
 def transposed(evidence: Evidence) -> Cause | None:
-    actual, expected, figures = evidence.actual, evidence.expected, evidence.figures
+    actual, expected, metrics = evidence.actual, evidence.expected, evidence.metrics
     if len(actual.shape) < 2 or sorted(actual.shape) != sorted(expected.shape):
         return None
-    _, actual_squares, expected_squares, *_ = figures.sums
-    # A permutation keeps the norm.
-    if (
-        expected_squares[0]
-        and not figures.nonfinite_mismatches
-        and abs(quotient(actual_squares, expected_squares) - 1) > 0.05
-    ):
+    sums = metrics.sums
+    has_norms = sums.squared_expected.value and not metrics.nonfinite_mismatches
+    if has_norms and abs(sums.squared_actual.over(sums.squared_expected) - 1) > _NORM_RTOL:
         return None
+    worst = [each.index for each in metrics.worst[:1]]
     for order in itertools.islice(_orders(tuple(actual.shape), evidence.shape), _ORDERS_TRIED):
-        if (qualifier := evidence.agreement(actual, permuted(expected, order))) is not None:
+        # The worst element of actual, and the place to which the order moves that of expected.
+        witnesses = [*worst, *(tuple(index[dim] for dim in order) for index in worst)]
+        if (qualifier := evidence.agreement(actual, permuted(expected, order), witnesses)) is not None:
             moved = [dim for dim, source in enumerate(order) if dim != source]
             how = "transposed" if len(order) == 2 else f"permuted by {order}"
             if len(order) > 2 and len(moved) == 2:
                 how = f"with dims {moved[0]} and {moved[1]} transposed"
-            return Cause("transposed", f"Actual is expected {how}{qualifier}.")
+            return Cause(CauseKind.TRANSPOSED, f"Actual is expected {how}{qualifier}.")
     return None
 
 
@@ -53,7 +56,7 @@ def _orders(wanted: Index, shape: Index, taken: Index = ()) -> Iterator[Index]:
 
 
 def reshaped_or_broadcast(evidence: Evidence) -> Cause | None:
-    import tensorclose.shapes as shapes
+    import numpy as np
 
     actual, expected = evidence.actual, evidence.expected
     one, other = tuple(actual.shape), evidence.shape
@@ -72,8 +75,8 @@ def reshaped_or_broadcast(evidence: Evidence) -> Cause | None:
         )
     else:
         try:
-            common = shapes.broadcast(one, other)
-        except shapes.ShapeError:
+            common = np.broadcast_shapes(one, other)
+        except ValueError:
             return None
         if common not in (one, other) or 0 in common:
             return None
@@ -84,22 +87,22 @@ def reshaped_or_broadcast(evidence: Evidence) -> Cause | None:
             else f"Expected is actual broadcast to {other}"
         )
     qualifier = evidence.agreement(actual, expected)
-    return None if qualifier is None else Cause("reshaped", f"{text}{qualifier}.")
+    return None if qualifier is None else Cause(CauseKind.RESHAPED, f"{text}{qualifier}.")
 
 
 def shifted(evidence: Evidence) -> Cause | None:
-    figures, shape = evidence.figures, evidence.shape
-    if figures.mismatches < 3:
+    metrics, shape = evidence.metrics, evidence.shape
+    if metrics.mismatches < _LEAST_SHIFTED:
         return None
     # The worst element may be one that was shifted in from outside, so the middle is tried as well.
     probes = (
-        figures.worst[0][1],
-        tuple((first + last) // 2 for first, last in figures.region),
-        figures.worst[-1][1],
+        metrics.worst[0].index,
+        tuple((first + last) // 2 for first, last in metrics.region),
+        metrics.worst[-1].index,
     )
     for dim in reversed(range(len(shape))):
-        for shift in itertools.islice(dict.fromkeys(_likely_shifts(evidence, dim, probes)), 8):
-            if math.prod(shape) // shape[dim] * (shape[dim] - abs(shift)) < 3:
+        for shift in itertools.islice(dict.fromkeys(_likely_shifts(evidence, dim, probes)), _SHIFTS_TRIED):
+            if math.prod(shape) // shape[dim] * (shape[dim] - abs(shift)) < _LEAST_SHIFTED:
                 continue
             later, earlier = (
                 (slice(None),) * dim + (cut,) for cut in (slice(abs(shift), None), slice(-abs(shift)))
@@ -110,21 +113,23 @@ def shifted(evidence: Evidence) -> Cause | None:
             ) is not None:
                 source = f"i - {shift}" if shift > 0 else f"i + {-shift}"
                 text = f"Actual is expected shifted by {shift} along dim {dim}{qualifier}"
-                return Cause("shifted", f"{text}: it has expected[{source}] at i.")
+                return Cause(CauseKind.SHIFTED, f"{text}: it has expected[{source}] at i.")
     return None
 
 
 def _likely_shifts(evidence: Evidence, dim: int, probes: tuple[Index, ...]) -> Iterator[int]:
-    """Where a mismatching value of actual stands nearby in expected."""
+    """The distances at which a mismatching value of actual stands in expected."""
     size = evidence.shape[dim]
     reach = min(_FURTHEST_SHIFT, size // 2)
     rtol, atol, _ = evidence.tolerance
     for index in probes if reach else ():
-        [value] = line(evidence.actual, index, dim, 1)
         first = max(0, index[dim] - reach)
         start = (*index[:dim], first, *index[dim + 1 :])
-        nearby = line(evidence.expected, start, dim, min(size, index[dim] + reach + 1) - first)
+        nearby = evidence.sample(start, dim, min(size, index[dim] + reach + 1) - first)
+        value, _ = nearby[index[dim] - first]
         allowed = atol + rtol * abs(value)
-        shifts = [index[dim] - at for at, other in enumerate(nearby, first) if abs(value - other) <= allowed]
+        shifts = [
+            index[dim] - at for at, (_, other) in enumerate(nearby, first) if abs(value - other) <= allowed
+        ]
         if 0 not in shifts:
             yield from sorted(shifts, key=abs)

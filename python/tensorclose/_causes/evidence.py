@@ -1,111 +1,135 @@
-"""What a cause is, and what it may look at."""
+"""What a cause may look at: the metrics, a few values, and the answers of a back end."""
 
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from tensorclose._arrays import Array, is_integer
-from tensorclose._arrays.views import zeros_like
-from tensorclose._backends.chunks import boxes
-from tensorclose._backends.summarize import summarize
-from tensorclose._criteria import Criteria
-from tensorclose._figures import Figures
-from tensorclose._summary import Index
-from tensorclose._tolerances import Tolerance, loosest
+from tensorclose._arrays.kinds import Array, dtype_of, hidden_in
+from tensorclose._arrays.views import unrepeated_size, zeros_like
+from tensorclose._backends.broadcast import WALKED_IN_FULL
+from tensorclose._backends.interface import Backend, Guess, Misfits, Operands
+from tensorclose._base.dtypes import DTYPES
+from tensorclose._base.indices import Box, Index, boxes, line
+from tensorclose._metrics.metrics import Metrics
+from tensorclose._options.criteria import Criteria
+from tensorclose._options.tolerances import Tolerance, loosest
 
-_SAMPLE = 4096
-_FRACTION_BITS = {
-    "float16": 10,
-    "complex32": 10,
-    "bfloat16": 7,
-    "bcomplex32": 7,
-    "float32": 23,
-    "complex64": 23,
-}
+# A claim about larger arrays is first tried on this many elements, where most wrong ones fail.
+_TRIED_FIRST = 4096
+# Above this relative L2 error, rounding alone cannot be what makes two arrays differ.
+_BEYOND_ROUNDING = 0.1
+# A rearranged broadcast repeats less, so more of it must be read: a row that is expanded to a square and
+# transposed, in full. A guess is skipped if it needs more than this many times the reading.
+_MOST_GROWTH = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Cause:
-    """An explanation that has been confirmed on the whole tensor.
+class Evidence:
+    """Two dense arrays that differ. They have metrics only if their shapes are equal."""
 
-    Attributes:
-        kind: "transposed", "reshaped", "scaled", "offset", "shifted", "region", "zeros", "rounded",
-            "noise", "nonfinite" or "renamed".
-        text: A sentence for people.
-    """
-
-    kind: str
-    text: str
-
-
-class Evidence(NamedTuple):
-    """Two dense arrays. They have figures only if their shapes are equal."""
-
-    actual: Array
-    expected: Array
-    dtypes: tuple[str, str]
-    criteria: Criteria
-    figures: Figures
+    def __init__(self, operands: Operands, backend: Backend, criteria: Criteria, metrics: Metrics) -> None:
+        self.actual, self.expected = operands.actual, operands.expected
+        self.shape = operands.shape
+        self.dtypes = dtype_of(self.actual), dtype_of(self.expected)
+        self.criteria, self.metrics, self._backend = criteria, metrics, backend
 
     @property
-    def shape(self) -> Index:
-        return tuple(self.expected.shape)
+    def can_be_read(self) -> bool:
+        """False for masked arrays. Rearranged, their masks would no longer hide the same elements."""
+        return not (hidden_in(self.actual) or hidden_in(self.expected))
 
     @property
     def are_integers(self) -> bool:
-        return all(map(is_integer, self.dtypes))
+        return self.dtypes[0].is_integer and self.dtypes[1].is_integer
+
+    @property
+    def has_integers(self) -> bool:
+        return self.dtypes[0].is_integer or self.dtypes[1].is_integer
 
     @property
     def epsilon(self) -> float:
         """The step after 1 in the coarser dtype."""
-        return 2.0 ** -min(map(fraction_bits, self.dtypes))
+        return max(self.dtypes[0].epsilon, self.dtypes[1].epsilon)
 
     @property
     def tolerance(self) -> Tolerance:
-        """Within which two arrays have the same values. A NaN that has moved along is the same value."""
+        """The tolerance within which two values count as the same. A NaN that has moved is the same too."""
         if self.criteria.enforces_tolerance:
             return self.criteria.tolerance._replace(equal_nan=True)
         return Tolerance(*loosest(self.dtypes), equal_nan=True)
 
-    def agreement(self, actual: Array, expected: Array) -> str | None:
-        """None if two rearranged arrays differ; else what a sentence must add about how well they agree."""
+    def fits(self, guess: Guess, swapped: bool = False) -> bool:
+        """Whether a guess holds for every element. With `swapped` it predicts expected from actual."""
+        return not self.test([guess], swapped)[0].count
+
+    def test(self, guesses: Sequence[Guess], swapped: bool = False) -> list[Misfits]:
+        """The misfits of each guess. If the first has any, those of the others may be incomplete."""
+        operands = Operands(self.expected, self.actual) if swapped else Operands(self.actual, self.expected)
+        if self.metrics.numel > _TRIED_FIRST and self.metrics.worst:
+            found = self._backend.test(operands.inside(_element_at(self.metrics.worst[0].index)), guesses)
+            if found[0].count:
+                return found
+        return self._backend.test(operands, guesses)
+
+    def counts_above(self, sizes: Sequence[float]) -> list[int]:
+        """For each size, how many values of expected are greater in magnitude."""
+        guesses = [Guess(scale=0, atol=size, counts_misfits=True) for size in sizes]
+        return [found.count for found in self._backend.test(Operands(self.expected, self.expected), guesses)]
+
+    def sample(self, start: Index, dim: int, count: int) -> list[tuple[complex, complex]]:
+        """The pairs of values from an index on, along one dimension."""
+        return self._backend.sample(Operands(self.actual, self.expected), start, dim, count)
+
+    def mismatches_in(self, box: Box) -> int:
+        """The count of elements in a box that fail the tolerance."""
+        summary = self._backend.summarize(
+            Operands(self.actual[box], self.expected[box]), self.criteria.tolerance
+        )
+        return summary.mismatches if summary else 0
+
+    def agreement(self, actual: Array, expected: Array, witnesses: Sequence[Index] = ()) -> str | None:
+        """What a sentence must add about how well two rearranged arrays agree; None if they do not.
+
+        `witnesses` are the indices at which they are likeliest to differ.
+        """
         for tolerance, qualifier in self._tolerances():
-            if _agree(actual, expected, tolerance) and self._is_telling(actual, expected, tolerance):
+            if self._agree(actual, expected, tolerance, witnesses) and self._is_telling(
+                actual, expected, tolerance
+            ):
                 return qualifier
         return None
 
     def _tolerances(self) -> Iterator[tuple[Tolerance, str]]:
-        yield self.tolerance, ""
+        yield (tolerance := self.tolerance), ""
         # A rounded checkpoint can be rearranged too. But rounding alone must not look like a rearrangement.
-        gross = not self.figures.numel or self.figures.rel_l2 > 0.1
-        if gross and not any(map(is_integer, self.dtypes)):
-            rtol, atol, _ = self.tolerance
-            yield Tolerance(max(rtol, 2**-7), atol, equal_nan=True), ", to the precision of bfloat16"
+        if not self.has_integers and (not self.metrics.numel or self.metrics.rel_l2 > _BEYOND_ROUNDING):
+            rtol = max(tolerance.rtol, DTYPES["bfloat16"].epsilon)
+            yield tolerance._replace(rtol=rtol), ", to the precision of bfloat16"
 
     def _is_telling(self, actual: Array, expected: Array, tolerance: Tolerance) -> bool:
-        """Values that are all below `atol` agree in any arrangement, and some agree as they stand."""
-        if _agree(zeros_like(expected), expected, tolerance):
+        """Whether agreement is due to the rearrangement, and not to values that would agree in any."""
+        if self._agree(zeros_like(expected), expected, tolerance):
             tolerance = tolerance._replace(atol=0)
-            if not _agree(actual, expected, tolerance):
+            if not self._agree(actual, expected, tolerance):
                 return False
-        return tuple(self.actual.shape) != self.shape or not _agree(self.actual, self.expected, tolerance)
+        return tuple(self.actual.shape) != self.shape or not self._agree(
+            self.actual, self.expected, tolerance
+        )
+
+    def _agree(
+        self, actual: Array, expected: Array, tolerance: Tolerance, witnesses: Sequence[Index] = ()
+    ) -> bool:
+        operands = Operands(actual, expected)
+        if (size := math.prod(operands.shape)) > _TRIED_FIRST:
+            first = [*map(_element_at, witnesses), next(boxes(operands.shape, _TRIED_FIRST))]
+            if not all(self._backend.is_close(operands.inside(box), tolerance) for box in first):
+                return False
+        if size > WALKED_IN_FULL:
+            stored = max(unrepeated_size(self.actual), unrepeated_size(self.expected))
+            if unrepeated_size(actual, expected) > max(WALKED_IN_FULL, _MOST_GROWTH * stored):
+                return False
+        return self._backend.is_close(operands, tolerance)
 
 
-def _agree(actual: Array, expected: Array, tolerance: Tolerance) -> bool:
-    if math.prod(actual.shape) > _SAMPLE:
-        sample = next(boxes(actual.shape, _SAMPLE))
-        if summarize(actual[sample], expected[sample], tolerance):
-            return False
-    return summarize(actual, expected, tolerance) is None
-
-
-@cache
-def fraction_bits(dtype: str) -> int:
-    """Integers count as doubles."""
-    named = re.match(r"float\d_e\dm(\d)", dtype)
-    return int(named[1]) if named else _FRACTION_BITS.get(dtype, 52)
+def _element_at(index: Index) -> Box:
+    return line(index, 0, 1)

@@ -4,75 +4,86 @@ from __future__ import annotations
 
 import math
 
-from tensorclose._backends.summarize import summarize
-from tensorclose._causes.evidence import Cause, Evidence
-from tensorclose._figures import Figures
-from tensorclose._summary import Index
+from tensorclose._base.cause import Cause
+from tensorclose._base.indices import Index
+from tensorclose._base.vocabulary import CauseKind
+from tensorclose._causes.evidence import Evidence
+from tensorclose._metrics.metrics import Metrics
 
 # A pattern counts only if random mismatches would form it less often than this.
 _BY_CHANCE = 1e-4
+# The block sizes that kernels use.
 _BLOCKS = [2**power for power in range(3, 11)]
+_LEAST_ZEROS = 3
+# A stride needs so many steps. So many of the possible ones are tried, up to this length.
+_LEAST_STEPS, _STRIDES_TRIED, _LONGEST_STRIDE = 3, 8, 4096
 _SIDES = ("actual", "expected")
 
 
-def nonfinite(figures: Figures) -> Cause | None:
-    if not figures.nonfinite_mismatches:
+def nonfinite(evidence: Evidence) -> Cause | None:
+    metrics = evidence.metrics
+    if not metrics.nonfinite_mismatches:
         return None
-    _, first, *_ = figures.worst[0]
-    counts = [f"{side} at {count:,}" for side, count in zip(_SIDES, figures.nonfinite, strict=True) if count]
+    first = metrics.worst[0].index
+    counts = [f"{side} at {count:,}" for side, count in zip(_SIDES, metrics.nonfinite, strict=True) if count]
     where = f", first at {list(first)}" if first else ""
-    return Cause("nonfinite", f"NaN or infinity in {' and in '.join(counts)} of the mismatches{where}.")
+    return Cause(
+        CauseKind.NONFINITE, f"NaN or infinity in {' and in '.join(counts)} of the mismatches{where}."
+    )
 
 
-def zeros(figures: Figures) -> Cause | None:
-    if figures.mismatches < 3:
+def zeros(evidence: Evidence) -> Cause | None:
+    metrics = evidence.metrics
+    if metrics.mismatches < _LEAST_ZEROS:
         return None
-    for side, count, squares in zip(_SIDES, figures.zeros, figures.sums[1:3], strict=True):
-        if count == figures.mismatches:
-            extent = "0 at every mismatch" if squares[0] else "all zeros"
-            return Cause("zeros", f"{side.capitalize()} is {extent}.")
+    norms = metrics.sums.squared_actual, metrics.sums.squared_expected
+    for side, count, squares in zip(_SIDES, metrics.zeros, norms, strict=True):
+        if count == metrics.mismatches:
+            extent = "0 at every mismatch" if squares.value else "all zeros"
+            return Cause(CauseKind.ZEROS, f"{side.capitalize()} is {extent}.")
     return None
 
 
-def region(figures: Figures, shape: Index) -> Cause | None:
+def region(evidence: Evidence) -> Cause | None:
+    metrics, shape = evidence.metrics, evidence.shape
     # Where a mask keeps only a part, the mismatches lie there for no deeper reason.
-    if figures.mismatches < 2 or figures.numel != math.prod(shape):
+    if metrics.mismatches < 2 or metrics.numel != math.prod(shape):
         return None
-    bounds = list(zip(figures.region, shape, strict=True))
+    bounds = list(zip(metrics.region, shape, strict=True))
     narrow = [
         dim
         for dim, ((first, last), size) in enumerate(bounds)
-        if _is_unlikely((last - first + 1) / size, figures)
+        if _is_unlikely((last - first + 1) / size, metrics)
     ]
     if not narrow:
         return None
-    cuts = [_cut(*span) if dim in narrow else ":" for dim, span in enumerate(figures.region)]
-    names = [name for dim in narrow if (name := _name(*figures.region[dim], dim, shape))]
-    return _confined(figures, cuts, " and ".join(names))
+    cuts = [_cut(*span) if dim in narrow else ":" for dim, span in enumerate(metrics.region)]
+    names = [name for dim in narrow if (name := _name(*metrics.region[dim], dim, shape))]
+    return _confined(metrics, cuts, " and ".join(names))
 
 
 def regular_stride(evidence: Evidence) -> Cause | None:
-    figures = evidence.figures
-    if figures.mismatches < 4 or not evidence.criteria.are_torchs:
+    metrics = evidence.metrics
+    if metrics.mismatches <= _LEAST_STEPS or not evidence.criteria.is_tolerance_alone:
         return None
-    for dim, (first, last) in enumerate(figures.region):
-        # The worst few suggest a multiple of the step.
-        multiple = math.gcd(last - first, *(index[dim] - first for _, index, *_ in figures.worst))
-        for step in [step for step in range(min(multiple, 4096), 1, -1) if multiple % step == 0][:8]:
-            if (last - first) // step < 3 or not _is_unlikely(1 / step, figures):
+    for dim, (first, last) in enumerate(metrics.region):
+        # The distances between the worst elements are multiples of any stride.
+        multiple = math.gcd(last - first, *(each.index[dim] - first for each in metrics.worst))
+        steps = [step for step in range(min(multiple, _LONGEST_STRIDE), 1, -1) if multiple % step == 0]
+        for step in steps[:_STRIDES_TRIED]:
+            if (last - first) // step < _LEAST_STEPS or not _is_unlikely(1 / step, metrics):
                 continue
             box = (*(slice(None),) * dim, slice(first, None, step))
-            inside = summarize(evidence.actual[box], evidence.expected[box], evidence.criteria.tolerance)
-            if inside and inside.mismatches == figures.mismatches:
-                cuts = [":"] * len(figures.region)
+            if evidence.mismatches_in(box) == metrics.mismatches:
+                cuts = [":"] * len(metrics.region)
                 cuts[dim] = f"{first}:{last + 1}:{step}"
-                return _confined(figures, cuts, f"at a regular stride of {step} on dim {dim}")
+                return _confined(metrics, cuts, f"at a regular stride of {step} on dim {dim}")
     return None
 
 
-def _is_unlikely(share: float, figures: Figures) -> bool:
+def _is_unlikely(share: float, metrics: Metrics) -> bool:
     """Whether all mismatches would hardly fall by chance into so small a share of a dimension."""
-    return share <= 0.5 and figures.mismatches * share ** (figures.mismatches - 1) < _BY_CHANCE
+    return share <= 0.5 and metrics.mismatches * share ** (metrics.mismatches - 1) < _BY_CHANCE
 
 
 def _cut(first: int, last: int) -> str:
@@ -91,7 +102,8 @@ def _name(first: int, last: int, dim: int, shape: Index) -> str | None:
     return f"the last partial block of {sizes} on dim {dim}"
 
 
-def _confined(figures: Figures, cuts: list[str], name: str) -> Cause:
+def _confined(metrics: Metrics, cuts: list[str], name: str) -> Cause:
     return Cause(
-        "region", f"All {figures.mismatches:,} mismatches lie in [{', '.join(cuts)}]{name and ', '}{name}."
+        CauseKind.REGION,
+        f"All {metrics.mismatches:,} mismatches lie in [{', '.join(cuts)}]{name and ', '}{name}.",
     )

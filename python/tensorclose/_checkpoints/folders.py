@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from tensorclose._checkpoints.model import Trouble
+from tensorclose._checkpoints.checkpoint import Trouble
 
 _ANY = r".*\.(safetensors|bin|pt|pth|ckpt|npz|npy)"
 # The first of these that any file matches must be matched by one alone.

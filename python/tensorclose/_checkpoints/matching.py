@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from tensorclose._checkpoints.model import UNNAMED, Checkpoint, Trouble
-from tensorclose._paths import printable
+from tensorclose._base.lazy import LazyTensor
+from tensorclose._base.text import printable
+from tensorclose._checkpoints.checkpoint import UNNAMED, Checkpoint, Trouble
 from tensorclose._reports.wording import listed
-from tensorclose._stored import StoredTensor
 
 
 def line_up(actual: Checkpoint, expected: Checkpoint, prefixes: Sequence[str]) -> list[str]:
@@ -66,7 +66,7 @@ def _leave_out_metadata(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
     names = [
         name
         for name, value in side.values.items()
-        if name not in other.values and not isinstance(value, StoredTensor)
+        if name not in other.values and not isinstance(value, LazyTensor)
     ]
     if names and side.holds_metadata and not other.holds_metadata:
         for name in names:

@@ -10,11 +10,11 @@ from zipfile import BadZipFile, ZipFile
 
 from numpy.lib.format import MAGIC_PREFIX
 
+from tensorclose._checkpoints.checkpoint import MAX_HEADER_BYTES, Checkpoint, Trouble, reading
 from tensorclose._checkpoints.folders import weights_in
-from tensorclose._checkpoints.model import MAX_HEADER_BYTES, Checkpoint, Trouble, reading
-from tensorclose._checkpoints.numpy_files import read_npy, read_npz
-from tensorclose._checkpoints.safetensors_files import looks_like_safetensors, read_safetensors
-from tensorclose._checkpoints.torch_files import LEGACY_MAGIC, read_torch
+from tensorclose._checkpoints.formats.numpy_files import read_npy, read_npz
+from tensorclose._checkpoints.formats.safetensors_files import looks_like_safetensors, read_safetensors
+from tensorclose._checkpoints.formats.torch_files import LEGACY_MAGIC, read_torch
 
 _START_BYTES = 256
 _FOREIGN = "not a safetensors, index, NumPy or torch file"

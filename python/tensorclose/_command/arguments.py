@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from tensorclose._base.text import printable
 from tensorclose._native import __version__
-from tensorclose._paths import printable
 
 _DESCRIPTION = """\
 Compare two checkpoints element by element, and say why they differ.
@@ -66,7 +66,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     output = parser.add_argument_group("output")
     output.add_argument("--html", metavar="FILE", type=_path, help="also write the report as a web page")
     add = output.add_mutually_exclusive_group().add_argument
-    add("--json", action="store_true", help="print every item and its figures as JSON")
+    add("--json", action="store_true", help="print every item and its metrics as JSON")
     add("-q", "--quiet", action="store_true", help="print nothing but trouble")
     return parser.parse_intermixed_args(argv)
 

@@ -13,12 +13,12 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tensorclose._base.text import printable
 from tensorclose._command.arguments import options_of, parse
 from tensorclose._command.terminal import show, with_progress
-from tensorclose._paths import printable
 
 if TYPE_CHECKING:
-    from tensorclose._reports.model import Report
+    from tensorclose._reports.report import Report
 
 CLOSE, DIFFERENT, TROUBLE, INTERRUPTED = 0, 1, 2, 130
 
@@ -48,12 +48,16 @@ def _compare(arguments: Namespace) -> tuple[Report, list[str]]:
     if "numpy" not in sys.modules:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imported late, which keeps `--help` quick.
+    from tensorclose._checkpoints.checkpoint import Trouble
     from tensorclose._checkpoints.folders import passed_over
     from tensorclose._checkpoints.matching import line_up
-    from tensorclose._checkpoints.model import Trouble
     from tensorclose._checkpoints.opening import open_checkpoint
-    from tensorclose._compare import report_of
+    from tensorclose._engine.judge import Wanted
+    from tensorclose._engine.plans import plan_for
+    from tensorclose._engine.report import findings_of
+    from tensorclose._reports.report import Report
     from tensorclose._reports.wording import listed
+    from tensorclose._walk.option_walk import ReportWalk
 
     paths = arguments.actual, arguments.expected
     actual, expected = sides = [open_checkpoint(path) for path in paths]
@@ -73,8 +77,12 @@ def _compare(arguments: Namespace) -> tuple[Report, list[str]]:
         cause = "--ignore leaves no tensor to compare" if names else "there is no tensor in either"
         raise Trouble(f"{paths[0]} and {paths[1]}", cause)
     with with_progress(expected.values, wanted=not arguments.quiet) as reference:
-        # Only the JSON shows the figures of what is close.
-        return report_of(actual.values, reference, options_of(arguments), arguments.json), remarks
+        # Only the JSON shows the metrics of what is close.
+        wanted = Wanted.ALL_METRICS if arguments.json else Wanted.METRICS_OF_FAILURES
+        walk = ReportWalk(plan_for((), options_of(arguments)).options)
+        findings = findings_of(walk.leaves(actual.values, reference), wanted)
+    walk.check_compared(len(findings))
+    return Report(findings), remarks
 
 
 def _print(arguments: Namespace, report: Report, remarks: list[str]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TextIO
 
-from tensorclose._stored import StoredTensor
+from tensorclose._base.lazy import LazyTensor
 
 
 def _is_terminal(stream: TextIO | None) -> bool:
@@ -43,7 +43,7 @@ def with_progress(values: Mapping[str, object], wanted: bool) -> Iterator[Mappin
     done_before, total = {}, 0
     for name, value in values.items():
         done_before[name] = total
-        total += value.nbytes if isinstance(value, StoredTensor) else 0
+        total += value.nbytes if isinstance(value, LazyTensor) else 0
     columns = progress.BarColumn(), progress.DownloadColumn(binary_units=True), progress.TimeRemainingColumn()
     bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task("", total=total)

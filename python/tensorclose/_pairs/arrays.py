@@ -1,132 +1,199 @@
-"""The pair that the public functions use for arrays: `TensorLikePair`, with the options beyond torch's."""
+"""The pair that the public functions use for two arrays. It answers the judge's questions."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
-from tensorclose._arrays import Array, dtype_of, layout_of
-from tensorclose._arrays.attributes import first_difference
-from tensorclose._arrays.densifying import by_value, densified, is_too_large_to_densify
-from tensorclose._arrays.nested import is_nested, packed
+from tensorclose._arrays.attributes import Checks, differing_attribute
+from tensorclose._arrays.conversion import as_array, check_layout
+from tensorclose._arrays.densifying import by_value, densified, in_one_layout, is_too_large_to_densify
+from tensorclose._arrays.kinds import Array, Part, dtype_of, has_values, is_nested, layout_of
+from tensorclose._arrays.nested import packed
 from tensorclose._arrays.parts import dense_parts
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS
-from tensorclose._arrays.views import broadcast
-from tensorclose._backends.survey import can_survey, survey
-from tensorclose._criteria import Criteria
-from tensorclose._errors import ErrorMeta, Path
-from tensorclose._figures import Figures
-from tensorclose._libraries import is_array
-from tensorclose._options import Options, keeps_anything
-from tensorclose._pairs.tensors import TensorLikePair
+from tensorclose._arrays.storage import check_storage
+from tensorclose._backends.choice import backend_for
+from tensorclose._backends.interface import Backend, Operands, can_measure
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.paths import KeyPath
+from tensorclose._metrics.metrics import Metrics
+from tensorclose._metrics.summary import Summary
+from tensorclose._options.criteria import Criteria
+from tensorclose._options.masks import fitted_mask
+from tensorclose._options.options import Options
+from tensorclose._options.tolerances import Tolerance
+from tensorclose._pairs.mismatch import describe, mismatch_message, operands_of
+
+_EXACT = Criteria(0, 0, Tolerance(0, 0, equal_nan=False))
 
 
-class ArrayPair(TensorLikePair):
-    _reads_in_place = True
+class ArrayPair:
+    """Two arrays of any kind, with all that they must meet. Nothing is read until it is asked for."""
+
+    # True once these arrays have been screened in vain, here or on the fast path.
+    is_suspect = False
+    _metrics: Metrics | None = None
 
     def __init__(
-        self, actual: Any, expected: Any, *, id: Path, options: Options, criteria: Criteria | None = None
+        self,
+        actual: Array,
+        expected: Array,
+        *,
+        id: KeyPath,
+        criteria: Criteria,
+        checks: Checks,
+        mask: Array | None = None,
+        by_value: bool = False,
     ) -> None:
-        """`criteria` is given for two arrays that stand in for the caller's, such as their shards."""
-        self.options = options
-        self._stands_in = criteria is not None
-        super().__init__(actual, expected, id=id, **options.checks)
-        self.criteria = criteria or self._fitted(
-            options.criteria(id, (dtype_of(self.actual), dtype_of(self.expected)))
+        """`mask` has the arrays' shape. `by_value` lets sparse tensors differ in what they store."""
+        self.actual: Any = actual
+        self.expected: Any = expected
+        self.id = self._location = id
+        self.criteria, self.checks, self.mask, self._by_value = criteria, checks, mask, by_value
+
+    @classmethod
+    def of(cls, actual: object, expected: object, path: KeyPath, options: Options) -> Self:
+        """The pair for two of the caller's values, under the options of the call."""
+        one, other = as_array(actual), as_array(expected)
+        for array in (one, other):
+            check_layout(array, path)
+        for array in (one, other):
+            check_storage(array, path)
+        criteria = options.criteria(path, (dtype_of(one), dtype_of(other)))
+        mask = None if options.mask is None else fitted_mask(options.mask, one, other, path)
+        # Adding up stored values would turn -0 into +0, and a mask needs the zeros that are not stored.
+        by_value = not (options.strict or criteria.bitwise or criteria.is_masked) and _are_sparse_alike(
+            one, other
         )
-        self.rtol, self.atol = self.criteria.rtol, self.criteria.atol
-        self.check_dtype = self.check_dtype or self.criteria.need_one_dtype or options.bitwise
-
-    def _process_inputs(
-        self, actual: Any, expected: Any, *, id: Path, allow_subclasses: bool
-    ) -> tuple[Any, Any]:
-        lenient = not self.options.strict and is_array(actual) and is_array(expected)
-        if self._stands_in or (lenient and not self._are_related(actual, expected)):
-            return self._to_tensors(actual, expected, id)
-        return super()._process_inputs(actual, expected, id=id, allow_subclasses=allow_subclasses)
-
-    def _fitted(self, criteria: Criteria) -> Criteria:
-        """Fits the mask and the ratio to this leaf's shape."""
-        if criteria.mask is None:
+        if by_value and is_too_large_to_densify(one, other):  # type: ignore[arg-type]
             # The zeros that neither side stores are then not walked, but they count.
-            shortened = self._is_sparse_by_value(criteria) and is_too_large_to_densify(
-                self.actual, self.expected
-            )
-            return criteria.with_ratio_as_count(self.actual.numel()) if shortened else criteria
-        if is_nested(self.expected):
-            self._fail(ValueError, "A mask cannot be broadcast to a nested tensor.")
-        shape = tuple(self.expected.shape)
-        if is_nested(self.actual) or self.actual.shape != shape:
-            # The shapes fail, and the mask may have been made for either.
-            return criteria._replace(mask=None)
-        try:
-            mask = broadcast(criteria.mask, shape)
-        except ValueError:
-            self._fail(
-                ValueError, f"The mask of shape {tuple(criteria.mask.shape)} cannot be broadcast to {shape}."
-            )
-        if math.prod(shape) and not keeps_anything(criteria.mask):
-            self._fail(ValueError, "The mask leaves nothing to compare.")
-        return criteria._replace(mask=mask)
+            criteria = criteria.with_ratio_as_count(math.prod(one.shape))
+        return cls(
+            one,
+            other,
+            id=path,
+            criteria=criteria,
+            checks=options.checks(criteria),
+            mask=mask,
+            by_value=by_value,
+        )
 
     def standing_in(self) -> ArrayPair:
-        """The pair whose arrays hold the values."""
+        """The pair whose arrays hold the values: for two DTensors, that of their shards."""
         return self
 
-    def remarks(self, close: bool, figures: Figures | None) -> tuple[str, ...]:
+    def remarks(self, close: bool, metrics: Metrics | None) -> tuple[str, ...]:
         """What a reader must know about how those arrays relate to the caller's."""
         return ()
 
-    def difference(self) -> tuple[str, str] | None:
-        """The first checked attribute that differs, and the message about it."""
-        return first_difference(self.actual, self.expected, self._unchecked())
+    def attribute_failure(self) -> ErrorMeta | None:
+        attribute = differing_attribute(self.actual, self.expected, self.checks)
+        return attribute and attribute.failure(self.id)
 
-    def _equalize_attributes(self, actual: Any, expected: Any) -> tuple[Any, Any]:
-        criteria = self.criteria
-        if self._is_sparse_by_value(criteria):
-            return by_value(actual, expected, self.id)
-        one_layout = layout_of(actual) == layout_of(expected)
-        if (one_layout and criteria.mask is not None) or (not one_layout and criteria.bitwise):
-            return densified(actual, self.id, criteria.bitwise), densified(
-                expected, self.id, criteria.bitwise
-            )
-        return super()._equalize_attributes(actual, expected)
+    @property
+    def has_values(self) -> bool:
+        return has_values(self.actual) and has_values(self.expected)
 
-    def _is_sparse_by_value(self, criteria: Criteria) -> bool:
-        # Adding up stored values would turn -0 into +0.
-        if self.options.strict or criteria.bitwise or criteria.mask is not None:
+    @property
+    def can_measure(self) -> bool:
+        return self.has_values and can_measure(self.actual, self.expected)
+
+    def is_cleared(self) -> bool:
+        """Whether the screen finds that the values certainly meet the criteria."""
+        if self.is_suspect:
             return False
-        return layout_of(self.actual) == layout_of(self.expected) in SPARSE_LAYOUTS
+        criteria = self.criteria
+        if criteria.is_tolerance_alone:
+            leaves = [(operands_of(part, criteria), criteria) for part in self._parts]
+            self.is_suspect = bool(leaves) and not all(self.backend.screen(leaves))
+        else:
+            self.is_suspect = not (self.can_measure and self.backend.screen([(self.operands, criteria)])[0])
+        return not self.is_suspect
 
-    def _compare_values(self, actual: Any, expected: Any) -> None:
-        if self.criteria.are_torchs:
-            return super()._compare_values(actual, expected)
-        one, other = self._values(actual, expected)
-        if not can_survey(one, other):
-            self._fail(
-                TypeError, f"The dtypes {one.dtype} and {other.dtype} can be compared only by rtol and atol."
-            )
-        figures = survey(one, other, self.criteria)
-        if not self.criteria.are_met(figures):
-            self._fail(AssertionError, self.criteria.describe(figures))
+    def meets_criteria(self) -> bool:
+        """The verdict on the values: from the metrics if they are known or needed, else from a summary."""
+        metrics = self._metrics
+        # Metrics cannot overrule the screen of a subclass, which may have its own `isclose`.
+        if self.criteria.is_tolerance_alone and (
+            metrics is None or (self.is_suspect and not metrics.mismatches)
+        ):
+            return self._first_mismatch is None
+        return self.criteria.are_met(self.metrics())
+
+    def metrics(self) -> Metrics:
+        if self._metrics is None:
+            if not self.can_measure:
+                dtypes = f"{self.actual.dtype} and {self.expected.dtype}"
+                raise ErrorMeta(TypeError, f"The dtypes {dtypes} can be compared only by rtol and atol.")
+            self._metrics = self.backend.measure(self.operands, self.measured_criteria)
+        return self._metrics
+
+    def learn(self, metrics: Metrics) -> None:
+        """Take metrics that were found elsewhere, such as on the fast path."""
+        self._metrics = metrics
+
+    def mismatch(self) -> ErrorMeta:
+        """The failure of values that do not meet the criteria, with torch's message where it has one."""
+        found = self._first_mismatch if self.criteria.is_tolerance_alone else None
+        message = describe(*found, self.criteria) if found else self.criteria.describe(self.metrics())
+        return ErrorMeta(AssertionError, message, id=self.id)
+
+    @cached_property
+    def _first_mismatch(self) -> tuple[Summary, Part] | None:
+        """The first part that fails the tolerance, with its summary."""
+        criteria = self.criteria
+        known = self._metrics.summary if self._metrics and not is_nested(self.actual) else None
+        for part in self._parts:
+            if summary := known or self.backend.summarize(operands_of(part, criteria), criteria.tolerance):
+                return summary, part
         return None
 
-    def values(self) -> tuple[Array, Array] | None:
-        """Two dense arrays with all values, if there are any. Indices and masks are compared on the way."""
+    @property
+    def measured_criteria(self) -> Criteria:
+        """The criteria by which metrics count mismatches. A leaf that fails by its dtype gets metrics too."""
         return (
-            self._values(*self._equalize_attributes(self.actual, self.expected))
-            if self._has_values()
-            else None
+            self.criteria
+            if dtype_of(self.actual) is dtype_of(self.expected)
+            else self.criteria.across_dtypes()
         )
 
-    def _values(self, actual: Array, expected: Array) -> tuple[Array, Array]:
-        if is_nested(actual):
-            return packed(actual), packed(expected)
-        try:
-            *exact, values = dense_parts(actual, expected)
-        except ErrorMeta as failure:
-            failure.id = self.id
-            raise
-        for part in exact:
-            self._compare_regular_values_equal(part.actual, part.expected, identifier=part.identifier)
-        return values.actual, values.expected
+    @cached_property
+    def operands(self) -> Operands:
+        """Two dense arrays with all the values, and the mask."""
+        if is_nested(self.actual):
+            return Operands(packed(self.actual), packed(self.expected))
+        [part] = self._parts
+        return Operands(part.actual, part.expected, self.mask)
+
+    @cached_property
+    def backend(self) -> Backend:
+        if not self._parts:
+            return backend_for(self.operands)
+        actual, expected, _ = operands_of(self._parts[0], self.criteria)
+        return backend_for(Operands(actual, expected, self.mask))
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        """The dense arrays that hold the values. Indices and masks are compared on the way."""
+        parts = []
+        for part in dense_parts(*self._in_comparable_layouts()):
+            if not part.exact:
+                parts.append(part)
+            elif message := mismatch_message(part, _EXACT):
+                raise ErrorMeta(AssertionError, message)
+        return parts
+
+    def _in_comparable_layouts(self) -> tuple[Array, Array]:
+        actual, expected, bitwise = self.actual, self.expected, self.criteria.bitwise
+        if self._by_value:
+            return by_value(actual, expected, self.id)
+        one_layout = layout_of(actual) == layout_of(expected)
+        if (one_layout and self.mask is not None) or (not one_layout and bitwise):
+            return densified(actual, self.id, bitwise), densified(expected, self.id, bitwise)
+        return in_one_layout(actual, expected, self.id)
+
+
+def _are_sparse_alike(actual: Array, expected: Array) -> bool:
+    return layout_of(actual) == layout_of(expected) in SPARSE_LAYOUTS

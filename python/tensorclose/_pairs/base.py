@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tensorclose._arrays.storage import check_storages_in
-from tensorclose._contents import compares_by_identity
-from tensorclose._errors import ErrorMeta, Path, UnsupportedInputs
+from tensorclose._base.containers import compares_by_identity
+from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
+from tensorclose._base.paths import KeyPath
+from tensorclose._base.text import shown
+from tensorclose._base.vocabulary import Status
 
 
 class Pair(abc.ABC):
@@ -16,14 +19,15 @@ class Pair(abc.ABC):
     `compare` calls `_fail` if they differ. Every pair is given every option, and ignores those of others.
     """
 
-    def __init__(self, actual: Any, expected: Any, *, id: Path = (), **unknown_parameters: Any) -> None:
+    def __init__(self, actual: Any, expected: Any, *, id: KeyPath = (), **unknown_parameters: Any) -> None:
         self.actual = actual
         self.expected = expected
         self.id = id
         self._unknown_parameters = unknown_parameters
 
     @property
-    def _location(self) -> Path:
+    def _location(self) -> KeyPath:
+        """The leaf's path. It is `id`, except where torch leaves that out of a message."""
         return self.id
 
     @abc.abstractmethod
@@ -51,7 +55,7 @@ class Pair(abc.ABC):
             if not isinstance(value, cls):
                 raise UnsupportedInputs
 
-    def _fail(self, type: type[Exception], msg: str, *, id: Path = ()) -> NoReturn:
+    def _fail(self, type: type[Exception], msg: str, *, id: KeyPath = ()) -> NoReturn:
         # A constructor may fail before it has set `id`.
         raise ErrorMeta(type, msg, id=id or getattr(self, "id", ()))
 
@@ -60,12 +64,13 @@ class ObjectPair(Pair):
     """Any two objects, compared with `==`."""
 
     def compare(self) -> None:
-        if self.actual is self.expected and compares_by_identity(self.actual):
+        if self.actual is self.expected and compares_by_identity(type(self.actual)):
             return
         check_storages_in((self.actual, self.expected), self.id)
         try:
             equal = bool(self.actual == self.expected)
         except Exception as error:
-            self._fail(ValueError, f"{self.actual} == {self.expected} failed with:\n{error}.")
+            problem = f"{shown(self.actual)} == {shown(self.expected)} failed with:\n{shown(error)}."
+            raise ErrorMeta(ValueError, problem, id=self.id, status=Status.TYPE) from None
         if not equal:
-            self._fail(AssertionError, f"{self.actual} != {self.expected}")
+            self._fail(AssertionError, f"{shown(self.actual)} != {shown(self.expected)}")

@@ -3,43 +3,53 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tensorclose._arrays import Array, dtype_of, is_minifloat, is_opaque
+from tensorclose._arrays.kinds import Array, Identifier, Part, dtype_of, is_opaque
 from tensorclose._arrays.views import broadcast_together
-from tensorclose._backends.summarize import scalar_values, summarize, summarize_given
-from tensorclose._errors import ErrorMeta
-from tensorclose._messages import (
-    Identifier,
+from tensorclose._backends.choice import backend_for
+from tensorclose._backends.interface import Operands
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._metrics.summary import Summary
+from tensorclose._options.criteria import Criteria
+from tensorclose._options.tolerances import Limits
+from tensorclose._pairs.messages import (
     describe_differences,
     describe_first_mismatch,
     make_scalar_mismatch_msg,
 )
-from tensorclose._summary import Summary
-from tensorclose._tolerances import Tolerance
 
 if TYPE_CHECKING:
     import torch
 
 
-def mismatch_message(
-    actual: Array, expected: Array, rtol: float, atol: float, equal_nan: bool, identifier: Identifier
-) -> str | None:
-    tolerance = Tolerance.of(rtol, atol, equal_nan)
-    check_comparable(actual, expected, rtol, atol)
+def mismatch_message(part: Part, criteria: Criteria) -> str | None:
+    """torch's message for two dense arrays under a tolerance, or None if they are close."""
+    operands = operands_of(part, criteria)
+    summary = backend_for(operands).summarize(operands, criteria.tolerance)
+    return summary and describe(summary, part, criteria)
+
+
+def operands_of(part: Part, criteria: Criteria) -> Operands:
+    """Two dense arrays as a back end takes them: of one shape, and with packed dtypes as their bytes."""
+    actual, expected = part.actual, part.expected
+    if is_opaque(actual) or is_opaque(expected):
+        check_comparable(actual, expected, criteria.rtol, criteria.atol)
+        actual, expected = _as_bytes(actual), _as_bytes(expected)
     if actual.shape != expected.shape:
         actual, expected = broadcast_together(actual, expected)
-    summary = summarize(actual, expected, tolerance)
-    if summary is None:
-        return None
-    if not actual.shape and not is_opaque(actual):
-        values = scalar_values(actual, expected)
-        return make_scalar_mismatch_msg(*values, rtol=rtol, atol=atol, identifier=identifier)
-    return describe(summary, actual, expected, rtol, atol, identifier)
+    return Operands(actual, expected)
+
+
+def _as_bytes(tensor: Any) -> Array:
+    import torch
+
+    bits: Array = tensor.view(torch.uint8 if tensor.element_size() == 1 else torch.int16)
+    return bits
 
 
 def check_comparable(actual: Array, expected: Array, rtol: float, atol: float) -> None:
-    """Dtypes that hold no single number have bytes to compare, but no distance and no promotion."""
+    """Refuse a tolerance or a second dtype for a dtype that has only bytes to compare."""
     if not (is_opaque(actual) or is_opaque(expected)):
         return
     if actual.dtype != expected.dtype:
@@ -52,18 +62,32 @@ def check_comparable(actual: Array, expected: Array, rtol: float, atol: float) -
         )
 
 
-def describe(
-    summary: Summary,
-    actual: Array,
-    expected: Array,
-    rtol: float,
-    atol: float,
-    identifier: Identifier,
-) -> str:
-    dtype, numel = dtype_of(actual), math.prod(actual.shape)
-    if dtype == dtype_of(expected) and rtol == 0 and atol == 0 and (is_minifloat(dtype) or is_opaque(actual)):
-        return describe_first_mismatch(summary, numel, identifier)
-    return describe_differences(summary, numel, rtol, atol, identifier)
+def describe(summary: Summary, part: Part, criteria: Criteria) -> str:
+    """torch's message for two dense arrays that have this summary."""
+    rtol, atol = criteria.rtol, criteria.atol
+    operands = operands_of(part, criteria)
+    if not operands.shape and not is_opaque(part.actual):
+        values = _scalar_values(operands)
+        return make_scalar_mismatch_msg(*values, rtol=rtol, atol=atol, identifier=part.identifier)
+    return describe_elements(summary, part, math.prod(operands.shape), (rtol, atol))
+
+
+def describe_elements(summary: Summary, part: Part, numel: int, limits: Limits) -> str:
+    """The message that counts mismatches. It needs the arrays' dtypes, but reads none of their values."""
+    dtype = dtype_of(part.actual)
+    cannot_subtract = dtype == dtype_of(part.expected) and (dtype.is_minifloat or is_opaque(part.actual))
+    if cannot_subtract and not any(limits):
+        return describe_first_mismatch(summary, numel, part.identifier)
+    return describe_differences(summary, numel, *limits, part.identifier)
+
+
+def _scalar_values(operands: Operands) -> tuple[Any, Any]:
+    """The values of two 0-d arrays that mismatch: promoted, unless that makes them look equal."""
+    backend = backend_for(operands)
+    actual, expected = backend.scalars(operands)
+    if actual == expected:
+        actual, expected = (backend.scalars(Operands(side, side))[0] for side in operands.arrays)
+    return actual, expected
 
 
 def make_tensor_mismatch_msg(
@@ -79,8 +103,13 @@ def make_tensor_mismatch_msg(
 
     `identifier` replaces or rewrites the word "Tensor-likes".
     """
+    from tensorclose._backends.torch_ops import summary_given
+
+    numbers = (_as_bytes(side) if is_opaque(side) else side for side in (actual, expected))
     try:
-        summary = summarize_given(actual, expected, matches)
+        summary = summary_given(Operands(*numbers), matches)
     except ErrorMeta as failure:
         raise failure.to_error() from None
-    return describe(summary, actual, expected, rtol, atol, identifier)
+    return describe_elements(
+        summary, Part(actual, expected, identifier), math.prod(actual.shape), (rtol, atol)
+    )

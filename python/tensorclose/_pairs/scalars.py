@@ -5,11 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorclose._arrays.storage import check_storages_in
-from tensorclose._errors import ErrorMeta, Path
-from tensorclose._libraries import is_from_ml_dtypes, loaded_types
-from tensorclose._messages import make_scalar_mismatch_msg
+from tensorclose._base.dtypes import dtype_of_number
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.libraries import is_from_ml_dtypes, loaded_types
+from tensorclose._base.paths import KeyPath
+from tensorclose._base.text import shown
+from tensorclose._base.vocabulary import Status
+from tensorclose._options.tolerances import Limits, resolve
 from tensorclose._pairs.base import Pair
-from tensorclose._tolerances import resolve
+from tensorclose._pairs.distance import is_within
+from tensorclose._pairs.messages import make_scalar_mismatch_msg
 
 
 class NonePair(Pair):
@@ -24,30 +29,30 @@ class NonePair(Pair):
         if self.actual is not self.expected:
             # The message prints the other side, which reads its tensors.
             check_storages_in((self.actual, self.expected), self.id)
-            self._fail(AssertionError, f"None mismatch: {self.actual} is not {self.expected}")
+            self._fail(AssertionError, f"None mismatch: {shown(self.actual)} is not {shown(self.expected)}")
 
 
 class BooleanPair(Pair):
     """Two bools, Python's or NumPy's."""
 
-    def __init__(self, actual: Any, expected: Any, *, id: Path = (), **other_parameters: Any) -> None:
+    def __init__(self, actual: Any, expected: Any, *, id: KeyPath = (), **other_parameters: Any) -> None:
         # torch's message for two bools has no path, so `id` is not passed on.
         super().__init__(*self._process_inputs(actual, expected, id=id), **other_parameters)
         self._path = id
 
     @property
-    def _location(self) -> Path:
+    def _location(self) -> KeyPath:
         return self._path
 
     @property
     def _supported_types(self) -> tuple[type, ...]:
         return (bool, *loaded_types("numpy", "bool_"))
 
-    def _process_inputs(self, actual: Any, expected: Any, *, id: Path) -> tuple[bool, bool]:
+    def _process_inputs(self, actual: Any, expected: Any, *, id: KeyPath) -> tuple[bool, bool]:
         self._check_inputs_isinstance(actual, expected, cls=self._supported_types)
         return self._to_bool(actual, id=id), self._to_bool(expected, id=id)
 
-    def _to_bool(self, bool_like: Any, *, id: Path) -> bool:
+    def _to_bool(self, bool_like: Any, *, id: KeyPath) -> bool:
         if not isinstance(bool_like, (bool, *loaded_types("numpy", "bool_"))):
             raise ErrorMeta(TypeError, f"Unknown boolean type {type(bool_like)}.", id=id)
         return bool(bool_like)
@@ -65,7 +70,7 @@ class NumberPair(Pair):
         actual: Any,
         expected: Any,
         *,
-        id: Path = (),
+        id: KeyPath = (),
         rtol: float | None = None,
         atol: float | None = None,
         equal_nan: bool = False,
@@ -73,10 +78,7 @@ class NumberPair(Pair):
         **other_parameters: Any,
     ) -> None:
         super().__init__(*self._process_inputs(actual, expected, id=id), id=id, **other_parameters)
-        dtypes = [
-            "int64" if isinstance(number, int) else "float64" for number in (self.actual, self.expected)
-        ]
-        self.rtol, self.atol = resolve(dtypes, rtol, atol, id)
+        self.rtol, self.atol = resolve(map(dtype_of_number, (self.actual, self.expected)), rtol, atol, id)
         self.equal_nan = equal_nan
         self.check_dtype = check_dtype
 
@@ -84,7 +86,7 @@ class NumberPair(Pair):
     def _supported_types(self) -> tuple[type, ...]:
         return (int, float, complex, *loaded_types("numpy", "number"))
 
-    def _process_inputs(self, actual: Any, expected: Any, *, id: Path) -> tuple[complex, complex]:
+    def _process_inputs(self, actual: Any, expected: Any, *, id: KeyPath) -> tuple[complex, complex]:
         others = [number for number in (actual, expected) if not _is_ml_scalar(number)]
         self._check_inputs_isinstance(*others, cls=self._supported_types)
         durations = loaded_types("numpy", "timedelta64")
@@ -92,7 +94,7 @@ class NumberPair(Pair):
             actual, expected = _in_common_unit(actual, expected, id)
         return self._to_number(actual, id=id), self._to_number(expected, id=id)
 
-    def _to_number(self, number_like: Any, *, id: Path) -> complex:
+    def _to_number(self, number_like: Any, *, id: KeyPath) -> complex:
         number: Any = number_like
         if isinstance(number_like, loaded_types("numpy", "generic")):
             number = number.item()
@@ -107,25 +109,51 @@ class NumberPair(Pair):
     def compare(self) -> None:
         actual, expected = self.actual, self.expected
         if self.check_dtype and type(actual) is not type(expected):
-            self._fail(AssertionError, f"The (d)types do not match: {type(actual)} != {type(expected)}.")
+            problem = f"The (d)types do not match: {type(actual)} != {type(expected)}."
+            raise ErrorMeta(AssertionError, problem, id=self.id, status=Status.DTYPE)
+        if not self._are_close():
+            self._fail(
+                AssertionError, make_scalar_mismatch_msg(actual, expected, rtol=self.rtol, atol=self.atol)
+            )
+
+    def _are_close(self) -> bool:
+        actual, expected = self.actual, self.expected
         both_nan = actual != actual and expected != expected
-        if (
+        return bool(
             actual == expected
             or (self.equal_nan and both_nan)
-            or _within(actual, expected, self.rtol, self.atol)
-        ):
-            return
-        self._fail(AssertionError, make_scalar_mismatch_msg(actual, expected, rtol=self.rtol, atol=self.atol))
+            or is_within(actual, expected, self.rtol, self.atol)
+        )
 
     def extra_repr(self) -> Sequence[str]:
         return ("rtol", "atol", "equal_nan", "check_dtype")
+
+
+class BytesPair(Pair):
+    """Two strings of bytes, which must be equal whatever the tolerance.
+
+    torch takes them for sequences of integers. Under `strict` its messages are kept, so this is given the
+    tolerances that torch would hold those integers to.
+    """
+
+    def __init__(self, actual: Any, expected: Any, *, id: KeyPath, limits: Limits) -> None:
+        super().__init__(actual, expected, id=id)
+        self._limits = limits
+
+    def compare(self) -> None:
+        if self.actual == self.expected:
+            return
+        for rtol, atol in (self._limits, (0, 0)):
+            for index, (one, other) in enumerate(zip(self.actual, self.expected, strict=True)):
+                if one != other:
+                    NumberPair(one, other, id=(*self.id, index), rtol=rtol, atol=atol).compare()
 
 
 def _is_ml_scalar(value: object) -> bool:
     return is_from_ml_dtypes(type(value)) and isinstance(value, loaded_types("numpy", "generic"))
 
 
-def _in_common_unit(actual: Any, expected: Any, path: Path) -> tuple[float, float]:
+def _in_common_unit(actual: Any, expected: Any, path: KeyPath) -> tuple[float, float]:
     """Two durations as counts of the finer unit. Their bare counts would make 1 ns equal 1 ps."""
     import numpy as np
 
@@ -139,28 +167,3 @@ def _in_common_unit(actual: Any, expected: Any, path: Path) -> tuple[float, floa
         return count(actual), count(expected)
     except (TypeError, OverflowError):
         raise ErrorMeta(TypeError, f"{actual!r} and {expected!r} have no common unit.", id=path) from None
-
-
-def _within(actual: Any, expected: Any, rtol: Any, atol: Any) -> bool:
-    try:
-        error = abs(actual - expected)
-        return bool(error < math.inf and error <= atol + rtol * abs(expected))
-    except (OverflowError, TypeError):
-        return _within_exactly(actual, expected, rtol, atol)
-
-
-def _within_exactly(actual: Any, expected: Any, rtol: Any, atol: Any) -> bool:
-    """For numbers beyond the range of a double, and tolerances that do not mix with one."""
-    from decimal import MAX_EMAX, Context, Decimal, localcontext
-
-    def decimal(number: Any) -> Decimal:
-        return Decimal(number if isinstance(number, int | Decimal) else float(number))
-
-    def length(real: Decimal, imaginary: Decimal) -> Decimal:
-        return (real * real + imaginary * imaginary).sqrt() if imaginary else abs(real)
-
-    # Differences are exact before they are rounded, so this many digits decide as doubles would.
-    with localcontext(Context(prec=800, Emax=MAX_EMAX, traps=[])):
-        real, imaginary = decimal(expected.real), decimal(expected.imag)
-        error = length(decimal(actual.real) - real, decimal(actual.imag) - imaginary)
-        return error.is_finite() and error <= decimal(atol) + decimal(rtol) * length(real, imaginary)

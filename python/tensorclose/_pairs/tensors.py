@@ -1,24 +1,25 @@
-"""The pair for tensors and arrays of every kind."""
+"""torch's pair for tensors and arrays, with the hooks that its subclasses override."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from tensorclose._arrays import Array, dtype_of, layout_of
-from tensorclose._arrays.attributes import first_difference
-from tensorclose._arrays.conversion import as_array
-from tensorclose._arrays.copies import as_tensor_if_faithful, equalized_copies, promoted_copies
-from tensorclose._arrays.densifying import densified
+from tensorclose._arrays.attributes import Checks, differing_attribute
+from tensorclose._arrays.conversion import are_related, as_array, check_layout
+from tensorclose._arrays.copies import as_tensor_if_faithful, equalized_copies
+from tensorclose._arrays.densifying import in_one_layout
+from tensorclose._arrays.kinds import Array, Identifier, Part, dtype_of, has_values, layout_of
 from tensorclose._arrays.parts import dense_parts
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS
 from tensorclose._arrays.storage import check_storage
-from tensorclose._errors import ErrorMeta, Path
-from tensorclose._libraries import is_tensor
-from tensorclose._messages import Identifier
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.libraries import is_tensor
+from tensorclose._base.paths import KeyPath
+from tensorclose._options.criteria import Criteria
+from tensorclose._options.tolerances import Tolerance, resolve
 from tensorclose._pairs.base import Pair
 from tensorclose._pairs.mismatch import mismatch_message
-from tensorclose._tolerances import resolve
 
 
 class TensorLikePair(Pair):
@@ -39,7 +40,7 @@ class TensorLikePair(Pair):
         actual: Any,
         expected: Any,
         *,
-        id: Path = (),
+        id: KeyPath = (),
         allow_subclasses: bool = True,
         rtol: float | None = None,
         atol: float | None = None,
@@ -60,17 +61,13 @@ class TensorLikePair(Pair):
         self.check_device, self.check_dtype = check_device, check_dtype
 
     def _process_inputs(
-        self, actual: Any, expected: Any, *, id: Path, allow_subclasses: bool
+        self, actual: Any, expected: Any, *, id: KeyPath, allow_subclasses: bool
     ) -> tuple[Any, Any]:
-        if not (self._are_related(actual, expected) if allow_subclasses else type(actual) is type(expected)):
+        if not (are_related(actual, expected) if allow_subclasses else type(actual) is type(expected)):
             self._inputs_not_supported()
         return self._to_tensors(actual, expected, id)
 
-    @staticmethod
-    def _are_related(actual: object, expected: object) -> bool:
-        return isinstance(actual, type(expected)) or isinstance(expected, type(actual))
-
-    def _to_tensors(self, actual: Any, expected: Any, id: Path) -> tuple[Any, Any]:
+    def _to_tensors(self, actual: Any, expected: Any, id: KeyPath) -> tuple[Any, Any]:
         arrays = self._to_tensor(actual), self._to_tensor(expected)
         for array in arrays:
             self._check_supported(array, id=id)
@@ -80,36 +77,21 @@ class TensorLikePair(Pair):
         array = as_array(tensor_like)
         return array if self._reads_in_place else as_tensor_if_faithful(array)
 
-    def _check_supported(self, tensor: Any, *, id: Path) -> None:
-        if layout_of(tensor) not in ("strided", "jagged", *SPARSE_LAYOUTS):
-            raise ErrorMeta(ValueError, f"Unsupported tensor layout {tensor.layout}", id=id)
+    def _check_supported(self, tensor: Any, *, id: KeyPath) -> None:
+        check_layout(tensor, id)
 
     def compare(self) -> None:
         self._compare_attributes(self.actual, self.expected)
-        if self._has_values():
+        if has_values(self.actual) and has_values(self.expected):
             self._compare_values(*self._equalize_attributes(self.actual, self.expected))
 
-    def _has_values(self) -> bool:
-        return not (getattr(self.actual, "is_meta", False) or getattr(self.expected, "is_meta", False))
-
     def _compare_attributes(self, actual: Any, expected: Any) -> None:
-        if difference := first_difference(actual, expected, self._unchecked()):
-            self._fail(AssertionError, difference[1])
-
-    def _unchecked(self) -> list[str]:
-        checks = self.check_layout, self.check_stride, self.check_device, self.check_dtype
-        return [
-            name
-            for name, checked in zip(("layout", "stride()", "device", "dtype"), checks, strict=True)
-            if not checked
-        ]
+        checks = Checks(self.check_layout, self.check_stride, self.check_device, self.check_dtype)
+        if attribute := differing_attribute(actual, expected, checks):
+            self._fail(AssertionError, attribute.failure(self.id).msg)
 
     def _equalize_attributes(self, actual: Any, expected: Any) -> tuple[Any, Any]:
-        if layout_of(actual) != layout_of(expected):
-            if is_tensor(actual) and is_tensor(expected) and not actual.is_nested:
-                # First, since densifying adds up duplicates, which could wrap in the narrower dtype.
-                actual, expected = promoted_copies(actual, expected)
-            actual, expected = densified(actual, self.id), densified(expected, self.id)
+        actual, expected = in_one_layout(actual, expected, self.id)
         return (actual, expected) if self._reads_in_place else equalized_copies(actual, expected)
 
     def _compare_values(self, actual: Any, expected: Any) -> None:
@@ -162,7 +144,8 @@ class TensorLikePair(Pair):
         equal_nan: bool,
         identifier: Identifier = None,
     ) -> None:
-        if message := mismatch_message(actual, expected, rtol, atol, equal_nan, identifier):
+        criteria = Criteria(rtol, atol, Tolerance.of(rtol, atol, equal_nan))
+        if message := mismatch_message(Part(actual, expected, identifier), criteria):
             self._fail(AssertionError, message)
 
     def extra_repr(self) -> Sequence[str]:

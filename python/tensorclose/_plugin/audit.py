@@ -7,24 +7,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorclose._arrays import Array
 from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.kinds import Array, Part
 from tensorclose._arrays.views import zeros_like
-from tensorclose._backends.summarize import summarize
-from tensorclose._errors import ErrorMeta, Path
-from tensorclose._option_walk import OptionWalk
-from tensorclose._options import Options
+from tensorclose._backends.choice import backend_for
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.paths import KeyPath, name_of
+from tensorclose._options.criteria import Criteria
+from tensorclose._options.options import Options
+from tensorclose._options.tolerances import Tolerance
 from tensorclose._pairs.arrays import ArrayPair
+from tensorclose._pairs.mismatch import operands_of
 from tensorclose._pairs.scalars import NumberPair
-from tensorclose._paths import name_of
 from tensorclose._plugin.ledger import Topic
-from tensorclose._tolerances import Tolerance
+from tensorclose._walk.option_walk import OptionWalk
 
 _TIGHT_PERCENT = 80
 
 
-class Leaf(NamedTuple):
-    path: Path
+class Passed(NamedTuple):
+    """One leaf of a comparison that has passed."""
+
+    path: KeyPath
     actual: Array
     expected: Array
     tolerance: Tolerance
@@ -34,7 +38,8 @@ class Leaf(NamedTuple):
         rtol, atol, equal_nan = self.tolerance
         share = percent / 100
         tolerance = Tolerance(rtol * share if share else 0, atol * share if share else 0, equal_nan)
-        return summarize(actual, self.expected, tolerance) is None
+        operands = operands_of(Part(actual, self.expected), Criteria.of(tolerance))
+        return backend_for(operands).is_close(operands, tolerance)
 
     def describe(self, text: str) -> str:
         place = f" in {name_of(self.path)}" if self.path else ""
@@ -56,21 +61,22 @@ def audit(actual: object, expected: object, options: dict[str, Any]) -> Iterator
             return
 
 
-def _leaves(actual: object, expected: object, options: dict[str, Any]) -> Iterator[Leaf]:
+def _leaves(actual: object, expected: object, options: dict[str, Any]) -> Iterator[Passed]:
     for pair in OptionWalk(Options(**options)).leaves(actual, expected):
         if isinstance(pair, ErrorMeta):
             raise pair.to_error()
-        if isinstance(pair, ArrayPair) and (values := pair.standing_in().values()):
-            yield Leaf(pair.id, *values, pair.criteria.tolerance, is_number=False)
+        if isinstance(pair, ArrayPair) and pair.has_values:
+            arrays = pair.standing_in().operands
+            yield Passed(pair.id, arrays.actual, arrays.expected, pair.criteria.tolerance, is_number=False)
         elif isinstance(pair, NumberPair):
             one, other = (HostArray.from_numpy(np.asarray(side)) for side in (pair.actual, pair.expected))
-            yield Leaf(
+            yield Passed(
                 pair.id, one, other, Tolerance.of(pair.rtol, pair.atol, pair.equal_nan), is_number=True
             )
 
 
-def _percent_used(leaf: Leaf) -> int:
-    """The least share of the tolerance that passes, rounded up. Bisecting needs no pass of its own kind."""
+def _percent_used(leaf: Passed) -> int:
+    """The least share of the tolerance that passes, rounded up. It is found by bisection."""
     failing, passing = _TIGHT_PERCENT, 100
     while passing - failing > 1:
         middle = (failing + passing) // 2

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from tensorclose._assertions import assert_close
+from tensorclose._api.assertions import assert_close
 
 __tracebackhide__ = True
 
@@ -58,25 +58,25 @@ class NumpyCall:
     ) -> None:
         import numpy as np
 
-        from tensorclose import _allclose
+        from tensorclose._api import numpy_rules
 
-        self._allclose = _allclose
+        self._rules = numpy_rules
         arrays = np.asanyarray(actual), np.asanyarray(desired)
         self._comparison = *arrays, rtol, atol, equal_nan, strict
         self._wording = err_msg, verbose
 
     def by_tensorclose(self) -> bool:
-        return self._allclose.is_provably_close(*self._comparison)
+        return self._rules.is_provably_close(*self._comparison)
 
     def by_original(self, original: Any) -> None:
         *arguments, strict = self._comparison
         original(*arguments, *self._wording, **({"strict": strict} if strict else {}))
 
     def explanation(self) -> list[str]:
-        return self._allclose.explanation(*self._comparison)
+        return self._rules.explanation(*self._comparison)
 
     def as_close_arguments(self) -> tuple[Any, Any, dict[str, Any]]:
-        return self._allclose.as_close_arguments(*self._comparison)
+        return self._rules.as_close_arguments(*self._comparison)
 
 
 Call = TorchCall | NumpyCall

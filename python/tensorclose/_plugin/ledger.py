@@ -11,7 +11,7 @@ from threading import RLock
 from types import FrameType
 from typing import Any
 
-from tensorclose._paths import printable
+from tensorclose._base.text import printable
 
 
 class Topic(Enum):

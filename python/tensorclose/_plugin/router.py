@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import Any
 
-from tensorclose._paths import printable
+from tensorclose._base.text import printable
 from tensorclose._plugin.calls import Call
 from tensorclose._plugin.ledger import Ledger, Topic
 from tensorclose._plugin.patching import Function

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-from tensorclose._figures import MAP_CELLS, Figures, bin_edges, cell_size
+from tensorclose._base.indices import Index
+from tensorclose._metrics.metrics import MAP_CELLS, Metrics, bin_edges, cell_size
 from tensorclose._reports.text import ALIGNMENTS, Row, Table
 from tensorclose._reports.wording import brief
-from tensorclose._summary import Index
 
 _CHARTED_ROWS = 6
 _RED, _BLUE = "#e5484d", "#3e8ed0"
@@ -43,9 +43,9 @@ def _row(row: Row, charted: bool) -> str:
     if not row.sentences:
         return heading
     details = "".join(f"<div>{escape(sentence)}</div>" for sentence in row.sentences)
-    figures, shape = row.finding.figures, row.finding.shape
-    if charted and figures and shape:
-        details += f'<div style="{_CHARTS}">{_map(figures, shape)}{_histogram(figures)}</div>'
+    metrics, shape = row.finding.metrics, row.finding.shape
+    if charted and metrics and shape:
+        details += f'<div style="{_CHARTS}">{_map(metrics, shape)}{_histogram(metrics)}</div>'
     below = f'<td colspan="{len(row.cells)}" style="{_CELL.format("left")}">{details}</td>'
     return f'{heading}<tr style="background:none">{below}</tr>'
 
@@ -73,13 +73,13 @@ def _chart(title: str, shapes: list[str], left: str, right: str) -> str:
     )
 
 
-def _map(figures: Figures, shape: Index) -> str:
-    if not figures.cells:
+def _map(metrics: Metrics, shape: Index) -> str:
+    if not metrics.cells:
         return ""
     rows, columns = math.prod(shape[:-1]), shape[-1]
     cell_rows, cell_columns = cell_size(shape)
     shapes = []
-    for cell, count in sorted(figures.cells.items()):
+    for cell, count in sorted(metrics.cells.items()):
         top, left = cell // MAP_CELLS * cell_rows, cell % MAP_CELLS * cell_columns
         height, width = min(cell_rows, rows - top), min(cell_columns, columns - left)
         # Even one mismatch in a large cell must show.
@@ -88,8 +88,8 @@ def _map(figures: Figures, shape: Index) -> str:
     return _chart(f"Mismatches in {rows:,} by {columns:,}", shapes, "column 0", f"{columns - 1:,}")
 
 
-def _histogram(figures: Figures) -> str:
-    bins = {number: count for number, count in figures.histogram.items() if number}
+def _histogram(metrics: Metrics) -> str:
+    bins = {number: count for number, count in metrics.histogram.items() if number}
     if not bins:
         return ""
     first, last, tallest = min(bins), max(bins), math.log1p(max(bins.values()))

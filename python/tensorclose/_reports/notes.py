@@ -4,30 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tensorclose._paths import name_of
-from tensorclose._reports.findings import Finding
+from tensorclose._base.paths import name_of
+from tensorclose._base.vocabulary import Status
+from tensorclose._reports.finding import Finding
 from tensorclose._reports.wording import brief, folded, headline, names, worst_element
 
 _OTHERS_SHOWN = 8
 
 
-def notes(failures: Sequence[Finding], total: int, noun: str) -> Iterator[str]:
-    """The first failure is the one that the message is about."""
-    first, *others = failures
+def notes(failures: Sequence[Finding], explained: Sequence[Finding], total: int, noun: str) -> Iterator[str]:
+    """The notes about some failures among `total` leaves.
+
+    `explained` has those whose causes were sought: first the one that the message is about, then the worst.
+    """
+    first, *others = explained
     if total > 1:
         yield f"{headline(failures, total, noun)}: {names(failures)}"
     yield from (cause.text for cause in first.causes)
-    if first.figures and first.figures.worst and first.shape and first.status == "values":
-        yield worst_element(first.figures)
+    if first.metrics and first.metrics.worst and first.shape and first.status is Status.VALUES:
+        yield worst_element(first.metrics)
     yield from first.remarks
-    yield from about_others(others)
+    yield from about_others(others, are_all=len(explained) == len(failures))
 
 
-def about_others(failures: Sequence[Finding]) -> Iterator[str]:
+def about_others(failures: Sequence[Finding], are_all: bool = True) -> Iterator[str]:
     groups = folded(failures) if failures else []
     for members, sentence in groups[:_OTHERS_SHOWN]:
         if sentence:
-            yield f"{len(members):,} more, such as {name_of(members[0].path)}: {sentence}"
+            count = f"{len(members):,}" if are_all else f"At least {len(members):,}"
+            yield f"{count} more, such as {name_of(members[0].path)}: {sentence}"
         else:
             yield f"{name_of(members[0].path)}: {_in_a_line(members[0])}"
 
@@ -35,8 +40,8 @@ def about_others(failures: Sequence[Finding]) -> Iterator[str]:
 def _in_a_line(finding: Finding) -> str:
     if finding.causes:
         return " ".join(cause.text for cause in finding.causes)
-    if finding.status == "values" and finding.figures and finding.shape:
-        figures = finding.figures
-        count = f"{figures.mismatches:,} of {figures.numel:,}"
-        return f"{count} elements mismatch. Relative L2 error {brief(figures.rel_l2)}."
-    return f"The {finding.status} differ{'s' * (finding.status != 'values')}."
+    if finding.status is Status.VALUES and finding.metrics and finding.shape:
+        metrics = finding.metrics
+        count = f"{metrics.mismatches:,} of {metrics.numel:,}"
+        return f"{count} elements mismatch. Relative L2 error {brief(metrics.rel_l2)}."
+    return f"The {finding.status} differ{'s' * (finding.status is not Status.VALUES)}."

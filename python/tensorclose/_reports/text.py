@@ -3,22 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
-from tensorclose._paths import name_of
-from tensorclose._reports.findings import Finding
+from tensorclose._base.paths import name_of
+from tensorclose._reports.finding import Finding
 from tensorclose._reports.wording import brief, explanation, folded, headline, names
 
 COLUMNS = ("item", "differs in", "mismatches", "max abs", "rel L2")
-# Of those, and of one more.
+# For each of those columns, and for the bar that a report on layers adds.
 ALIGNMENTS = "<<>>><"
 _ROWS = 20
+
+
+class Role(Enum):
+    """What a line is, for a terminal to colour it by."""
+
+    TITLE = auto()
+    HEADER = auto()
+    ROW = auto()
+    SENTENCE = auto()
+    FOOTER = auto()
+
+
+class Line(NamedTuple):
+    role: Role
+    text: str
 
 
 class Row(NamedTuple):
     cells: tuple[str, ...]
     sentences: list[str]
-    # The worst, where the row stands for several.
+    # Where the row stands for several findings, the worst of them.
     finding: Finding
 
 
@@ -30,36 +46,35 @@ class Table(NamedTuple):
 
 
 def tabulate(findings: Sequence[Finding]) -> Table:
-    failures = [finding for finding in findings if finding.status != "close"]
+    failures = [finding for finding in findings if not finding.is_close]
     if not failures:
         measured = [
-            finding.figures.rel_l2 for finding in findings if finding.figures and finding.figures.max_abs
+            finding.metrics.rel_l2 for finding in findings if finding.metrics and finding.metrics.max_abs
         ]
         worst = f" The greatest relative L2 error is {brief(max(measured))}." if measured else ""
         count = "The item is" if len(findings) == 1 else f"All {len(findings):,} items are"
         return Table(f"{count} close.{worst}" if findings else "There is nothing to compare.", (), [], [])
     groups = folded(failures)
     # A folded group says more than any single row that it would displace.
-    shown = sorted(
-        sorted(range(len(groups)), key=lambda number: number >= _ROWS // 2 and len(groups[number][0]) == 1)[
-            :_ROWS
-        ]
+    by_claim = sorted(
+        range(len(groups)), key=lambda number: number >= _ROWS // 2 and len(groups[number].members) == 1
     )
-    left_out = len(failures) - sum(len(groups[number][0]) for number in shown)
+    kept = [groups[number] for number in sorted(by_claim[:_ROWS])]
+    left_out = len(failures) - sum(len(group.members) for group in kept)
     footer = [f"... and {left_out:,} more."] if left_out else []
-    rows = [row_of(*groups[number]) for number in shown]
+    rows = [row_of(*group) for group in kept]
     return Table(f"{headline(failures, len(findings), 'item')}.", COLUMNS, rows, footer)
 
 
 def row_of(members: list[Finding], sentence: str) -> Row:
     worst = members[0]
-    measured = [member.figures for member in members if member.figures]
+    measured = [member.metrics for member in members if member.metrics]
     numbers = ["", "", ""]
     if measured:
         numbers[0] = (
             f"{sum(each.mismatches for each in measured):,} / {sum(each.numel for each in measured):,}"
         )
-        if peaks := [each.max_abs[0] for each in measured if each.max_abs]:
+        if peaks := [each.max_abs.value for each in measured if each.max_abs]:
             numbers[1:] = brief(max(peaks)), brief(max(each.rel_l2 for each in measured))
     if not sentence:
         return Row((name_of(worst.path), worst.status, *numbers), list(explanation(worst)), worst)
@@ -67,11 +82,11 @@ def row_of(members: list[Finding], sentence: str) -> Row:
     return Row((f"{len(members):,} {noun}", worst.status, *numbers), [sentence, names(members)], worst)
 
 
-def render(table: Table) -> str:
-    return "\n".join([table.title, *_lines(table), *table.footer])
+def lines(table: Table) -> list[Line]:
+    return [Line(Role.TITLE, table.title), *_body(table), *(Line(Role.FOOTER, text) for text in table.footer)]
 
 
-def _lines(table: Table) -> Iterator[str]:
+def _body(table: Table) -> Iterator[Line]:
     if not table.rows:
         return
     widths = [
@@ -85,8 +100,8 @@ def _lines(table: Table) -> Iterator[str]:
         )
         return "  ".join(padded).rstrip()
 
-    yield ""
-    yield aligned(table.columns)
+    yield Line(Role.ROW, "")
+    yield Line(Role.HEADER, aligned(table.columns))
     for row in table.rows:
-        yield aligned(row.cells)
-        yield from (f"    {sentence}" for sentence in row.sentences)
+        yield Line(Role.ROW, aligned(row.cells))
+        yield from (Line(Role.SENTENCE, f"    {sentence}") for sentence in row.sentences)

@@ -5,24 +5,36 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from tensorclose._figures import Figures
-from tensorclose._paths import name_of, printable
-from tensorclose._reports.findings import Finding
+from tensorclose._base.paths import name_of
+from tensorclose._base.text import printable
+from tensorclose._base.vocabulary import CauseKind, Status
+from tensorclose._metrics.metrics import Metrics
+from tensorclose._reports.finding import Finding
 
 # So many findings that are alike make one entry.
 _FOLDED_FROM = 4
 _NAMED = 3
-# The text of these causes has figures in it, so their findings fold under a general sentence.
+_LONGEST_DETAIL = 240
+# The text of these causes has numbers in it, so their findings fold under a general sentence.
 _IN_GENERAL = {
-    "noise": "The differences are rounding noise.",
-    "renamed": "Renamed: the other side has the values under another key.",
-    "nonfinite": "Some mismatches are NaN or infinite.",
+    CauseKind.NOISE: "The differences are rounding noise.",
+    CauseKind.RENAMED: "Renamed: the other side has the values under another key.",
+    CauseKind.NONFINITE: "Some mismatches are NaN or infinite.",
 }
 
 
+class Group(NamedTuple):
+    """Findings that are alike, worst first."""
+
+    members: list[Finding]
+    # What holds for all of them. It is empty for a finding that stands alone.
+    sentence: str
+
+
 def brief(number: float) -> str:
-    """Two digits: 2.4e-2."""
+    """A number with two digits, such as 0.24 or 2.4e-2."""
     if number == 0 or not math.isfinite(number):
         return f"{number:g}"
     digits, exponent = f"{number:.1e}".split("e")
@@ -49,12 +61,12 @@ def _in_digits(value: complex, digits: int) -> str:
     return f"{value:.0f}" if isinstance(value, float) and "e+" in text and abs(value) < 1e6 else text
 
 
-def worst_element(figures: Figures) -> str:
-    _, index, actual, expected = figures.worst[0]
-    one, other = told_apart(actual, expected)
-    scope = " over the finite pairs" if figures.nonfinite_mismatches else ""
-    norm = f" Relative L2 error {brief(figures.rel_l2)}{scope}." if figures.max_abs else ""
-    return f"Worst: {list(index) if index else 'the value'} is {one}, expected {other}.{norm}"
+def worst_element(metrics: Metrics) -> str:
+    worst = metrics.worst[0]
+    one, other = told_apart(worst.actual, worst.expected)
+    scope = " over the finite pairs" if metrics.nonfinite_mismatches else ""
+    norm = f" Relative L2 error {brief(metrics.rel_l2)}{scope}." if metrics.max_abs else ""
+    return f"Worst: {list(worst.index) if worst.index else 'the value'} is {one}, expected {other}.{norm}"
 
 
 def listed(texts: Sequence[str]) -> str:
@@ -75,31 +87,35 @@ def headline(failures: Sequence[object], total: int, noun: str) -> str:
     return f"{len(failures):,} of {total:,} {noun}{'s' * (total != 1)} differ{'s' * (len(failures) == 1)}"
 
 
+def _detail_in_a_line(finding: Finding) -> str:
+    return printable(" ".join(finding.detail.split()), _LONGEST_DETAIL)
+
+
 def explanation(finding: Finding) -> Iterator[str]:
     """The sentences about one failure."""
     if finding.detail:
-        yield printable(" ".join(finding.detail.split()), longest=240)
+        yield _detail_in_a_line(finding)
     yield from (cause.text for cause in finding.causes)
     if (
-        finding.figures
-        and finding.figures.worst
+        finding.metrics
+        and finding.metrics.worst
         and finding.shape
-        and (finding.figures.mismatches or not finding.detail)
+        and (finding.metrics.mismatches or not finding.detail)
     ):
-        yield worst_element(finding.figures)
+        yield worst_element(finding.metrics)
     yield from finding.remarks
 
 
-def folded(failures: Sequence[Finding]) -> list[tuple[list[Finding], str]]:
-    """Groups of findings, worst first. A group of several comes with the sentence that holds for all."""
+def folded(failures: Sequence[Finding]) -> list[Group]:
+    """The failures in groups, worst first."""
     alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in sorted(failures, key=lambda finding: -finding.severity):
         sentence = " ".join(_IN_GENERAL.get(cause.kind, cause.text) for cause in finding.causes)
-        if not sentence and finding.status != "values":
-            sentence = printable(" ".join(finding.detail.split()), longest=240)
+        if not sentence and finding.status is not Status.VALUES:
+            sentence = _detail_in_a_line(finding)
         alike[finding.status, sentence].append(finding)
     groups = []
     for (_, sentence), members in alike.items():
         foldable = sentence and len(members) >= _FOLDED_FROM
-        groups += [(members, sentence)] if foldable else [([member], "") for member in members]
-    return sorted(groups, key=lambda group: -group[0][0].severity)
+        groups += [Group(members, sentence)] if foldable else [Group([member], "") for member in members]
+    return sorted(groups, key=lambda group: -group.members[0].severity)

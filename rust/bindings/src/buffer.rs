@@ -5,10 +5,10 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use tensorclose_core::{Dtype, Layout};
 
-use crate::array::{Array, Owner};
 use crate::errors::value_error;
+use crate::memory::{Memory, Owner};
 
-pub fn import(source: &Bound<'_, PyAny>) -> PyResult<Array> {
+pub fn import(source: &Bound<'_, PyAny>) -> PyResult<Memory> {
     let buffer = PyUntypedBuffer::get(source)?;
     let (dtype, swapped) = parse(buffer.format().to_bytes(), buffer.item_size())
         .filter(|_| buffer.suboffsets().is_none())
@@ -18,7 +18,9 @@ pub fn import(source: &Bound<'_, PyAny>) -> PyResult<Array> {
     let layout =
         Layout::new(dtype, buffer.shape().into(), buffer.strides().into()).map_err(value_error)?;
     // SAFETY: an exporter keeps what it has described in place until the buffer is released.
-    unsafe { Array::new(layout.swapped(swapped), buffer.buf_ptr() as usize, Owner::Buffer(buffer)) }
+    unsafe {
+        Memory::new(layout.swapped(swapped), buffer.buf_ptr() as usize, Owner::Buffer(buffer))
+    }
 }
 
 /// The dtype of a `struct` format, and whether its byte order is foreign.

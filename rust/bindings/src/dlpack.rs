@@ -9,16 +9,16 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use tensorclose_core::{Dims, Dtype, Layout};
 
-use crate::array::{Array, Owner};
+use crate::memory::{Memory, Owner};
 
 /// A layout, and the address of its first element.
 pub type Description = (Layout, usize);
 
 /// The capsule is left unconsumed, so that its own destructor releases the tensor.
-pub fn import(capsule: &Bound<'_, PyCapsule>) -> PyResult<Array> {
+pub fn import(capsule: &Bound<'_, PyCapsule>) -> PyResult<Memory> {
     let (layout, address) = open(capsule)?;
     // SAFETY: the producer keeps the memory readable until the capsule calls its deleter.
-    unsafe { Array::new(layout, address, Owner::Object(capsule.clone().into_any().unbind())) }
+    unsafe { Memory::new(layout, address, Owner::Capsule(capsule.clone().into_any().unbind())) }
 }
 
 pub fn open(capsule: &Bound<'_, PyCapsule>) -> PyResult<Description> {

@@ -1,15 +1,30 @@
 //! `tensorclose._native`: hands the memory of Python's arrays to the kernel.
+//!
+//! A module uses only those in the rows below its own:
+//!
+//! ```text
+//! backend, fast_path, remembered, safetensors    what Python calls
+//! array, criteria, metrics                       values on their way to and from Python
+//! execution                                      a run of the kernel: threads and signals
+//! torch                                          the storage check
+//! buffer, dlpack                                 the two protocols that export memory
+//! memory                                         a strided array, and what keeps it alive
+//! errors, modules
+//! ```
 
 mod array;
+mod backend;
 mod buffer;
+mod criteria;
 mod dlpack;
 mod errors;
 mod execution;
 mod fast_path;
-mod measure;
+mod memory;
+mod metrics;
 mod modules;
+mod remembered;
 mod safetensors;
-mod summary;
 mod torch;
 
 use pyo3::prelude::*;
@@ -20,8 +35,13 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        array::Array, execution::thread_count, fast_path::FastPath, measure::fits,
-        measure::measure, safetensors::safetensors_header, summary::promote, summary::summarize,
+        array::{Array, promote},
+        backend::{measure, sample, scalars, screen, summarize, test},
+        execution::thread_count,
+        fast_path::{FastPath, Leaf, Walked},
+        metrics::{Measured, Summary},
+        remembered::Remembered,
+        safetensors::safetensors_header,
     };
 
     #[pymodule_init]

@@ -1,4 +1,4 @@
-//! The gate that stands before every read of a torch tensor.
+//! The storage check, which comes before every read of a torch tensor.
 //!
 //! An export that succeeds can still be null, run past its allocation, or hold other values than
 //! the tensor does. Whatever is refused here is left to torch's own operators.
@@ -6,11 +6,22 @@
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyString;
 use tensorclose_core::Dtype;
 
-use crate::array::{Array, Owner, reached};
 use crate::dlpack::{self, Description, Exchange};
+use crate::memory::{Memory, Owner};
 use crate::modules::loaded_module;
+
+/// The modes that can see or change torch's operators now.
+#[derive(Clone, Copy)]
+pub enum Modes {
+    None,
+    /// Only that of `torch.device(...)` and `set_default_device`, which changes constructors alone.
+    DefaultDevice,
+    /// Any other keeps its say, and so no tensor is read.
+    Other,
+}
 
 pub struct Torch {
     module: Py<PyAny>,
@@ -51,20 +62,61 @@ impl Torch {
         })
     }
 
-    /// Whether no mode is active that could see or change torch's operators.
-    pub fn is_unobserved(&self, py: Python<'_>) -> bool {
-        let is_zero = |counter: &Py<PyAny>| {
-            matches!(counter.call0(py).and_then(|n| n.is_truthy(py)), Ok(false))
-        };
-        self.mode_counters.as_ref().is_some_and(|counters| counters.iter().all(is_zero))
+    pub fn modes(&self, py: Python<'_>) -> Modes {
+        let count = |counter: &Py<PyAny>| counter.call0(py).ok()?.extract::<usize>(py).ok();
+        match self.mode_counters.as_ref().map(|counters| counters.each_ref().map(count)) {
+            Some([Some(0), Some(0)]) => Modes::None,
+            Some([Some(0), Some(modes)]) if self.are_default_devices(py, modes) == Some(true) => {
+                Modes::DefaultDevice
+            }
+            _ => Modes::Other,
+        }
+    }
+
+    /// Whether each of so many function modes is exactly torch's own for a default device.
+    fn are_default_devices(&self, py: Python<'_>, modes: usize) -> Option<bool> {
+        let module = loaded_module(intern!(py, "torch.utils._device"))?;
+        let class = module.getattr(intern!(py, "DeviceContext")).ok()?;
+        let mode_at = self.private(intern!(py, "_get_function_stack_at"))?;
+        let is_default_device =
+            |at| mode_at.call1((at,)).is_ok_and(|mode| mode.is_exact_instance(&class));
+        Some((0..modes).all(is_default_device))
+    }
+
+    /// Does work on tensors past the active modes; None if one of those must keep its say.
+    pub fn past<T>(
+        &self,
+        py: Python<'_>,
+        modes: Modes,
+        work: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        match modes {
+            Modes::None => work(),
+            Modes::DefaultDevice => {
+                // Or the mode would be asked, in Python, about every attribute of a tensor.
+                let switch = self.private(intern!(py, "DisableTorchFunction"))?.call0().ok()?;
+                switch.call_method0(intern!(py, "__enter__")).ok()?;
+                let result = work();
+                switch
+                    .call_method1(intern!(py, "__exit__"), (py.None(), py.None(), py.None()))
+                    .ok()?;
+                result
+            }
+            Modes::Other => None,
+        }
+    }
+
+    fn private<'py>(&self, name: &Bound<'py, PyString>) -> Option<Bound<'py, PyAny>> {
+        let py = name.py();
+        self.module.bind(py).getattr(intern!(py, "_C")).ok()?.getattr(name).ok()
     }
 
     pub fn is_plain(&self, value: &Bound<'_, PyAny>) -> bool {
         self.plain_types.iter().any(|plain| plain.as_ptr() == value.get_type_ptr().cast())
     }
 
-    /// The tensor's memory, if it is safe and right to read. No mode may be active.
-    pub fn import(&self, tensor: &Bound<'_, PyAny>) -> Option<Array> {
+    /// The tensor's memory, if it is safe and right to read. It is called through `past`.
+    pub fn import(&self, tensor: &Bound<'_, PyAny>) -> Option<Memory> {
         let py = tensor.py();
         let holds = |answer: PyResult<Bound<'_, PyAny>>| answer.ok()?.is_truthy().ok();
         if !self.is_plain(tensor) || !holds(tensor.getattr(intern!(py, "is_cpu")))? {
@@ -80,17 +132,12 @@ impl Torch {
 
         // Only the strided layout has a storage to give, and an export.
         let storage = tensor.call_method0(intern!(py, "untyped_storage")).ok()?;
-        let number = |name| storage.call_method0(name).ok()?.extract::<i64>().ok()?.try_into().ok();
-        let (start, len): (usize, usize) =
-            (number(intern!(py, "data_ptr"))?, number(intern!(py, "nbytes"))?);
         let (layout, address) = self.export(tensor).ok()?;
-        let reached = reached(&layout, address)?;
-        let inside = start != 0 && start <= reached.start && reached.end - start <= len;
-        if !(inside || reached.is_empty()) || layout.dtype() != dtype {
-            return None;
-        }
-        // SAFETY: the elements lie inside the storage, which is held even if the tensor gets another.
-        unsafe { Array::new(layout, address, Owner::Object(storage.unbind())) }.ok()
+        // SAFETY: the storage is held even if the tensor gets another, and the memory is handed on
+        // only if its elements lie inside that storage.
+        let memory =
+            unsafe { Memory::new(layout, address, Owner::Storage(storage.unbind())) }.ok()?;
+        (memory.dtype() == dtype && memory.is_intact(py)).then_some(memory)
     }
 
     fn export(&self, tensor: &Bound<'_, PyAny>) -> PyResult<Description> {

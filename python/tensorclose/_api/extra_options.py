@@ -1,0 +1,19 @@
+"""The options beyond torch's, as types for the signatures. A test holds them to the table of options."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+
+class ExtraOptions(TypedDict, total=False):
+    """The options beyond torch's."""
+
+    strict: bool
+    max_ulps: int | None
+    max_rel_l2: float | None
+    bitwise: bool
+    max_mismatches: int | None
+    max_mismatch_ratio: float | None
+    mask: Any
+    tolerances: Mapping[Any, tuple[float, float]] | None
+    ignore: str | Iterable[str] | None
+    collective: Any

@@ -1,0 +1,69 @@
+"""The back end for arrays that must be moved to the host or converted first. It copies a chunk at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.kinds import Array, hidden_in
+from tensorclose._arrays.storage import check_storage
+from tensorclose._backends.interface import Backend, Frame, Guess, Misfits, Operands, misfits_of_boxes
+from tensorclose._base.indices import Box, Index, boxes, line
+from tensorclose._metrics.metrics import Metrics, merged_metrics
+from tensorclose._metrics.summary import Summary, summary_of_boxes
+from tensorclose._options.criteria import Criteria
+from tensorclose._options.masks import without_hidden
+from tensorclose._options.tolerances import Tolerance
+
+
+class Staged(Backend):
+    def __init__(self, chunk_elements: int, reader_of: Callable[[Operands], Backend]) -> None:
+        """`reader_of` gives the back end for a chunk, once that is copied."""
+        self._chunk_elements, self._reader_of = chunk_elements, reader_of
+
+    def summarize(self, operands: Operands, tolerance: Tolerance) -> Summary | None:
+        def of_box(box: Box) -> Summary | None:
+            chunk = _staged(operands.inside(box))
+            return self._reader_of(chunk).summarize(chunk, tolerance)
+
+        return summary_of_boxes(operands.shape, self._chunk_elements, of_box)
+
+    def measure(self, operands: Operands, criteria: Criteria, frame: Frame | None = None) -> Metrics:
+        whole = frame or Frame.of(operands)
+
+        def of_box(box: Box) -> Metrics:
+            part = operands.inside(box)
+            # What a masked array hides must not add to a norm or dilute a ratio.
+            if hidden := hidden_in(part.actual):
+                part = part._replace(mask=without_hidden(part.mask, hidden))
+            chunk = _staged(part)
+            return self._reader_of(chunk).measure(chunk, criteria, whole.inside(box))
+
+        return merged_metrics(map(of_box, boxes(operands.shape, self._chunk_elements)))
+
+    def test(self, operands: Operands, guesses: Sequence[Guess]) -> list[Misfits]:
+        def of_box(box: Box) -> list[Misfits]:
+            chunk = _staged(operands.inside(box))
+            return self._reader_of(chunk).test(chunk, guesses)
+
+        return misfits_of_boxes(operands.shape, self._chunk_elements, guesses, of_box)
+
+    def sample(self, operands: Operands, start: Index, dim: int, count: int) -> list[tuple[complex, complex]]:
+        chunk = _staged(operands.inside(line(start, dim, count)))
+        return self._reader_of(chunk).sample(chunk, (0,) * len(start), dim, count)
+
+    def scalars(self, operands: Operands) -> tuple[Any, Any]:
+        chunk = _staged(operands)
+        return self._reader_of(chunk).scalars(chunk)
+
+
+def _staged(operands: Operands) -> Operands:
+    return Operands(*map(_on_host, operands.arrays))
+
+
+def _on_host(array: Array) -> Array:
+    if isinstance(array, HostArray):
+        return array.plain() if array.needs_copy else array
+    check_storage(array)
+    return array.detach().cpu()

@@ -1,0 +1,180 @@
+"""The kernel's metrics of one chunk, in torch operators."""
+
+from __future__ import annotations
+
+import math
+import operator
+
+import torch
+from torch import Tensor
+
+from tensorclose._arrays.kinds import dtype_of
+from tensorclose._backends.interface import Frame
+from tensorclose._backends.torch_rules import differences, is_inexact, rule_for, widened
+from tensorclose._base.dtypes import DTYPES
+from tensorclose._base.indices import Index, unravel
+from tensorclose._metrics.metrics import (
+    MAP_CELLS,
+    WORST,
+    Counts,
+    Element,
+    Metrics,
+    Sums,
+    cell_size,
+)
+from tensorclose._metrics.summary import Peak
+from tensorclose._metrics.wide import Wide
+from tensorclose._options.criteria import Criteria
+
+_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+class Chunk:
+    """Two tensors that are small enough for their temporaries. Every tensor in here is flat."""
+
+    def __init__(
+        self, actual: Tensor, expected: Tensor, kept: Tensor, criteria: Criteria, frame: Frame
+    ) -> None:
+        self.shape, self.frame, self.tolerance = actual.shape, frame, criteria.tolerance
+        self.stored = actual, expected = actual.reshape(-1), expected.reshape(-1)
+        self.kept = kept.reshape(-1)
+        self.rule = rule_for(actual, expected)
+        self.actual, self.expected = widened(actual, expected)
+        self.finite = self.actual.isfinite() & self.expected.isfinite()
+        self.counted = self.kept & self.finite
+        self.differences = differences(actual, expected)
+        self.errors = self.differences.abs().masked_fill(~self.counted, -1)
+        self.steps = (
+            _steps(actual, expected) if actual.dtype == expected.dtype and is_inexact(actual.dtype) else None
+        )
+        self.failed = self.kept & ~self._passed(criteria)
+
+    def _passed(self, criteria: Criteria) -> Tensor:
+        if criteria.enforces_tolerance and not criteria.need_one_dtype:
+            return self.rule.close(self.tolerance)
+        near = self.rule.close(self.tolerance) if criteria.enforces_tolerance else self.finite
+        if criteria.max_ulps is not None and self.steps is not None:
+            near = near & (self.steps <= criteria.max_ulps - 2**63)
+        same = self.actual == self.expected
+        if self.tolerance.equal_nan or criteria.bitwise:
+            same |= self.actual.isnan() & self.expected.isnan()
+        passed = torch.where(self.finite, near, same)
+        return (
+            passed & (_bits(self.stored[0]) == _bits(self.stored[1])).all(-1) if criteria.bitwise else passed
+        )
+
+    def metrics(self) -> Metrics:
+        def failures(condition: Tensor) -> int:
+            return int((self.failed & condition).sum())
+
+        sizes = self.expected.abs()
+        relative = torch.where(self.errors == sizes, 1, self.errors / sizes).masked_fill(
+            ~self.counted | (sizes == 0), -1
+        )
+        errors = self.errors[self.counted]
+        region, cells = self._places()
+        return Metrics(
+            numel=int(self.kept.sum()),
+            mismatches=int(self.failed.sum()),
+            nonfinite_mismatches=failures(~self.finite),
+            zeros=Counts(failures(self.actual == 0), failures(self.expected == 0)),
+            nonfinite=Counts(failures(~self.actual.isfinite()), failures(~self.expected.isfinite())),
+            max_abs=self._peak(self.errors),
+            max_rel=self._peak(relative),
+            max_ulps=int(self.steps[self.counted].max()) + 2**63
+            if self.steps is not None and len(errors)
+            else None,
+            needed_atol=self.rule.needed_atol(self.tolerance, self.counted),
+            sums=self._sums(),
+            worst=self._worst(),
+            histogram=_tally((errors.view(torch.int64) >> DTYPES["float64"].fraction_bits) + (errors > 0)),
+            region=region,
+            cells=cells,
+        )
+
+    def _index(self, position: int) -> Index:
+        return tuple(map(operator.add, self.frame.origin, unravel(position, self.shape)))
+
+    def _peak(self, magnitudes: Tensor) -> Peak | None:
+        value, position = magnitudes.max(0)
+        return Peak(float(value), self._index(int(position))) if value >= 0 else None
+
+    def _sums(self) -> Sums:
+        def scaled(values: Tensor) -> tuple[Tensor, int]:
+            values = values.masked_fill(~self.counted, 0)
+            parts = torch.view_as_real(values) if values.is_complex() else values
+            exponent = max(-1022, min(1022, math.frexp(parts.abs().max())[1]))
+            return parts * 2.0**-exponent, exponent
+
+        halved = bool(self.errors.isinf().any())
+        d, d_exponent = scaled(self.actual / 2 - self.expected / 2 if halved else self.differences)
+        (a, a_exponent), (e, e_exponent) = scaled(self.actual), scaled(self.expected)
+        d_exponent += halved
+        return Sums(
+            squared_error=Wide(float((d * d).sum()), 2 * d_exponent),
+            squared_actual=Wide(float((a * a).sum()), 2 * a_exponent),
+            squared_expected=Wide(float((e * e).sum()), 2 * e_exponent),
+            product=Wide(float((a * e).sum()), a_exponent + e_exponent),
+            error=Wide(float(d.sum()), d_exponent),
+        )
+
+    def _worst(self) -> tuple[Element, ...]:
+        # torch has no unsigned arithmetic, so these are the kernel's ranks less 2**63.
+        ranks = torch.where(self.counted, self.errors.view(torch.int64) + 1, self.failed * (2**63 - 1))
+        ranks = torch.where(self.failed, ranks, ranks - 2**62 - 2**62)
+        worst = []
+        for _ in range(WORST):
+            rank, position = map(int, ranks.max(0))
+            if rank == -(2**63):
+                break
+            ranks[position] = -(2**63)
+            values = self.stored[0][position].item(), self.stored[1][position].item()
+            worst.append(Element(rank + 2**63, self._index(position), *values))
+        return tuple(worst)
+
+    def _places(self) -> tuple[tuple[tuple[int, int], ...], dict[int, int]]:
+        """The region of the mismatches, and their count in each cell of the map."""
+        positions, whole = self.failed.nonzero()[:, 0], self.frame.shape
+        if not len(positions):
+            return (), {}
+        region: list[tuple[int, int]] = []
+        flat, step = torch.zeros_like(positions), 1
+        for size, start, whole_size in zip(
+            self.shape[::-1], self.frame.origin[::-1], whole[::-1], strict=True
+        ):
+            coordinates = positions % size + start
+            positions = positions // size
+            region.insert(0, (int(coordinates.min()), int(coordinates.max())))
+            flat += coordinates * step
+            step *= whole_size
+        rows, columns = cell_size(whole)
+        width = math.prod(whole[-1:])
+        return tuple(region), _tally(flat // width // rows * MAP_CELLS + flat % width // columns)
+
+
+def _tally(numbers: Tensor) -> dict[int, int]:
+    return {number: count for number, count in enumerate(numbers.bincount().tolist()) if count}
+
+
+def _bits(floats: Tensor) -> Tensor:
+    """The bits as signed integers, with a last dimension for the parts of a complex number."""
+    plain = floats.resolve_conj().resolve_neg()
+    parts = 2 if plain.is_complex() else 1
+    packed = plain.new_empty(plain.shape).copy_(plain)
+    return packed.view(_BITS[plain.element_size() // parts]).view(-1, parts)
+
+
+def _steps(actual: Tensor, expected: Tensor) -> Tensor:
+    """The distance in representable values, less 2**63, so that it fits an int64."""
+
+    def ordinals(floats: Tensor) -> Tensor:
+        bits = _bits(floats)
+        # The kinds of float8 that end in "fnu" have no sign bit.
+        if dtype_of(floats).name.endswith("fnu"):
+            return bits.long() & 0xFF
+        magnitudes = bits.long() & torch.iinfo(bits.dtype).max
+        return torch.where(bits < 0, -magnitudes, magnitudes)
+
+    one, other = ordinals(actual), ordinals(expected)
+    # The difference wraps round as an unsigned number would, and flipping its top bit restores the order.
+    return ((one.maximum(other) - one.minimum(other)) ^ -(2**63)).amax(-1)

@@ -1,0 +1,149 @@
+"""The table of containers. Whatever opens a value, such as the walk, `ignore` or a copy, asks it."""
+
+from __future__ import annotations
+
+from collections import UserString
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum
+from functools import lru_cache
+from types import MemberDescriptorType, MethodDescriptorType, SimpleNamespace, WrapperDescriptorType
+from typing import Any, NamedTuple, TypeVar
+
+from tensorclose._base.libraries import is_array
+
+MAX_DEPTH = 1000
+# Sequences whose items are sequences of the same kind, without end.
+TEXT = (str, UserString)
+# `Py_TPFLAGS_HEAPTYPE`, which every class written in Python has.
+_HEAP_TYPE = 1 << 9
+_REMEMBERED_CLASSES = 256
+
+T = TypeVar("T")
+
+
+def _remembered(question: Callable[[Any], T]) -> Callable[[type], T]:
+    """A question about a class, whose answers are cached."""
+    return lru_cache(_REMEMBERED_CLASSES)(question)
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "<unset>"
+
+
+_UNSET = _Unset()
+
+
+class Container(NamedTuple):
+    """One kind of value that holds others."""
+
+    recognises: Callable[[Any], bool]
+    # The keys or indices of such a value, each with its item.
+    items: Callable[[Any], Iterable[tuple[Any, Any]]]
+
+
+def sequences_of(types: type | tuple[type, ...]) -> Container:
+    return Container(lambda value: isinstance(value, types) and not isinstance(value, TEXT), enumerate)
+
+
+def mappings_of(types: type | tuple[type, ...]) -> Container:
+    return Container(lambda value: isinstance(value, types), lambda mapping: mapping.items())
+
+
+SEQUENCE = sequences_of(Sequence)
+MAPPING = mappings_of(Mapping)
+DATACLASS = Container(
+    lambda value: hasattr(type(value), "__dataclass_fields__") and not is_array(value),
+    lambda instance: _compared_fields(instance).items(),
+)
+OBJECT = Container(
+    lambda value: _is_plain_object(value),
+    lambda instance: attributes_of(instance).items(),
+)
+# A value that is of several kinds, such as a dataclass that is a mapping too, counts as the first.
+CONTAINERS = (SEQUENCE, MAPPING, DATACLASS, OBJECT)
+
+
+def container_of(value: object) -> Container | None:
+    return next((container for container in CONTAINERS if container.recognises(value)), None)
+
+
+def is_bytes(value: object) -> bool:
+    """Whether a sequence holds bytes, which are data and not numbers that a tolerance applies to."""
+    if isinstance(value, memoryview):
+        return value.format == "B" and value.ndim == 1
+    return isinstance(value, bytes | bytearray)
+
+
+def attributes_of(instance: object) -> dict[str, object]:
+    """What an instance keeps in its `__dict__` and its slots."""
+    slots = {name: getattr(instance, name, _UNSET) for name in _slots_of(type(instance))}
+    return {**getattr(instance, "__dict__", {}), **slots}
+
+
+def compares_by_identity(cls: type) -> bool:
+    return not any("__eq__" in vars(base) for base in cls.__mro__[:-1])
+
+
+def has_own_eq(dataclass: type) -> bool:
+    """Whether someone wrote the class's `__eq__`. `dataclasses` compiles its own inside `__create_fn__`."""
+    code = getattr(dataclass.__eq__, "__code__", None)
+    return code is not None and not code.co_qualname.startswith("__create_fn__.")
+
+
+@_remembered
+def plain_fields(cls: type) -> tuple[str, ...] | None:
+    """The fields that are all there is to compare in a dataclass; None for any other class."""
+    if not hasattr(cls, "__dataclass_fields__") or hasattr(cls, "__dlpack__"):
+        return None
+    if issubclass(cls, Sequence | Mapping) or has_own_eq(cls) or compares_by_identity(cls):
+        return None
+    return tuple(field.name for field in _fields(cls) if field.compare)
+
+
+@_remembered
+def is_plain_tuple(cls: type[tuple[Any, ...]]) -> bool:
+    """Whether a subclass of tuple, such as a named tuple, holds its items and nothing else."""
+    overrides = any(getattr(cls, name) is not getattr(tuple, name) for name in ("__getitem__", "__len__"))
+    return not (overrides or cls.__dictoffset__)
+
+
+def _fields(dataclass: Any) -> tuple[Any, ...]:
+    import dataclasses
+
+    return dataclasses.fields(dataclass)
+
+
+def _compared_fields(instance: Any) -> dict[str, object]:
+    fields = _fields(instance)
+    compared = {field.name: getattr(instance, field.name, _UNSET) for field in fields if field.compare}
+    if not (compares_by_identity(type(instance)) and _is_plain_object(instance)):
+        return compared
+    # Without an `__eq__` nothing says that the fields are all that matters, and a subclass may hold more.
+    declared = {field.name for field in fields}
+    return compared | {name: value for name, value in attributes_of(instance).items() if name not in declared}
+
+
+def _is_plain_object(value: object) -> bool:
+    return _is_plain_class(type(value))
+
+
+@_remembered
+def _is_plain_class(cls: type) -> bool:
+    """Whether attributes show all state. An extension type may keep some where no attribute does."""
+    return (
+        cls is not object and not issubclass(cls, Enum) and all(map(_is_written_in_python, cls.__mro__[:-1]))
+    )
+
+
+def _is_written_in_python(cls: type) -> bool:
+    from_c = any(
+        isinstance(member, WrapperDescriptorType | MethodDescriptorType) for member in vars(cls).values()
+    )
+    return cls is SimpleNamespace or (bool(cls.__flags__ & _HEAP_TYPE) and not from_c)
+
+
+@_remembered
+def _slots_of(cls: type) -> tuple[str, ...]:
+    members = (vars(base).items() for base in cls.__mro__ if "__slots__" in vars(base))
+    return tuple(name for each in members for name, member in each if type(member) is MemberDescriptorType)

@@ -1,0 +1,128 @@
+"""Searches through all that one value holds."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from types import FrameType, FunctionType, ModuleType
+from typing import Any
+
+from tensorclose._base.containers import (
+    DATACLASS,
+    MAPPING,
+    MAX_DEPTH,
+    OBJECT,
+    SEQUENCE,
+    attributes_of,
+    container_of,
+    is_bytes,
+)
+from tensorclose._base.libraries import is_array, is_tensor, loaded_types
+
+# From these, the whole program can be reached.
+_CODE = (type, ModuleType, FunctionType, FrameType)
+_ATOMS = frozenset([str, int, float, bool, complex, type(None), range])
+
+
+def everything_in(value: object, *, in_objects: bool = False) -> Iterator[object]:
+    """The value and all that it holds, each once. With `in_objects`, attributes are searched too."""
+    seen = {id(value): value}
+    pending = [(value, 0)]
+    while pending:
+        value, depth = pending.pop()
+        yield value
+        for item in _held_by(value, in_objects) if depth < MAX_DEPTH else ():
+            if id(item) not in seen:
+                seen[id(item)] = item
+                pending.append((item, depth + 1))
+
+
+def _held_by(value: object, in_objects: bool = True) -> list[object]:
+    container = None if type(value) in _ATOMS or is_bytes(value) else container_of(value)
+    if container is None or (container is OBJECT and not in_objects):
+        return []
+    items = [item for _, item in container.items(value)]
+    return (
+        [*items, *attributes_of(value).values()] if in_objects and container in (SEQUENCE, MAPPING) else items
+    )
+
+
+class ArraySearch:
+    """Tells whether a value holds an array. It remembers, so that asking at every level stays linear."""
+
+    def __init__(self) -> None:
+        # Each value is kept with its answer, or another could take its id.
+        self._answers: dict[int, tuple[object, bool]] = {}
+
+    def finds_in(self, value: object) -> bool:
+        seen: dict[int, object] = {}
+        # The way from `value` to the item at hand, and what is left to search at each step of it.
+        way: list[object] = []
+        unsearched = [iter([value])]
+        while unsearched:
+            for item in unsearched[-1]:
+                _, holds = self._answers.get(id(item), (item, None))
+                if holds or is_array(item):
+                    self._answers |= {id(holder): (holder, True) for holder in way}
+                    return True
+                if (
+                    holds is None
+                    and id(item) not in seen
+                    and len(way) < MAX_DEPTH
+                    and (held := _held_by(item))
+                ):
+                    seen[id(item)] = item
+                    way.append(item)
+                    unsearched.append(iter(held))
+                    break
+            else:
+                unsearched.pop()
+                del way[-1:]
+        self._answers |= {identity: (item, False) for identity, item in seen.items()}
+        return False
+
+
+def holds_arrays(value: object) -> bool:
+    return ArraySearch().finds_in(value)
+
+
+def holds_numbers(value: object) -> bool:
+    """Whether `==` could ignore a tolerance somewhere in the value. In a dataclass it always could."""
+    return any(_is_numeric(item) or DATACLASS.recognises(item) for item in everything_in(value))
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, loaded_types("numpy", "generic", "ndarray")):
+        return value.dtype.kind not in "OSUTM"  # type: ignore[attr-defined]
+    return isinstance(value, int | float | complex) or is_array(value)
+
+
+def attached_to(container: Any) -> dict[str, object]:
+    """The attributes of a sequence or mapping, without those that only mirror or store its items."""
+    attributes = attributes_of(container)
+    if isinstance(container, dict):
+        return {name: each for name, each in attributes.items() if dict.get(container, name) is not each}
+    if isinstance(container, list | tuple) or not attributes:
+        return attributes
+    # Any other class keeps its items in attributes, or computes them from private ones.
+    in_items = {id(item) for item in everything_in(container)}
+
+    def is_storage(value: object) -> bool:
+        return not is_array(value) and all(
+            id(item) in in_items for item in everything_in(value, in_objects=True) if is_array(item)
+        )
+
+    return {name: each for name, each in attributes.items() if not (name.startswith("_") or is_storage(each))}
+
+
+def tensors_reachable_from(value: object) -> Iterator[object]:
+    """Every tensor that `repr` or `==` might read. Those follow any reference, and so does this."""
+    seen, pending = {id(value)}, [value]
+    while pending:
+        value = pending.pop()
+        if is_tensor(value):
+            yield value
+        elif not isinstance(value, _CODE):
+            unseen = {id(item): item for item in gc.get_referents(value) if id(item) not in seen}
+            seen.update(unseen)
+            pending += unseen.values()

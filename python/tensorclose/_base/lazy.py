@@ -1,0 +1,18 @@
+"""An array that is not read until it is compared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+class LazyTensor:
+    """`load` returns a tensor or a host array, or raises an `ErrorMeta`. Nothing keeps what it returns."""
+
+    __slots__ = ("load", "nbytes", "shape")
+
+    def __init__(self, shape: tuple[int, ...], nbytes: int, load: Callable[[], Any]) -> None:
+        self.shape, self.nbytes, self.load = shape, nbytes, load
+
+    def __repr__(self) -> str:
+        return f"a tensor of shape {self.shape}"

@@ -1,0 +1,62 @@
+"""The differences are no more than the rounding errors of a computation."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tensorclose._backends.interface import Guess, Misfits
+from tensorclose._base.cause import Cause
+from tensorclose._base.dtypes import DTYPES
+from tensorclose._base.vocabulary import CauseKind
+from tensorclose._causes.evidence import Evidence
+
+
+class _Allowance(NamedTuple):
+    """How many steps of the dtype rounding may account for: in the norm, and in any one element."""
+
+    typical: int
+    most: int
+
+
+# A sum of n terms errs by about sqrt(n) steps, so these cover sums of a few hundred terms and their tails.
+_OF_FINE_FLOATS = _Allowance(typical=16, most=128)
+# Half types are added up in float32, and their steps are so coarse that a real fault could hide in many.
+_OF_HALF_TYPES = _Allowance(typical=2, most=8)
+
+
+def noise(evidence: Evidence) -> Cause | None:
+    metrics, epsilon = evidence.metrics, evidence.epsilon
+    if evidence.has_integers or metrics.nonfinite_mismatches or epsilon > DTYPES["bfloat16"].epsilon:
+        return None
+    allowance = _OF_FINE_FLOATS if epsilon <= DTYPES["float32"].epsilon else _OF_HALF_TYPES
+    if not 0 < metrics.rel_l2 <= allowance.typical * epsilon:
+        return None
+    rtol = allowance.most * epsilon
+    # Cancellation leaves a small value with the error of a typical one.
+    with_cancellation = Guess(rtol=rtol, atol=rtol * metrics.root_mean(metrics.sums.squared_expected))
+    unexplained, cancelled = evidence.test([with_cancellation, Guess(rtol=rtol, counts_misfits=True)])
+    if unexplained.count or not _is_cancellation(evidence, cancelled, rtol):
+        return None
+    coarser = min(evidence.dtypes, key=lambda dtype: dtype.fraction_bits)
+    text = f"The differences are rounding noise of {coarser.name}"
+    criteria = evidence.criteria
+    if not criteria.need_one_dtype and criteria.max_rel_l2 is None and metrics.passing_atol is not None:
+        text += f": rtol={criteria.rtol}, atol={metrics.passing_atol} passes"
+    return Cause(CauseKind.NOISE, f"{text}.")
+
+
+def _is_cancellation(evidence: Evidence, cancelled: Misfits, rtol: float) -> bool:
+    """Whether the errors that exceed `rtol` can be what is left when ordinary terms cancel.
+
+    A few huge values, such as masked scores, raise the typical value, and then any error in the others
+    would fit.
+    """
+    if not cancelled.count:
+        return True
+    if 2 * cancelled.count > evidence.metrics.unequal:
+        return False
+    # Terms of this size must have cancelled. Ordinary data has values below it, and most not far below.
+    terms = cancelled.greatest / rtol
+    nonzero, above_a_quarter, above = evidence.counts_above([0, terms / 4, terms])
+    just_below, far_below = above_a_quarter - above, nonzero - above_a_quarter
+    return nonzero > above and far_below <= 2 * just_below + 3

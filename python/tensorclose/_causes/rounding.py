@@ -1,0 +1,41 @@
+"""One side is the other, rounded to a narrower float."""
+
+from __future__ import annotations
+
+import math
+
+from tensorclose._backends.interface import Guess
+from tensorclose._base.cause import Cause
+from tensorclose._base.dtypes import ROUNDING_FORMATS, Rounding
+from tensorclose._base.vocabulary import CauseKind
+from tensorclose._causes.evidence import Evidence
+
+# Rounding to the narrowest format, with its two bits of fraction, errs by at most an eighth.
+_GREATEST_REL_L2 = 0.2
+# A few values are round by chance. So many pairs must differ, and so many of the worst by different amounts.
+_LEAST_UNEQUAL, _LEAST_DISTINCT_ERRORS = 8, 4
+
+
+def rounded(evidence: Evidence) -> Cause | None:
+    metrics, dtypes = evidence.metrics, evidence.dtypes
+    if evidence.has_integers or metrics.nonfinite_mismatches or not 0 < metrics.rel_l2 < _GREATEST_REL_L2:
+        return None
+    worst = [(each.actual.real, each.expected.real) for each in metrics.worst]
+    is_telling = (
+        metrics.unequal >= _LEAST_UNEQUAL and len({a - e for a, e in worst}) >= _LEAST_DISTINCT_ERRORS
+    )
+    finest = max(dtype.fraction_bits for dtype in dtypes)
+    for name, rounding in ROUNDING_FORMATS.items():
+        # Where a side has the narrow dtype, its values had to be round, and then a few are enough.
+        if rounding.fraction_bits >= finest or not (is_telling or name in (dtypes[0].name, dtypes[1].name)):
+            continue
+        for swapped, pairs in ((False, worst), (True, [(e, a) for a, e in worst])):
+            is_likely = all(narrow == _round(wide, rounding) for narrow, wide in pairs)
+            if is_likely and evidence.fits(Guess(rounding=rounding), swapped):
+                return Cause(CauseKind.ROUNDED, f"Equal after rounding to {name}.")
+    return None
+
+
+def _round(value: float, rounding: Rounding) -> float:
+    step = 2.0 ** (max(math.frexp(value)[1] - 1, rounding.least_exponent) - rounding.fraction_bits)
+    return round(value / step) * step

@@ -1,0 +1,94 @@
+"""The order of work for an assertion, once the fast path has left something over."""
+
+from __future__ import annotations
+
+import heapq
+import warnings
+from collections.abc import Iterator
+
+from tensorclose import _native
+from tensorclose._base.errors import ErrorMeta, Message, notes_are_wanted
+from tensorclose._base.vocabulary import Status
+from tensorclose._engine.explanation import explained, findings_of_keys
+from tensorclose._engine.fast_path import leaves_of
+from tensorclose._engine.judge import Wanted, failure_in, judge
+from tensorclose._options.options import Options
+from tensorclose._pairs.arrays import ArrayPair
+from tensorclose._pairs.choice import AnyPair
+from tensorclose._reports.finding import Finding
+from tensorclose._reports.notes import about_others, notes
+from tensorclose._walk.option_walk import OptionWalk, ReportWalk, Unmatched
+from tensorclose._walk.walk import Node, gather_pairs
+
+__tracebackhide__ = True
+
+# Notes show a few failures, but they fold those with one cause. So many of the worst are explained for that.
+_MOST_EXPLAINED = 256
+
+
+def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tuple[ErrorMeta | None, Message]:
+    """The failure to raise, and the caller's `msg` if that applies to it."""
+    has_notes = notes_are_wanted() and not isinstance(msg, str)
+    walk = OptionWalk(options)
+    leftovers = _in_torchs_order(walked.leaves)
+    pairs = gather_pairs(leaf for leftover in leftovers for leaf in leaves_of(leftover, walk))
+    if isinstance(pairs, ErrorMeta):
+        pairs.notes = [*pairs.notes, *_about_keys(pairs, walked, options)] if has_notes else []
+        return pairs.as_plain_text(), None
+    total = len(pairs) + walked.cleared_arrays + walked.cleared_others
+    walk.check_compared(total)
+
+    failures = _failures_among(pairs, Wanted.METRICS_OF_FAILURES if has_notes else Wanted.VERDICT)
+    if not failures:
+        return None, None
+    failure = failure_in(*failures[0])
+    if failure.type is not AssertionError:
+        return failure.as_plain_text(), None
+    if has_notes:
+        are_tensors = not walked.cleared_others and all(isinstance(pair, ArrayPair) for pair in pairs)
+        failure.notes = list(_notes(failures, total, "tensor" if are_tensors else "item"))
+    return failure.as_plain_text(), msg
+
+
+def _in_torchs_order(leftovers: list[_native.Leaf]) -> list[_native.Leaf]:
+    """torch sorts the keys of a mapping. Where strings and integers mix, it has no order to keep to."""
+    return sorted(leftovers, key=lambda leftover: [(isinstance(key, str), key) for key in leftover.path])
+
+
+def _failures_among(pairs: list[AnyPair], wanted: Wanted) -> list[tuple[Finding, AnyPair]]:
+    """All pairs are judged, even after a failure: some DTensors communicate, and other ranks would wait."""
+    failures = []
+    for pair in pairs:
+        # A note says nothing of a number that its message does not.
+        finding = judge(pair, wanted if isinstance(pair, ArrayPair) else Wanted.VERDICT)
+        if not finding.is_close:
+            failures.append((finding, pair))
+        elif finding.remarks:
+            warnings.warn(" ".join(finding.remarks), stacklevel=4)
+    return failures
+
+
+def _notes(failures: list[tuple[Finding, AnyPair]], total: int, noun: str) -> Iterator[str]:
+    mismatches = [(finding, pair) for finding, pair in failures if finding.is_mismatch]
+    first, *others = mismatches
+    if len(others) > _MOST_EXPLAINED:
+        others = heapq.nlargest(_MOST_EXPLAINED, others, key=lambda other: other[0].severity)
+    return notes(
+        [finding for finding, _ in mismatches], [explained(*each) for each in (first, *others)], total, noun
+    )
+
+
+def _about_keys(failure: ErrorMeta, walked: _native.Walked, options: Options) -> Iterator[str]:
+    """The notes about keys that were renamed, anywhere in the two values."""
+    if failure.status is not Status.KEYS:
+        return
+    walk = ReportWalk(options)
+    roots = [Node(*leftover.sides, leftover.path) for leftover in walked.leaves if leftover.sides]
+    try:
+        keys = [end for root in roots for end in walk.ends(root) if isinstance(end, Unmatched)]
+    except ValueError:
+        # Past the first fault, a container holds itself or is too deep.
+        return
+    findings = findings_of_keys(keys)
+    yield from about_others([each for each in findings if each.causes and each.status is Status.MISSING])
+    yield from (remark for finding in findings for remark in finding.remarks)

@@ -1,0 +1,173 @@
+"""What measuring every element found."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tensorclose._base.indices import Index
+from tensorclose._metrics.summary import Peak, Summary
+from tensorclose._metrics.wide import Wide
+
+# How many of the worst elements are kept.
+WORST = 5
+# The map of mismatches has at most so many cells a side. All dimensions but the last are its rows.
+MAP_CELLS = 32
+# The bins of the histogram are numbered by the exponent field of a double, which has this bias.
+_EXPONENT_BIAS = 1023
+
+
+class Sums(NamedTuple):
+    """Sums over the finite pairs, where an error is `actual - expected`."""
+
+    squared_error: Wide = Wide()
+    squared_actual: Wide = Wide()
+    squared_expected: Wide = Wide()
+    # Of `actual * expected`.
+    product: Wide = Wide()
+    error: Wide = Wide()
+
+
+class Counts(NamedTuple):
+    """A count for each side."""
+
+    actual: int = 0
+    expected: int = 0
+
+
+class Element(NamedTuple):
+    """One of the worst pairs. The higher its rank, the worse it is."""
+
+    rank: int
+    index: Index  # type: ignore[assignment]
+    actual: complex
+    expected: complex
+
+
+class Metrics(NamedTuple):
+    """The metrics of two dense arrays. Whatever is not a count covers the pairs of finite values."""
+
+    # The elements that the mask keeps.
+    numel: int = 0
+    mismatches: int = 0
+    nonfinite_mismatches: int = 0
+    # The mismatches at which a side is zero, and those at which it is not finite.
+    zeros: Counts = Counts()
+    nonfinite: Counts = Counts()
+    max_abs: Peak | None = None
+    max_rel: Peak | None = None
+    max_ulps: int | None = None
+    # An `atol` that clears every finite pair; infinite if there is none.
+    needed_atol: float = 0.0
+    sums: Sums = Sums()
+    worst: tuple[Element, ...] = ()
+    # The errors of each exponent. Bin 0 is for zero; `bin_edges` gives the others.
+    histogram: Mapping[int, int] = {}
+    # The first and last coordinate of a mismatch along each dimension.
+    region: tuple[tuple[int, int], ...] = ()
+    # The mismatches in cell `row * MAP_CELLS + column`.
+    cells: Mapping[int, int] = {}
+    # The numbers of torch's message, where the back end found them in the same pass.
+    summary: Summary | None = None
+
+    @property
+    def finite(self) -> int:
+        """The count of pairs in which both values are finite."""
+        return sum(self.histogram.values())
+
+    @property
+    def unequal(self) -> int:
+        """The count of pairs that differ at all or are not finite."""
+        return self.numel - self.histogram.get(0, 0)
+
+    @property
+    def rel_l2(self) -> float:
+        errors, expected = self.sums.squared_error, self.sums.squared_expected
+        if not (errors.value and expected.value):
+            return math.inf if errors.value else 0.0
+        # However small, a difference must not look like none.
+        return max(errors.root().over(expected.root()), math.ulp(0.0))
+
+    @property
+    def cosine(self) -> float | None:
+        norms = self.sums.squared_actual.root().times(self.sums.squared_expected.root())
+        return max(-1.0, min(1.0, self.sums.product.over(norms))) if norms.value else None
+
+    def root_mean(self, squares: Wide) -> float:
+        """The typical magnitude of a value, from one of the sums of squares."""
+        return squares.root().over(Wide(math.sqrt(self.finite)))
+
+    @property
+    def passing_atol(self) -> float | None:
+        """`needed_atol` rounded up to two digits; None where no `atol` would pass."""
+        if self.nonfinite_mismatches or math.isinf(self.needed_atol):
+            return None
+        nearest = f"{self.needed_atol:.1e}"
+        if float(nearest) >= self.needed_atol:
+            return float(nearest)
+        digits, exponent = nearest.replace(".", "").split("e")
+        return float(f"{int(digits) + 1}e{int(exponent) - 1}")
+
+    def repeated(self, shape: Index, walked: Index) -> Metrics:
+        """The metrics, without a map, of an array of `shape` that broadcasts this one of shape `walked`."""
+        count = math.prod(shape) // math.prod(walked)
+        bounds = zip(self.region, shape, walked, strict=False)
+        return self._replace(
+            numel=self.numel * count,
+            mismatches=self.mismatches * count,
+            nonfinite_mismatches=self.nonfinite_mismatches * count,
+            zeros=Counts(*(each * count for each in self.zeros)),
+            nonfinite=Counts(*(each * count for each in self.nonfinite)),
+            sums=Sums(*(total.times(Wide(count)) for total in self.sums)),
+            histogram={number: errors * count for number, errors in self.histogram.items()},
+            region=tuple(span if size == length else (0, size - 1) for span, size, length in bounds),
+            cells={},
+            summary=self.summary and self.summary.repeated(count),
+        )
+
+
+def merged_metrics(pieces: Iterable[Metrics]) -> Metrics:
+    """The metrics of a whole array, from those of its pieces in the coordinates of the whole."""
+    whole = Metrics()
+    for piece in pieces:
+        whole = _merge(whole, piece) if whole.numel else piece
+    return whole
+
+
+def _merge(one: Metrics, other: Metrics) -> Metrics:
+    def highest(*peaks: Peak | None) -> Peak | None:
+        return min(filter(None, peaks), key=Peak.rank, default=None)
+
+    bounds = zip(one.region or other.region, other.region or one.region, strict=True)
+    return Metrics(
+        numel=one.numel + other.numel,
+        mismatches=one.mismatches + other.mismatches,
+        nonfinite_mismatches=one.nonfinite_mismatches + other.nonfinite_mismatches,
+        zeros=Counts(*map(operator.add, one.zeros, other.zeros)),
+        nonfinite=Counts(*map(operator.add, one.nonfinite, other.nonfinite)),
+        max_abs=highest(one.max_abs, other.max_abs),
+        max_rel=highest(one.max_rel, other.max_rel),
+        max_ulps=max((steps for steps in (one.max_ulps, other.max_ulps) if steps is not None), default=None),
+        needed_atol=max(one.needed_atol, other.needed_atol),
+        sums=Sums(*map(Wide.plus, one.sums, other.sums)),
+        worst=tuple(sorted(one.worst + other.worst, key=lambda each: (-each.rank, each.index))[:WORST]),
+        histogram=dict(Counter(one.histogram) + Counter(other.histogram)),
+        region=tuple((min(*ours, *theirs), max(*ours, *theirs)) for ours, theirs in bounds),
+        cells=dict(Counter(one.cells) + Counter(other.cells)),
+    )
+
+
+def bin_edges(number: int) -> tuple[float, float]:
+    """The least error in a bin of the histogram, and where the next bin begins."""
+    if number == 0:
+        return 0.0, 0.0
+    low = math.ulp(0.0) if number == 1 else Wide(0.5, number).over(Wide(1.0, _EXPONENT_BIAS))
+    return low, Wide(1.0, number).over(Wide(1.0, _EXPONENT_BIAS))
+
+
+def cell_size(shape: Index) -> tuple[int, int]:
+    """The rows and columns that a cell of the map covers."""
+    return -(-math.prod(shape[:-1]) // MAP_CELLS), -(-math.prod(shape[-1:]) // MAP_CELLS)

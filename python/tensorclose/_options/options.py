@@ -1,0 +1,126 @@
+"""The options of one call: parsed once, then resolved for each leaf."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorclose._arrays.attributes import Checks
+from tensorclose._arrays.kinds import Array
+from tensorclose._base.dtypes import Dtype
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.paths import KeyPath, dotted
+from tensorclose._options.criteria import Criteria
+from tensorclose._options.globs import Globs
+from tensorclose._options.table import OPTIONS
+from tensorclose._options.tolerances import Limits, Tolerance, ToleranceTable, as_limit, loosest, resolve
+
+_NAMES = frozenset(option.name for option in OPTIONS)
+
+
+class Options:
+    """Has an attribute for each entry of `OPTIONS`. An invalid value raises an `ErrorMeta` that names it."""
+
+    allow_subclasses: bool
+    rtol: float | None
+    atol: float | None
+    equal_nan: bool
+    check_device: bool
+    check_dtype: bool
+    check_layout: bool
+    check_stride: bool
+    strict: bool
+    bitwise: bool
+    max_ulps: int | None
+    max_rel_l2: float | None
+    max_mismatches: int | None
+    max_mismatch_ratio: float | None
+    mask: Array | None
+    ignore: Globs | None
+    tolerances: ToleranceTable | None
+
+    def __init__(self, /, **given: Any) -> None:
+        if unknown := [name for name in given if name not in _NAMES]:
+            raise ErrorMeta(TypeError, f"Got an unexpected keyword argument {unknown[0]!r}.")
+        for name, default, parse, _ in OPTIONS:
+            value = given.get(name, default)
+            setattr(self, name, parse(name, value) if parse and value is not None else value)
+        self._by_path, self.by_dtype = self.tolerances or ToleranceTable()
+        self.tolerance_globs = Globs(self._by_path)
+        self._criteria: dict[object, Criteria] = {}
+        self._check_together()
+
+    def _check_together(self) -> None:
+        has_table = bool(self._by_path or self.by_dtype)
+        # The table may cover every leaf, and then no leaf would check these two.
+        for name, limit in (("rtol", self.rtol), ("atol", self.atol)) if has_table else ():
+            if limit is not None:
+                as_limit(name, limit)
+        has_limit = any(limit is not None for limit in (self.rtol, self.atol, self.max_ulps))
+        if self.max_rel_l2 is None or self.bitwise or has_table or has_limit:
+            return
+        for budget in ("max_mismatches", "max_mismatch_ratio"):
+            if getattr(self, budget) is not None:
+                problem = f"{budget} needs an elementwise rule, and max_rel_l2 has replaced the default one."
+                raise ErrorMeta(ValueError, f"{problem} Give rtol and atol, or max_ulps.")
+
+    def matching(self, globs: Globs, path: KeyPath) -> list[str]:
+        """The globs that apply to a path, in the caller's order."""
+        return globs.matching(dotted(path))
+
+    def ignores(self, path: KeyPath) -> bool:
+        return bool(self.ignore and self.matching(self.ignore, path))
+
+    def tolerance_glob(self, path: KeyPath) -> str | None:
+        """The first glob in `tolerances` that applies. Criteria depend on a path through this alone."""
+        found = self.tolerance_globs and self.matching(self.tolerance_globs, path)
+        return found[0] if found else None
+
+    def criteria(
+        self, path: KeyPath, dtypes: tuple[Dtype, Dtype], stored: tuple[Dtype, ...] = ()
+    ) -> Criteria:
+        """The criteria of a leaf. `stored` has the dtypes of NumPy scalars, which else count as Python's."""
+        glob = self.tolerance_glob(path)
+        key = glob, dtypes[0].name, dtypes[1].name, stored
+        if key not in self._criteria:
+            named = self._by_path[glob] if glob is not None else self._named_limits(path, dtypes, stored)
+            self._criteria[key] = self._with_limits(named, dtypes)
+        return self._criteria[key]
+
+    def _named_limits(self, path: KeyPath, dtypes: Sequence[Dtype], stored: Sequence[Dtype]) -> Limits | None:
+        """The tolerances that the caller has named for a leaf that no glob covers, if any."""
+        if listed := [dtype for dtype in stored or dtypes if dtype.name in self.by_dtype]:
+            return loosest(listed, self.by_dtype)
+        rtol, atol = self.rtol, self.atol
+        if rtol is None and atol is None:
+            return None
+        if not self.strict:
+            default_rtol, default_atol = loosest(dtypes)
+            rtol, atol = default_rtol if rtol is None else rtol, default_atol if atol is None else atol
+        return resolve(dtypes, rtol, atol, path)
+
+    def _with_limits(self, named: Limits | None, dtypes: Sequence[Dtype]) -> Criteria:
+        replaces_defaults = self.bitwise or self.max_ulps is not None or self.max_rel_l2 is not None
+        # Integers have no rounding errors to count, and keep their usual rule.
+        replaced = bool(replaces_defaults) and not all(dtype.is_integer for dtype in dtypes)
+        if replaced:
+            rtol, atol = named or (0, 0)
+        else:
+            rtol, atol = (0, 0) if self.bitwise else named or loosest(dtypes)
+        return Criteria(
+            rtol,
+            atol,
+            Tolerance.of(rtol, atol, self.equal_nan),
+            enforces_tolerance=named is not None or not replaced,
+            max_ulps=self.max_ulps if replaced else None,
+            bitwise=replaced and bool(self.bitwise),
+            max_rel_l2=self.max_rel_l2 if replaced else None,
+            max_mismatches=self.max_mismatches,
+            max_mismatch_ratio=self.max_mismatch_ratio,
+            is_masked=self.mask is not None,
+        )
+
+    def checks(self, criteria: Criteria) -> Checks:
+        """The attributes that must match in a leaf. Bits and steps can be compared only within one dtype."""
+        dtype = self.check_dtype or self.bitwise or criteria.need_one_dtype
+        return Checks(self.check_layout, self.check_stride, self.check_device, dtype)

@@ -1,0 +1,71 @@
+"""The list of options. The signatures and the command's flags are held to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._options.globs import as_globs
+from tensorclose._options.masks import as_mask
+from tensorclose._options.tolerances import as_limit, as_tolerance_table
+
+_GREATEST_COUNT = 2**64 - 1
+
+
+class Flag(NamedTuple):
+    """The command's flag for a criterion: the option's name with dashes, and a number or nothing."""
+
+    help: str
+    number: type[int] | type[float] | None = None
+
+
+class Option(NamedTuple):
+    name: str
+    default: object = None
+    # Takes the name and a value other than None, and returns the value to use or raises an `ErrorMeta`.
+    # Without it the value is used as it was passed.
+    parse: Callable[[str, Any], object] | None = None
+    flag: Flag | None = None
+
+
+def _switch(name: str, value: Any) -> bool:
+    return bool(value)
+
+
+def _count(name: str, value: Any) -> int:
+    if not as_limit(name, value).is_integer() and not isinstance(value, int):
+        raise ErrorMeta(ValueError, f"{name} must be a whole number, but got {value}.")
+    return min(int(value), _GREATEST_COUNT)
+
+
+def _ratio(name: str, value: Any) -> float:
+    ratio = as_limit(name, value)
+    if ratio > 1:
+        raise ErrorMeta(ValueError, f"{name} must be at most 1, but got {value}.")
+    return ratio
+
+
+TORCHS_OPTIONS = (
+    Option("allow_subclasses", True),
+    # As in torch, these two are checked leaf by leaf, and a message shows them as they were passed.
+    Option("rtol", flag=Flag("the relative tolerance (default: by dtype)", float)),
+    Option("atol", flag=Flag("the absolute tolerance (default: by dtype)", float)),
+    Option("equal_nan", False, flag=Flag("NaN matches NaN")),
+    Option("check_device", True),
+    Option("check_dtype", True),
+    Option("check_layout", True),
+    Option("check_stride", False),
+)
+OPTIONS = (
+    *TORCHS_OPTIONS,
+    Option("strict", True),
+    Option("bitwise", False, _switch, Flag("the bits must be the same")),
+    Option("max_ulps", None, _count, Flag("each float within N representable values", int)),
+    Option("max_rel_l2", None, as_limit, Flag("the limit on each tensor's relative L2 error", float)),
+    Option("max_mismatches", None, _count, Flag("N elements of a tensor may mismatch", int)),
+    Option("max_mismatch_ratio", None, _ratio, Flag("this share of a tensor may mismatch", float)),
+    Option("mask", None, as_mask),
+    Option("ignore", None, as_globs),
+    Option("tolerances", None, as_tolerance_table),
+)

@@ -1,0 +1,78 @@
+"""The text of a mismatch in values, byte for byte as torch words it."""
+
+import math
+
+from tensorclose._arrays.kinds import Identifier
+from tensorclose._base.text import shown
+from tensorclose._metrics.summary import Summary
+from tensorclose._pairs.distance import exact_distance, rounds_an_integer
+
+
+def make_scalar_mismatch_msg(
+    actual: complex, expected: complex, *, rtol: float, atol: float, identifier: Identifier = None
+) -> str:
+    """The message for two numbers that are not close. `identifier` replaces or rewrites "Scalars"."""
+    absolute, relative = _differences(actual, expected, rtol, atol)
+    verdict, absolute_limit, relative_limit = _limits(rtol, atol)
+    return (
+        f"{_subject('Scalars', identifier)} are not {verdict}!\n\n"
+        f"Expected {shown(expected)} but got {shown(actual)}.\n"
+        f"Absolute difference: {shown(absolute)}{absolute_limit}\n"
+        f"Relative difference: {relative}{relative_limit}"
+    )
+
+
+def describe_differences(
+    summary: Summary, numel: int, rtol: float, atol: float, identifier: Identifier
+) -> str:
+    verdict, absolute_limit, relative_limit = _limits(rtol, atol)
+    absolute, relative = summary.absolute, summary.relative
+    return (
+        f"{_subject('Tensor-likes', identifier)} are not {verdict}!\n\n"
+        f"{_count(summary, numel)}\n"
+        f"Greatest absolute difference: {absolute.value} at index {absolute.index}{absolute_limit}\n"
+        f"Greatest relative difference: {relative.value} at index {relative.index}{relative_limit}"
+    )
+
+
+def describe_first_mismatch(summary: Summary, numel: int, identifier: Identifier) -> str:
+    """The shorter message, for dtypes in which torch cannot subtract."""
+    return (
+        f"{_subject('Tensor-likes', identifier)} are not 'equal'!\n\n"
+        f"{_count(summary, numel)}\n"
+        f"The first mismatched element is at index {summary.first}."
+    )
+
+
+def _subject(default: str, identifier: Identifier) -> str:
+    if identifier is None:
+        return default
+    return identifier(default) if callable(identifier) else identifier
+
+
+def _count(summary: Summary, numel: int) -> str:
+    return f"Mismatched elements: {summary.mismatches} / {numel} ({summary.mismatches / numel:.1%})"
+
+
+def _limits(rtol: float, atol: float) -> tuple[str, str, str]:
+    if rtol == 0 and atol == 0:
+        return "equal", "", ""
+    return "close", f" (up to {atol} allowed)", f" (up to {rtol} allowed)"
+
+
+def _differences(actual: complex, expected: complex, rtol: float, atol: float) -> tuple[float, float]:
+    """The differences in Python's arithmetic, with infinity where that overflows."""
+    absolute = relative = math.inf
+    try:
+        absolute = abs(actual - expected)
+        # Where rounding an integer hides the mismatch, the message needs the exact difference.
+        if (
+            rounds_an_integer(actual, expected)
+            and absolute < math.inf
+            and absolute <= float(atol) + float(rtol) * abs(expected)
+        ):
+            absolute = exact_distance(actual, expected)
+        relative = absolute / abs(expected) if expected != 0 else math.inf
+    except OverflowError:
+        pass
+    return absolute, relative

@@ -1,0 +1,52 @@
+"""What the judge has found about one leaf. It holds no array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tensorclose._base.cause import Cause
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.indices import Index
+from tensorclose._base.paths import KeyPath
+from tensorclose._base.vocabulary import Status
+from tensorclose._metrics.metrics import Metrics
+
+
+class Finding(NamedTuple):
+    path: KeyPath
+    status: Status
+    # What is wrong, where the metrics do not say it.
+    detail: str = ""
+    metrics: Metrics | None = None
+    # Of the arrays that were measured.
+    shape: Index = ()
+    causes: tuple[Cause, ...] = ()
+    remarks: tuple[str, ...] = ()
+    # The failure that `detail` is from, for an assertion to raise.
+    failure: ErrorMeta | None = None
+
+    @classmethod
+    def of(cls, failure: ErrorMeta, path: KeyPath) -> Finding:
+        return cls(path, failure.reported_status, failure.msg, remarks=tuple(failure.notes), failure=failure)
+
+    @property
+    def is_close(self) -> bool:
+        return self.status is Status.CLOSE
+
+    @property
+    def is_mismatch(self) -> bool:
+        """Whether the two sides differ, as opposed to being close or impossible to compare."""
+        return not self.is_close and (self.failure is None or self.failure.type is AssertionError)
+
+    @property
+    def severity(self) -> float:
+        """A number by which the worst failure sorts last."""
+        if self.metrics is None or self.metrics.nonfinite_mismatches:
+            return math.inf
+        return self.metrics.rel_l2
+
+
+# Makes the finding of a leaf that is close, once somebody asks for it.
+LateFinding = Callable[[], Finding]

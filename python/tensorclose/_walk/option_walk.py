@@ -1,0 +1,160 @@
+"""The walk as the public functions take it: with `ignore` and `strict`, and into attributes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tensorclose._base.containers import (
+    MAPPING,
+    MAX_DEPTH,
+    OBJECT,
+    SEQUENCE,
+    attributes_of,
+    container_of,
+    is_bytes,
+)
+from tensorclose._base.contents import ArraySearch, attached_to
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.libraries import is_array
+from tensorclose._base.paths import KeyPath
+from tensorclose._base.vocabulary import Status
+from tensorclose._options.options import Options
+from tensorclose._pairs.base import Pair
+from tensorclose._pairs.choice import AnyPair, choose_pair
+from tensorclose._walk.walk import Node, Step, Walk
+
+__tracebackhide__ = True
+
+_WITHOUT_ATTRIBUTES = (dict, list, tuple)
+
+
+class OptionWalk(Walk):
+    def __init__(self, options: Options, pair_type: Callable[..., AnyPair] = choose_pair) -> None:
+        super().__init__((pair_type,), {"options": options})
+        self.options = options
+        self._has_ignored = False
+        self._arrays = ArraySearch()
+
+    def check_compared(self, count: int) -> None:
+        """Refuse a comparison that has found no leaf, because `ignore` has left none."""
+        if self.options.ignore and self._has_ignored and not count:
+            raise ValueError(f"ignore={self.options.ignore.patterns} leaves nothing to compare.")
+
+    def open(self, node: Node) -> Iterator[Step] | None:
+        actual, expected = node.actual, node.expected
+        if self.ignores(node.path) or (node.is_attached and not self._has_arrays_to_compare(node)):
+            return iter(())
+        if is_array(actual) and not isinstance(actual, Sequence | Mapping):
+            return None
+        # Under `strict`, bytes of unequal lengths get torch's message for two sequences.
+        if (
+            is_bytes(actual)
+            and is_bytes(expected)
+            and (len(actual) == len(expected) or not self.options.strict)
+        ):
+            return None
+        if (items := super().open(node)) is None:
+            return self._open_objects(node) if node.is_attached or not self.options.strict else None
+        if type(actual) in _WITHOUT_ATTRIBUTES or type(expected) in _WITHOUT_ATTRIBUTES:
+            return items
+        return itertools.chain(items, self._open_attached(node))
+
+    def _has_arrays_to_compare(self, node: Node) -> bool:
+        # An object that both sides share, such as the model that made them, is not searched.
+        if node.actual is node.expected and not is_array(node.actual):
+            return False
+        return self._arrays.finds_in(node.actual) or self._arrays.finds_in(node.expected)
+
+    def _open_objects(self, node: Node) -> Iterator[Step] | None:
+        if type(node.actual) is not type(node.expected) or not OBJECT.recognises(node.actual):
+            return None
+        if not (self._arrays.finds_in(node.actual) or self._arrays.finds_in(node.expected)):
+            return None
+        return self.open_mappings(
+            node._replace(actual=attributes_of(node.actual), expected=attributes_of(node.expected))
+        )
+
+    def _open_attached(self, node: Node) -> Iterator[Step]:
+        """The attributes of two sequences or mappings, in which a subclass may keep arrays."""
+        if not {container_of(node.actual), container_of(node.expected)} <= {SEQUENCE, MAPPING}:
+            return
+        actual, expected = attached_to(node.actual), attached_to(node.expected)
+        # What one side has as an attribute, the other may have as an item or compute when it is asked.
+        if type(node.actual) is not type(node.expected):
+            shared = [name for name in expected if name in actual]
+            actual, expected = ({name: side[name] for name in shared} for side in (actual, expected))
+        yield from self.open_mappings(node._replace(actual=actual, expected=expected, is_attached=True))
+
+    def by_equality(self, node: Node) -> Pair | None:
+        options = self.options
+        # The field must be opened where it may hold arrays, or something that is ignored.
+        if not options.strict or node.is_attached or (options.ignore and super().open(node)):
+            return None
+        return None if self.ignores(node.path) else super().by_equality(node)
+
+    def unmatched_keys(self, node: Node, missing: set[Any], extra: set[Any]) -> Iterator[Step]:
+        missing = {key for key in missing if not self.skips(node, node.expected, key)}
+        extra = {key for key in extra if not self.skips(node, node.actual, key)}
+        return super().unmatched_keys(node, missing, extra)
+
+    def unequal_lengths(self, node: Node) -> Iterator[Step]:
+        shorter, longer = sorted((node.actual, node.expected), key=len)
+        if not all(self.skips(node, longer, index) for index in range(len(shorter), len(longer))):
+            yield from super().unequal_lengths(node)
+
+    def ignores(self, path: KeyPath) -> bool:
+        ignored = self.options.ignores(path)
+        self._has_ignored |= ignored
+        return ignored
+
+    def skips(self, node: Node, container: Any, key: object) -> bool:
+        """Whether an item that only one side has is no failure: it is ignored, itself or leaf by leaf."""
+        if node.is_attached and not self._arrays.finds_in(container[key]):
+            return True
+        if not self.options.ignore:
+            return False
+        pending = [((*node.path, key), container[key])]
+        while pending:
+            path, value = pending.pop()
+            if self.ignores(path):
+                continue
+            items = self._items_of(value) if len(path) <= MAX_DEPTH else []
+            if not items:
+                return False
+            pending += [((*path, inner), item) for inner, item in items]
+        return True
+
+    def _items_of(self, value: object) -> list[tuple[Any, Any]]:
+        """What the walk would find in a value, if the other side had it too."""
+        container = None if is_bytes(value) else container_of(value)
+        if container is None or (container is OBJECT and (self.options.strict or is_array(value))):
+            return []
+        attached = attached_to(value).items() if container in (SEQUENCE, MAPPING) else ()
+        return [*container.items(value), *(each for each in attached if self._arrays.finds_in(each[1]))]
+
+
+class Unmatched(ErrorMeta):
+    """A key that only one side has."""
+
+    def __init__(self, path: KeyPath, status: Status, value: object) -> None:
+        side = "expected" if status is Status.MISSING else "actual"
+        super().__init__(AssertionError, f"Only {side} has this key.", id=path, status=status)
+        self.value = value
+
+
+class ReportWalk(OptionWalk):
+    """Keeps expected's own order, and gives each unmatched key a failure of its own."""
+
+    def open_mappings(self, node: Node) -> Iterator[Step]:
+        actual, expected = node.actual, node.expected
+        actual_keys, expected_keys = set(actual.keys()), set(expected.keys())
+        for key in expected.keys():  # noqa: SIM118
+            if key in actual_keys:
+                yield node.child(key, actual[key], expected[key])
+            elif not self.skips(node, expected, key):
+                yield Unmatched((*node.path, key), Status.MISSING, expected[key])
+        for key in actual.keys():  # noqa: SIM118
+            if key not in expected_keys and not self.skips(node, actual, key):
+                yield Unmatched((*node.path, key), Status.EXTRA, actual[key])

@@ -1,0 +1,92 @@
+//! A cache of what a function has returned for sets of options.
+//!
+//! `functools.lru_cache` would not do. It takes `-0.0` for `0.0`, which a message tells apart, and
+//! it takes a tensor for the same tolerance after that has been changed in place.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use smallvec::SmallVec;
+
+/// When there are so many entries, all are forgotten. A suite may use a new tolerance in each call.
+const MAX_ENTRIES: usize = 256;
+/// Larger options are not remembered. This also ends the spelling of a list that holds itself.
+const MAX_KEY_BYTES: usize = 2048;
+
+/// The options spelled out as bytes: for each value a tag for its type, and then its content.
+type Key = SmallVec<[u8; 64]>;
+type Entries = HashMap<Key, Py<PyAny>>;
+
+#[pyclass(frozen, module = "tensorclose._native")]
+pub struct Remembered {
+    function: Py<PyAny>,
+    entries: Mutex<Entries>,
+}
+
+#[pymethods]
+impl Remembered {
+    #[new]
+    fn new(function: Py<PyAny>) -> Self {
+        Self { function, entries: Mutex::default() }
+    }
+
+    /// `function(values, named)`. It is remembered if those hold only plain numbers and strings.
+    fn get(&self, values: &Bound<'_, PyTuple>, named: &Bound<'_, PyDict>) -> PyResult<Py<PyAny>> {
+        let py = values.py();
+        let mut key = Key::new();
+        if spell(values, &mut key).and_then(|()| spell(named, &mut key)).is_none() {
+            return self.function.call1(py, (values, named));
+        }
+        if let Some(known) = self.entries().get(&key) {
+            return Ok(known.clone_ref(py));
+        }
+        let result = self.function.call1(py, (values, named))?;
+        // Dropping an entry can run Python code, so that waits until the lock is released.
+        let is_full = self.entries().len() >= MAX_ENTRIES;
+        let _forgotten = is_full.then(|| std::mem::take(&mut *self.entries()));
+        let _replaced = self.entries().insert(key, result.clone_ref(py));
+        Ok(result)
+    }
+}
+
+impl Remembered {
+    fn entries(&self) -> MutexGuard<'_, Entries> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Adds a value to the key; None if it is not of an exact built-in type, or too large.
+fn spell(value: &Bound<'_, PyAny>, key: &mut Key) -> Option<()> {
+    let mut add = |tag: u8, content: u64| {
+        key.push(tag);
+        key.extend_from_slice(&content.to_ne_bytes());
+        (key.len() <= MAX_KEY_BYTES).then_some(())
+    };
+    if value.is_none() {
+        key.push(b'N');
+    } else if let Ok(flag) = value.cast_exact::<PyBool>() {
+        key.push(if flag.is_true() { b'T' } else { b'F' });
+    } else if let Ok(float) = value.cast_exact::<PyFloat>() {
+        add(b'f', float.value().to_bits())?;
+    } else if let Ok(integer) = value.cast_exact::<PyInt>() {
+        add(b'i', integer.extract().ok()?)?;
+    } else if let Ok(text) = value.cast_exact::<PyString>() {
+        let text = text.to_str().ok().filter(|text| text.len() <= MAX_KEY_BYTES)?;
+        add(b's', text.len() as u64)?;
+        key.extend_from_slice(text.as_bytes());
+    } else if let Ok(tuple) = value.cast_exact::<PyTuple>() {
+        add(b't', tuple.len() as u64)?;
+        tuple.iter_borrowed().try_for_each(|item| spell(&item, key))?;
+    } else if let Ok(list) = value.cast_exact::<PyList>() {
+        add(b'l', list.len() as u64)?;
+        list.iter().try_for_each(|item| spell(&item, key))?;
+    } else {
+        let dict = value.cast_exact::<PyDict>().ok()?;
+        add(b'd', dict.len() as u64)?;
+        dict.iter()
+            .try_for_each(|(name, item)| spell(&name, key).and_then(|()| spell(&item, key)))?;
+    }
+    Some(())
+}
