@@ -90,7 +90,7 @@ def table():
 
 
 def pytest_terminal_summary(terminalreporter):
-    if not best:
+    if not (best or remarks):
         return
     terminalreporter.section("the peer's time over ours; under 'read', ours over the time to read")
     versions = [

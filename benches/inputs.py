@@ -23,6 +23,14 @@ def close_pair(*shape, dtype=torch.float32, seed=0):
     return nudged(expected), expected
 
 
+def noisy_pair(size, dtype=torch.float32, *, noise, scale=1.0, relative=False):
+    """Gaussian values, and a copy with Gaussian noise on each, which are only then rounded to the dtype."""
+    generator = torch.Generator().manual_seed(0)
+    values, errors = torch.randn(2, size, dtype=torch.float64, generator=generator)
+    values *= scale
+    return (values + noise * errors * (values if relative else 1)).to(dtype), values.to(dtype)
+
+
 def wrong_pair(*shape):
     actual, expected = close_pair(*shape)
     return actual + 1, expected

@@ -61,11 +61,7 @@ def import_graph():
 
 def test_imports_form_no_cycle():
     order = list(graphlib.TopologicalSorter(import_graph()).static_order())
-    assert (
-        order.index("tensorclose._base.errors")
-
-        < order.index("tensorclose")
-    )
+    assert order.index("tensorclose._base.errors") < order.index("tensorclose")
 
 
 def test_a_folder_imports_only_from_those_below_it():

@@ -5,6 +5,7 @@ import gc
 import random
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -279,6 +280,62 @@ def test_each_recorded_output_is_freed_once_compared():
     finally:
         gc.enable()
     assert report.ok
+
+
+@pytest.mark.parametrize("other_call", ["compare_modules", "forward"])
+def test_threads_share_a_model(other_call):
+    def pause(_, x):
+        if other.ident is None:
+            other.start()
+            other.join(0.2)
+        return x
+
+    def in_other_thread():
+        x = torch.full((3,), 2.0)
+        results.append(
+            reference(x) is not None
+            if other_call == "forward"
+            else compare_modules(ports[1], reference, x).ok
+        )
+
+    reference = nn.Sequential(Function(pause), nn.Linear(3, 3))
+    ports, results = [copy.deepcopy(reference) for _ in range(2)], []
+    other = threading.Thread(target=in_other_thread)
+    report = compare_modules(ports[0], reference, torch.ones(3))
+    other.join()
+    assert (report.ok, names(report.items), results) == (True, ["0", "1", "(output)"], [True])
+    assert "Not compared" not in str(report)
+
+
+def test_a_submodule_that_the_model_runs_in_a_thread_is_seen():
+    def in_a_thread(module, x):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(module.inner, x).result() * 0
+
+    models = [Function(in_a_thread, inner=nn.Linear(3, 3)) for _ in range(2)]
+    assert names(compare_modules(*models, torch.ones(3)).failures) == ["inner"]
+
+
+def test_a_growing_cache_is_copied_once(monkeypatch):
+    def layer(_, cache):
+        cache.append(cache[-1] + 1)
+        return cache
+
+    clones = []
+    clone = torch.Tensor.clone
+    monkeypatch.setattr(torch.Tensor, "clone", lambda tensor: clones.append(None) or clone(tensor))
+    model = nn.Sequential(*(Function(layer) for _ in range(30)))
+    assert compare_modules(model, model, [torch.ones(3)]).ok
+    # The recording, and the two models' own outputs. A copy of the cache for each layer would be 500.
+    assert 30 <= len(clones) <= 4 * 30
+
+
+def test_a_cache_that_changes_in_place_is_copied_again():
+    def add(amount):
+        return Function(lambda _, x: (x.data.add_(amount), x)[1])
+
+    actual, expected = nn.Sequential(add(1), add(5), add(-3)), nn.Sequential(add(1), add(1), add(1))
+    assert names(compare_modules(actual, expected, torch.ones(3)).failures) == ["1"]
 
 
 def test_bad_input():

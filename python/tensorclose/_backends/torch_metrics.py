@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from tensorclose._arrays.kinds import dtype_of
+from tensorclose._arrays.storage import is_wrapper
 from tensorclose._backends.interface import Frame
 from tensorclose._backends.torch_rules import differences, is_inexact, rule_for, widened
 from tensorclose._base.dtypes import DTYPES
@@ -153,7 +155,14 @@ class Chunk:
 
 
 def _tally(numbers: Tensor) -> dict[int, int]:
-    return {number: count for number, count in enumerate(numbers.bincount().tolist()) if count}
+    counts = numbers.bincount()
+    present = counts.nonzero()[:, 0]
+    return dict(zip(as_list(present), as_list(counts[present]), strict=True))
+
+
+def as_list(flat: Tensor) -> list[Any]:
+    """The values as Python numbers. `tolist` refuses a wrapper subclass."""
+    return [each.item() for each in flat] if is_wrapper(flat) else flat.tolist()
 
 
 def _bits(floats: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.kinds import Array
 from tensorclose._arrays.storage import check_storage, is_wrapper
 from tensorclose._backends.interface import Backend, Frame, Guess, Misfits, Operands, misfits_of_boxes
-from tensorclose._backends.torch_metrics import Chunk
+from tensorclose._backends.torch_metrics import Chunk, as_list
 from tensorclose._backends.torch_rules import is_inexact, rule_for, widened
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.errors import ErrorMeta
@@ -97,7 +97,7 @@ class TorchOps(Backend):
 
     def sample(self, operands: Operands, start: Index, dim: int, count: int) -> list[tuple[complex, complex]]:
         sides = _tensors(operands.inside(line(start, dim, count)))
-        return list(zip(*(side.detach().cpu().reshape(-1).tolist() for side in sides), strict=True))
+        return list(zip(*(as_list(side.detach().cpu().reshape(-1)) for side in sides), strict=True))
 
     def scalars(self, operands: Operands) -> tuple[Any, Any]:
         actual, expected = _tensors(operands)

@@ -102,17 +102,21 @@ def attached_to(container: Any) -> dict[str, object]:
     attributes = attributes_of(container)
     if isinstance(container, dict):
         return {name: each for name, each in attributes.items() if dict.get(container, name) is not each}
-    if isinstance(container, list | tuple) or not attributes:
+    if isinstance(container, list | tuple):
         return attributes
     # Any other class keeps its items in attributes, or computes them from private ones.
-    in_items = {id(item) for item in everything_in(container)}
+    public = {name: each for name, each in attributes.items() if not name.startswith("_")}
+    return {name: each for name, each in public.items() if not _only_stores(each, container)}
 
-    def is_storage(value: object) -> bool:
-        return not is_array(value) and all(
-            id(item) in in_items for item in everything_in(value, in_objects=True) if is_array(item)
-        )
 
-    return {name: each for name, each in attributes.items() if not (name.startswith("_") or is_storage(each))}
+def _only_stores(attribute: object, container: Any) -> bool:
+    """Whether an attribute holds no array but those among the container's items."""
+    if is_array(attribute):
+        return False
+    items = {id(item): item for item in _held_by(container, in_objects=False)}
+    others = [held for held in _held_by(attribute) if id(held) not in items]
+    arrays = {id(each) for each in everything_in(others, in_objects=True) if is_array(each)}
+    return not arrays or arrays <= {id(each) for each in everything_in(container)}
 
 
 def tensors_reachable_from(value: object) -> Iterator[object]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -10,8 +11,12 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
+from tensorclose._arrays.kinds import is_dense
 from tensorclose._arrays.storage import check_storage
 from tensorclose._base.contents import everything_in
+from tensorclose._engine.judge import Wanted, judge
+from tensorclose._options.options import Options
+from tensorclose._walk.option_walk import OptionWalk
 
 __tracebackhide__ = True
 
@@ -36,6 +41,32 @@ def snapshot(value: T, copied: Callable[[torch.Tensor], torch.Tensor] = _detache
         return copy.deepcopy(value, copies)
     except Exception as error:
         raise TypeError(f"compare_modules must copy inputs and outputs, and cannot: {error}") from error
+
+
+class SharingCopier:
+    """Copies tensors, but gives the same copy again for one that has not changed.
+
+    Each layer of a model may return the whole of a growing cache, which is so held once.
+    """
+
+    def __init__(self) -> None:
+        self._walk = OptionWalk(Options(bitwise=True))
+        self._copies: dict[int, tuple[weakref.ref[torch.Tensor], weakref.ref[torch.Tensor]]] = {}
+
+    def __call__(self, tensor: torch.Tensor) -> torch.Tensor:
+        if type(tensor) is not torch.Tensor or not is_dense(tensor) or tensor.is_quantized:
+            return _detached_copy(tensor)
+        original, copied = (
+            (each() for each in self._copies[id(tensor)]) if id(tensor) in self._copies else (None, None)
+        )
+        # The bits are compared, since a tensor's version does not count a write through `.data`.
+        if original is not tensor or copied is None or not self._are_the_same(tensor, copied):
+            copied = _detached_copy(tensor)
+            self._copies[id(tensor)] = weakref.ref(tensor), weakref.ref(copied)
+        return copied
+
+    def _are_the_same(self, tensor: torch.Tensor, copied: torch.Tensor) -> bool:
+        return all(judge(leaf, Wanted.VERDICT).is_close for leaf in self._walk.leaves(tensor, copied))
 
 
 def tensors_in(value: object) -> list[torch.Tensor]:

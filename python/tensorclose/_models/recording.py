@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 
 from torch import nn
@@ -9,7 +10,7 @@ from torch import nn
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import name_of
 from tensorclose._engine.report import findings_of
-from tensorclose._models.copies import Inputs, cast_for, inputs_for, snapshot
+from tensorclose._models.copies import Inputs, SharingCopier, cast_for, inputs_for, snapshot
 from tensorclose._models.labels import label_submodules
 from tensorclose._models.report import LayerReport
 from tensorclose._models.running import Call, run
@@ -20,25 +21,33 @@ from tensorclose._reports.wording import listed
 
 __tracebackhide__ = True
 
+# Runs share the random state of the process, and perhaps a model with its hooks and buffers.
+_ONE_AT_A_TIME = threading.RLock()
+
 
 def compare_runs(actual: nn.Module, expected: nn.Module, inputs: Inputs, options: Options) -> LayerReport:
     actual_labels, expected_labels = label_submodules(actual, expected)
     recording = _Recording(options, wanted=set(actual_labels.values()))
     outputs = []
     try:
-        outputs.append(run(expected, inputs_for(expected, actual, inputs), expected_labels, recording.record))
-        outputs.append(run(actual, inputs_for(actual, expected, inputs), actual_labels, recording.compare))
+        with _ONE_AT_A_TIME:
+            outputs.append(
+                run(expected, inputs_for(expected, actual, inputs), expected_labels, recording.record)
+            )
+            outputs.append(
+                run(actual, inputs_for(actual, expected, inputs), actual_labels, recording.compare)
+            )
         recording.findings += findings_of(recording.walk.leaves(outputs[1], outputs[0], (OUTPUT,)))
         remarks = [*_casts(actual, expected, inputs), *recording.left_out()]
     except Exception as error:
-        if first := next((finding for finding in recording.findings if finding.status != "close"), None):
+        if first := next((finding for finding in recording.findings if not finding.is_close), None):
             error.add_note(f"Before this error, the models parted at {name_of(first.path)}.")
         raise
     finally:
         # A traceback would keep them.
         recording.outputs.clear()
         outputs.clear()
-    if all(finding.status == "close" and not finding.metrics for finding in recording.findings):
+    if all(finding.is_close and not finding.metrics for finding in recording.findings):
         cause = f"ignore={options.ignore.patterns} leaves" if options.ignore else "The outputs hold"
         raise ErrorMeta(ValueError, f"{cause} no values to compare.")
     return LayerReport(recording.findings, remarks)
@@ -53,13 +62,14 @@ def _casts(actual: nn.Module, expected: nn.Module, inputs: Inputs) -> Iterator[s
 class _Recording:
     def __init__(self, options: Options, wanted: set[str]) -> None:
         self._options, self._wanted = options, wanted
+        self._copier = SharingCopier()
         self.walk = LayerWalk(options)
         self.outputs: dict[Call, object] = {}
         self.findings: list[Finding] = []
 
     def record(self, call: Call, output: object) -> None:
         if not self._ignores(call):
-            self.outputs[call] = snapshot(output) if call[0] in self._wanted else None
+            self.outputs[call] = snapshot(output, self._copier) if call[0] in self._wanted else None
 
     def compare(self, call: Call, output: object) -> None:
         if call in self.outputs:

@@ -24,8 +24,8 @@ class LayerReport(Report):
 
     def _table(self) -> Table:
         # A pair of Nones, for one, shows nothing.
-        findings = [each for each in self._findings if each.metrics or each.status != "close"]
-        failing = [place for place, finding in enumerate(findings) if finding.status != "close"]
+        findings = [each for each in self._findings if each.metrics or not each.is_close]
+        failing = [place for place, finding in enumerate(findings) if not finding.is_close]
         if failing:
             first = failing[0]
             count = headline(failing, len(self._findings), "output")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import random
 import sys
+import threading
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
@@ -27,9 +29,13 @@ def run(
     labels: dict[nn.Module, str],
     on_output: Callable[[Call, object], None],
 ) -> object:
+    """The model's output. `on_output` is given that of each labelled submodule, as soon as it has one."""
     calls: Counter[str] = Counter()
+    own_thread = threading.get_ident()
 
     def hook(module: nn.Module, _: object, output: object) -> None:
+        if threading.get_ident() != own_thread and _is_inside(model):
+            return
         calls[labels[module]] += 1
         on_output((labels[module], calls[labels[module]]), output)
 
@@ -44,6 +50,11 @@ def run(
             undo.enter_context(module.register_forward_hook(untraced))
         # The output may be a buffer that is about to be put back.
         return snapshot(model(*inputs[0], **inputs[1]))
+
+
+def _is_inside(model: nn.Module) -> bool:
+    """Whether this thread has called the model itself, as opposed to doing a part of another's call."""
+    return any(frame.f_locals.get("self") is model for frame, _ in traceback.walk_stack(None))
 
 
 def _keep_random_state(undo: ExitStack, devices: Iterable[torch.device]) -> None:

@@ -42,6 +42,11 @@ class OptionWalk(Walk):
         if self.options.ignore and self._has_ignored and not count:
             raise ValueError(f"ignore={self.options.ignore.patterns} leaves nothing to compare.")
 
+    def ends(self, root: Node) -> Iterator[Step]:
+        yield from super().ends(root)
+        # What was searched must neither stay alive, nor be taken for unchanged in a later walk.
+        self._arrays = ArraySearch()
+
     def open(self, node: Node) -> Iterator[Step] | None:
         actual, expected = node.actual, node.expected
         if self.ignores(node.path) or (node.is_attached and not self._has_arrays_to_compare(node)):
