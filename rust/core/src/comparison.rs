@@ -55,9 +55,8 @@ impl<'a> Comparison<'a> {
     }
 
     fn run_task(&self, level: Level, task: usize, Progress { summary, gathered }: &mut Progress) {
-        with_rule!(self.operands.dtypes(), self.tolerance, rule => {
-            let mut kernel = Kernel::new(level, rule);
-            self.operands.visit(level, task, gathered, |tile, sides, _| kernel.scan(tile, sides, summary));
-        })
+        self.operands.visit(level, task, gathered, |tile, sides, _| {
+            with_rule!(for sides, self.tolerance, rule => Kernel::new(level, rule).scan(tile, sides, summary));
+        });
     }
 }

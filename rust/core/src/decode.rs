@@ -1,5 +1,7 @@
 //! Turns a block of stored elements into the values that a rule computes with.
 
+use std::borrow::Cow;
+
 use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 use num_traits::{Zero, float::FloatCore};
@@ -19,9 +21,19 @@ impl<'a> Block<'a> {
         self.bytes.len() / self.dtype.size()
     }
 
+    #[inline]
     pub fn slice(self, start: usize, len: usize) -> Self {
         let size = self.dtype.size();
         Self { bytes: &self.bytes[start * size..][..len * size], ..self }
+    }
+
+    /// The elements as the type `T` of their size: in place, or copied if they are not aligned.
+    #[inline]
+    pub fn elements<T: Pod>(self) -> Cow<'a, [T]> {
+        let copy = |_| {
+            self.bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>).collect()
+        };
+        bytemuck::try_cast_slice(self.bytes).map_or_else(copy, Cow::Borrowed)
     }
 
     /// A real block, promoted to the precision `P`.
@@ -77,6 +89,7 @@ impl<'a> Block<'a> {
         values
     }
 
+    /// The numbers of the block, if they are stored as `F` and aligned for it.
     fn in_place<F: Float>(self) -> Option<&'a [F]> {
         bytemuck::try_cast_slice(self.bytes).ok().filter(|_| self.dtype == F::DTYPE)
     }

@@ -63,7 +63,7 @@ impl Dtype {
 
     /// The bytes that an element takes.
     #[inline(always)]
-    pub fn size(self) -> usize {
+    pub const fn size(self) -> usize {
         match self {
             Bool | U8 | I8 | Mini(_) => 1,
             U16 | I16 | F16 | BF16 => 2,

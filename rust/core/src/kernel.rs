@@ -3,9 +3,10 @@
 use fearless_simd::{Level, dispatch};
 
 use crate::decode::Block;
+use crate::pairs::Pairs;
 use crate::prefetch::prefetch;
 use crate::rule::Rule;
-use crate::screen::leading;
+use crate::screen::leading_close;
 use crate::tiling::Tile;
 use crate::{Magnitude, Peak, Summary};
 
@@ -17,7 +18,7 @@ pub(crate) struct Kernel<R: Rule> {
     level: Level,
     rule: R,
     decoded: [R::Scratch; 2],
-    /// For each element of the last block that was measured.
+    /// The verdict and the differences of each pair of the last block that got the exact rule.
     mismatched: Vec<bool>,
     absolute: Vec<R::Absolute>,
     relative: Vec<R::Relative>,
@@ -31,38 +32,34 @@ impl<R: Rule> Kernel<R> {
 
     /// Adds the mismatches of a tile to `summary`.
     pub fn scan(&mut self, tile: &Tile<'_>, sides: [Block<'_>; 2], summary: &mut Summary) {
-        // Mismatches come in runs, on which the screens would be wasted.
-        let (mut start, mut failing) = (0, false);
+        let pairs = Pairs::new(sides, None);
+        let (mut start, mut is_failing) = (0, false);
         while start < tile.len {
-            if !failing {
-                start += leading::cleared(
-                    self.level,
-                    self.rule,
-                    sides.map(|side| side.slice(start, tile.len - start)),
-                );
+            // Mismatches come in runs, on which the screen would be wasted.
+            if !is_failing {
+                start += leading_close(self.level, self.rule, pairs.skip(start), &mut self.decoded);
             }
-            let len = BLOCK.min(tile.len - start);
-            let found = self.inspect(sides.map(|side| side.slice(start, len)), failing);
-            failing = found.is_some();
+            let block = pairs.skip(start).take(BLOCK);
+            let found = self.inspect(block.blocks);
+            is_failing = found.is_some();
             if let Some(found) = found {
                 self.record(found, tile, start, summary);
             }
-            start += len;
+            start += block.len;
         }
     }
 
-    /// Screens a block, and measures it if that does not clear it.
-    fn inspect(&mut self, blocks: [Block<'_>; 2], failing: bool) -> Option<Found<R>> {
+    /// Applies the exact rule to a block, and returns its mismatches if it has any.
+    fn inspect(&mut self, blocks: [Block<'_>; 2]) -> Option<Found<R>> {
         let Self { level, rule, decoded: [actual, expected], mismatched, absolute, relative } =
             self;
         let (level, rule) = (*level, *rule);
-        let actual = R::decode(level, blocks[0], actual);
-        let expected = R::decode(level, blocks[1], expected);
-        if failing {
-            blocks.iter().for_each(|block| prefetch(level, block.bytes, block.bytes.len()));
-        } else if dispatch!(level, _ => all_clear(rule, actual, expected)) {
+        if blocks[0].bytes.is_empty() {
             return None;
         }
+        let actual = R::decode(level, blocks[0], actual);
+        let expected = R::decode(level, blocks[1], expected);
+        blocks.iter().for_each(|block| prefetch(level, block.bytes, block.bytes.len()));
         mismatched.resize(actual.len(), false);
         absolute.resize(actual.len(), Default::default());
         relative.resize(actual.len(), Default::default());
@@ -100,15 +97,6 @@ struct Found<R: Rule> {
     count: u32,
     absolute: R::Absolute,
     relative: R::Relative,
-}
-
-#[inline(always)]
-fn all_clear<R: Rule>(rule: R, actual: &[R::Value], expected: &[R::Value]) -> bool {
-    let mut cleared = true;
-    for (&a, &e) in actual.iter().zip(expected) {
-        cleared &= rule.clears(a, e);
-    }
-    cleared
 }
 
 /// Applies the exact rule, and keeps the verdict and the differences of each element.

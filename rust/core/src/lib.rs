@@ -39,6 +39,7 @@ mod measure;
 mod minifloat;
 mod operands;
 mod order;
+mod pairs;
 mod precision;
 mod prefetch;
 mod rule;

@@ -4,24 +4,24 @@
 pub struct Minifloat {
     pub(crate) name: &'static str,
     pub(crate) values: [f32; 256],
-    nan: NanBytes,
+    nonfinite: ByteSet,
     /// Beyond the byte, for a format without a sign.
     pub(crate) sign_bit: u32,
 }
 
 /// The bytes whose bits under `mask` lie in `first..=last`.
 #[derive(Clone, Copy)]
-pub(crate) struct NanBytes {
+struct ByteSet {
     mask: u8,
     first: u8,
     last: u8,
 }
 
-impl NanBytes {
-    pub(crate) const NONE: Self = Self { mask: 0, first: 1, last: 1 };
+impl ByteSet {
+    const NONE: Self = Self { mask: 0, first: 1, last: 1 };
 
     #[inline(always)]
-    pub(crate) const fn contains(self, byte: u8) -> bool {
+    const fn contains(self, byte: u8) -> bool {
         (byte & self.mask).wrapping_sub(self.first) <= self.last - self.first
     }
 }
@@ -64,8 +64,17 @@ impl Minifloat {
         self.values[usize::from(byte)]
     }
 
-    pub(crate) fn nan_bytes(&self) -> NanBytes {
-        self.nan
+    /// Whether a byte is neither NaN nor infinite. Unlike a look-up in `values`, this vectorizes.
+    #[inline(always)]
+    pub(crate) fn is_finite(&self, byte: u8) -> bool {
+        !self.nonfinite.contains(byte)
+    }
+
+    /// The number of representable values from zero to a finite value, with its sign.
+    #[inline(always)]
+    pub(crate) fn ordinal(&self, byte: u8) -> i16 {
+        let (bits, sign_bit) = (i16::from(byte), self.sign_bit as i16);
+        if bits >= sign_bit { -(bits & (sign_bit - 1)) } else { bits }
     }
 
     const fn new(
@@ -77,26 +86,26 @@ impl Minifloat {
     ) -> Self {
         let sign_bit = 1 << (exponent_bits + fraction_bits);
         let infinity = sign_bit - (1 << fraction_bits);
-        let nan = match specials {
-            Specials::Ieee => NanBytes { mask: 0x7f, first: infinity as u8 + 1, last: 0x7f },
-            Specials::Top => NanBytes { mask: 0x7f, first: 0x7f, last: 0x7f },
-            Specials::NegativeZero => NanBytes { mask: 0xff, first: 0x80, last: 0x80 },
-            Specials::Unsigned => NanBytes { mask: 0xff, first: 0xff, last: 0xff },
-            Specials::None => NanBytes::NONE,
+        let nonfinite = match specials {
+            Specials::Ieee => ByteSet { mask: 0x7f, first: infinity as u8, last: 0x7f },
+            Specials::Top => ByteSet { mask: 0x7f, first: 0x7f, last: 0x7f },
+            Specials::NegativeZero => ByteSet { mask: 0xff, first: 0x80, last: 0x80 },
+            Specials::Unsigned => ByteSet { mask: 0xff, first: 0xff, last: 0xff },
+            Specials::None => ByteSet::NONE,
         };
-        let mut values = [f32::NAN; 256];
+        let mut values = [0.0; 256];
         let mut byte = 0;
         while byte < 256 {
-            if !nan.contains(byte as u8) {
-                let magnitude = match byte % sign_bit {
-                    bits if bits == infinity && matches!(specials, Specials::Ieee) => f32::INFINITY,
-                    bits => finite_magnitude(bits, fraction_bits, bias),
-                };
-                values[byte as usize] = if byte >= sign_bit { -magnitude } else { magnitude };
-            }
+            let magnitude = match byte % sign_bit {
+                bits if bits == infinity && matches!(specials, Specials::Ieee) => f32::INFINITY,
+                _ if nonfinite.contains(byte as u8) => f32::NAN,
+                bits => finite_magnitude(bits, fraction_bits, bias),
+            };
+            let is_negative = byte >= sign_bit && !magnitude.is_nan();
+            values[byte as usize] = if is_negative { -magnitude } else { magnitude };
             byte += 1;
         }
-        Self { name, values, nan, sign_bit }
+        Self { name, values, nonfinite, sign_bit }
     }
 }
 

@@ -93,7 +93,11 @@ impl<'a> Operands<'a> {
 }
 
 /// Refuses shapes that differ, and a mask that is not boolean.
-fn check([actual, expected]: [View<'_>; 2], mask: Option<View<'_>>) -> Result<(), Error> {
+#[inline]
+pub(crate) fn check(
+    [actual, expected]: [View<'_>; 2],
+    mask: Option<View<'_>>,
+) -> Result<(), Error> {
     check_shapes(actual, expected)?;
     let Some(mask) = mask else { return Ok(()) };
     check_shapes(mask, actual)?;
@@ -103,6 +107,7 @@ fn check([actual, expected]: [View<'_>; 2], mask: Option<View<'_>>) -> Result<()
     }
 }
 
+#[inline]
 fn check_shapes(one: View<'_>, other: View<'_>) -> Result<(), Error> {
     match [one, other].map(|view| view.layout.shape()) {
         [one, other] if one == other => Ok(()),

@@ -6,7 +6,7 @@ use num_traits::{AsPrimitive, float::FloatCore};
 use crate::Dtype;
 
 /// A float that the CPU computes in.
-pub(crate) trait Float: FloatCore + Pod + Send + Sync + AsPrimitive<f64> {
+pub(crate) trait Float: FloatCore + Pod + Default + Send + Sync + AsPrimitive<f64> {
     /// Orders magnitudes as integers do, with every NaN alike and on top.
     type Key: Copy + Default + Ord + Send;
     const DTYPE: Dtype;
@@ -165,5 +165,34 @@ fn round_to_odd(magnitude: f64) -> f32 {
         wide if wide == magnitude || nearest.to_bits() & 1 == 1 => nearest,
         wide if wide < magnitude => nearest.next_up(),
         _ => nearest.next_down(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use half::{bf16, f16};
+
+    use super::{Brain, Half, Precision};
+
+    #[test]
+    fn rounding_agrees_with_the_half_crate() {
+        let same = |one: f32, other: f32| one == other || (one.is_nan() && other.is_nan());
+        // Every pattern of the upper bits, with the lower ones at, below and above each kind of tie.
+        for bits in
+            (0..1_u32 << 19).flat_map(|upper| [0, 1, 0xfff].map(|lower| upper << 12 | lower))
+        {
+            let value = f32::from_bits(bits);
+            assert!(same(Half::round(value), f16::from_f32(value).to_f32()), "{value:e}");
+            assert!(same(Brain::round(value), bf16::from_f32(value).to_f32()), "{value:e}");
+        }
+    }
+
+    #[test]
+    fn a_tolerance_is_rounded_once() {
+        let (half_tie, brain_tie) = (1.0 + 2_f64.powi(-11), 1.0 + 2_f64.powi(-8));
+        assert_eq!(Half::round_double(half_tie), 1.0);
+        assert_eq!(Half::round_double(half_tie + 1e-12), 1.0 + 2_f32.powi(-10));
+        assert_eq!(Brain::round_double(brain_tie + 1e-12), 1.0 + 2_f32.powi(-7));
+        assert_eq!(Half::round_double(1e100), f32::INFINITY);
     }
 }

@@ -10,6 +10,13 @@ pub enum Magnitude {
 }
 
 impl Magnitude {
+    pub(crate) fn to_f64(self) -> f64 {
+        match self {
+            Self::Float(value) => value,
+            Self::Integer(value) => value as f64,
+        }
+    }
+
     /// Orders magnitudes of one kind, with NaN on top. Zero is the same in both kinds.
     pub(crate) fn rank(self) -> u128 {
         match self {

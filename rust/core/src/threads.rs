@@ -150,3 +150,35 @@ fn subnormal_mode() -> (bool, bool) {
         black_box(black_box(f32::MIN_POSITIVE) / 2.0).to_bits() == 0,
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::Ordering::SeqCst;
+
+    use super::*;
+
+    /// A Python signal handler runs in `interrupted`, and may free what the tasks read.
+    #[test]
+    fn no_task_runs_during_the_question_nor_after_a_yes() {
+        // Each task counts its beginning and its end.
+        let (begun, ended) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let work = |_: &mut (), _| {
+            begun.fetch_add(1, SeqCst);
+            thread::sleep(Duration::from_millis(3));
+            ended.fetch_add(1, SeqCst);
+            ControlFlow::Continue(())
+        };
+        let mut counts = Vec::new();
+        let mut interrupted = || {
+            let count = ended.load(SeqCst);
+            thread::sleep(Duration::from_millis(20));
+            assert_eq!(begun.load(SeqCst), count, "a task ran during the question");
+            counts.push(count);
+            counts.len() == 3
+        };
+        let execution = Execution { interrupted: Some(&mut interrupted), ..Execution::new(4) };
+        assert_eq!(execution.run(usize::MAX, usize::MAX, work, |(), ()| ()), Err(Interrupted));
+        assert!(counts.is_sorted_by(|earlier, later| earlier < later), "a no must let work go on");
+        assert_eq!(Some(&begun.load(SeqCst)), counts.last(), "a task began after the yes");
+    }
+}

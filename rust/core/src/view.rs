@@ -69,6 +69,18 @@ impl Layout {
         self.swapped
     }
 
+    /// Whether the elements lie side by side in row-major order, and in this machine's byte order.
+    #[inline]
+    pub(crate) fn is_contiguous(&self) -> bool {
+        let mut pitch = self.dtype.size();
+        !self.swapped
+            && self.shape.iter().zip(&self.strides).rev().all(|(&len, &stride)| {
+                let is_dense = len == 1 || usize::try_from(stride) == Ok(pitch);
+                pitch = pitch.saturating_mul(len);
+                is_dense
+            })
+    }
+
     pub fn numel(&self) -> usize {
         self.numel
     }

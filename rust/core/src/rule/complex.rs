@@ -3,10 +3,9 @@ use num_traits::{AsPrimitive, Zero, float::FloatCore};
 
 use super::real::gap;
 use super::{Real, Rule, Tolerance};
+use crate::Magnitude;
 use crate::decode::Block;
 use crate::precision::{Float, Precision};
-use crate::screen::leading;
-use crate::{Dtype, Magnitude};
 
 type Parts<P> = [<P as Precision>::Float; 2];
 
@@ -24,26 +23,6 @@ pub(crate) struct Complex<P: Precision> {
 const SCREEN_SHARE: f64 = 0.98;
 
 impl<P: Precision> Complex<P> {
-    pub fn new(tolerance: Tolerance) -> Self {
-        let Real { atol, equal_nan, .. } = Real::<P>::new(tolerance);
-        let rtol = P::round_double(tolerance.rtol);
-        // Roundings of subnormal results err by an amount, not by a share.
-        let subnormal_error = P::ROUNDING_ERROR.1.max(P::Float::min_positive_value().as_());
-        let screen_atol = atol.as_() * SCREEN_SHARE - 8.0 * subnormal_error;
-        let (screen_rtol, screen_atol) = match rtol.is_normal() || rtol.is_zero() {
-            true => (rtol.as_() * SCREEN_SHARE, screen_atol),
-            // A subnormal or infinite `rtol` has no share to take: the screen clears only equal pairs.
-            false => (0.0, -1.0),
-        };
-        Self {
-            rtol,
-            atol,
-            equal_nan,
-            screen_rtol: Float::of(screen_rtol),
-            screen_atol: Float::of(screen_atol),
-        }
-    }
-
     #[inline(always)]
     fn length([real, imaginary]: Parts<P>) -> P::Float {
         P::round(P::round(real.abs()).hypot(P::round(imaginary.abs())))
@@ -75,6 +54,26 @@ impl<P: Precision> Rule for Complex<P> {
     type Scratch = Vec<P::Float>;
     type Absolute = <P::Float as Float>::Key;
     type Relative = <P::Float as Float>::Key;
+
+    fn new(tolerance: Tolerance) -> Self {
+        let Real { atol, equal_nan, .. } = Real::<P>::new(tolerance);
+        let rtol = P::round_double(tolerance.rtol);
+        // Roundings of subnormal results err by an amount, not by a share.
+        let subnormal_error = P::ROUNDING_ERROR.1.max(P::Float::min_positive_value().as_());
+        let screen_atol = atol.as_() * SCREEN_SHARE - 8.0 * subnormal_error;
+        let (screen_rtol, screen_atol) = match rtol.is_normal() || rtol.is_zero() {
+            true => (rtol.as_() * SCREEN_SHARE, screen_atol),
+            // A subnormal or infinite `rtol` has no share to take: the screen clears only equal pairs.
+            false => (0.0, -1.0),
+        };
+        Self {
+            rtol,
+            atol,
+            equal_nan,
+            screen_rtol: Float::of(screen_rtol),
+            screen_atol: Float::of(screen_atol),
+        }
+    }
 
     #[inline(always)]
     fn decode<'a>(
@@ -111,19 +110,6 @@ impl<P: Precision> Rule for Complex<P> {
         let (x, y) = (expected[0].abs() * self.screen_rtol, expected[1].abs() * self.screen_rtol);
         let allowed = greater(greater(x, y), cosine * x + cosine * y) + self.screen_atol;
         Self::equal(actual, expected) | ((error <= allowed) & (error <= P::MAX * Float::of(0.5)))
-    }
-
-    fn screen(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
-        let rule = *self;
-        match dtype.is_complex() && dtype.part() == P::DTYPE {
-            true => leading::floats::<P, _>(
-                level,
-                sides,
-                #[inline(always)]
-                move |a, e| rule.clears(a, e),
-            ),
-            false => 0,
-        }
     }
 
     #[inline(always)]

@@ -3,9 +3,9 @@ use num_traits::AsPrimitive;
 
 use super::real::gap;
 use super::{Real, Rule, Tolerance};
-use crate::Magnitude;
 use crate::decode::Block;
-use crate::precision::{Double, Float, Precision};
+use crate::precision::{Float, Precision};
+use crate::{Dtype, Magnitude};
 
 /// Integers of any width and sign, with `P` as the float that torch would compare them in.
 #[derive(Clone, Copy)]
@@ -15,10 +15,6 @@ pub(crate) struct Integer<P: Precision> {
 }
 
 impl<P: Precision> Integer<P> {
-    pub fn new(tolerance: Tolerance) -> Self {
-        Self { in_floats: Real::new(tolerance), tolerance }
-    }
-
     fn holds(integer: i128) -> bool {
         let magnitude = integer.unsigned_abs() as u64;
         magnitude.leading_zeros() + magnitude.trailing_zeros() + <P::Float as Float>::DIGITS
@@ -37,12 +33,23 @@ pub(crate) fn to_float<F: Float>(integer: i128) -> F {
     i64::try_from(integer).map_or_else(|_| wide(integer), F::of)
 }
 
+/// The least float64 that is not below a distance.
+pub(super) fn round_up(distance: i128) -> f64 {
+    let nearest = to_float::<f64>(distance);
+    let is_exact = distance >> f64::MANTISSA_DIGITS == 0;
+    if is_exact || nearest as i128 >= distance { nearest } else { nearest.next_up() }
+}
+
 impl<P: Precision> Rule for Integer<P> {
     type Value = i128;
     type Shortfall = f64;
     type Scratch = Vec<i128>;
     type Absolute = u128;
     type Relative = <P::Float as Float>::Key;
+
+    fn new(tolerance: Tolerance) -> Self {
+        Self { in_floats: Real::new(tolerance), tolerance }
+    }
 
     fn decode<'a>(_: Level, block: Block<'a>, scratch: &'a mut Self::Scratch) -> &'a [i128] {
         block.integers(scratch)
@@ -61,7 +68,7 @@ impl<P: Precision> Rule for Integer<P> {
         if Self::holds(actual) && Self::holds(expected) {
             return self.in_floats.close(to_float(actual), to_float(expected));
         }
-        let allowed = to_float::<f64>(expected).abs() * self.tolerance.rtol + self.tolerance.atol;
+        let allowed = self.tolerance.allowed(to_float::<f64>(expected).abs());
         // The cast rounds down, and turns NaN into 0.
         actual.abs_diff(expected) <= allowed as u128
     }
@@ -69,6 +76,11 @@ impl<P: Precision> Rule for Integer<P> {
     #[inline(always)]
     fn clears(&self, actual: i128, expected: i128) -> bool {
         self.close(actual, expected)
+    }
+
+    /// Each of the two branches of `close` allows at least its own rounding of `atol`.
+    fn sure_steps(&self, _: Dtype) -> Option<u64> {
+        Some(self.in_floats.sure_difference().min(self.tolerance.atol as u64))
     }
 
     #[inline(always)]
@@ -82,9 +94,7 @@ impl<P: Precision> Rule for Integer<P> {
         if Self::holds(actual) && Self::holds(expected) {
             return self.in_floats.shortfall(to_float(actual), to_float(expected)).as_();
         }
-        let distance = (actual - expected).abs();
-        let nearest = to_float::<f64>(distance);
-        let error = if Integer::<Double>::holds(distance) { nearest } else { nearest.next_up() };
+        let error = round_up((actual - expected).abs());
         gap(error, to_float::<f64>(expected).abs() * self.tolerance.rtol, actual == expected)
     }
 

@@ -3,8 +3,8 @@ use num_traits::{AsPrimitive, One, Zero, float::FloatCore};
 
 use super::{Rule, Tolerance};
 use crate::decode::Block;
+use crate::pairs::{GROUP, Group, Pairs};
 use crate::precision::{Float, Precision};
-use crate::screen::leading;
 use crate::{Dtype, Magnitude};
 
 #[derive(Clone, Copy)]
@@ -19,17 +19,12 @@ pub(crate) struct Real<P: Precision> {
 }
 
 impl<P: Precision> Real<P> {
-    pub fn new(tolerance: Tolerance) -> Self {
-        let rtol = Float::of(tolerance.rtol);
-        let atol = match tolerance.is_zero() {
-            // No error is within a negative tolerance, not even one that was flushed to zero.
-            true => -P::Float::one(),
-            false => P::round_double(tolerance.atol),
-        };
-        let (screen_rtol, screen_atol) = tighten::<P>(rtol, atol);
-        let last_key =
-            if tolerance.equal_nan { P::Float::infinity() } else { P::Float::nan() }.key();
-        Self { rtol, atol, equal_nan: tolerance.equal_nan, last_key, screen_rtol, screen_atol }
+    /// A difference within which any two integers are close: `atol`, rounded down.
+    ///
+    /// The allowed error is `atol` plus a term that is not negative, and rounding keeps the order
+    /// of both sides. An infinite `rtol` is the exception: against zero, that term is NaN.
+    pub(super) fn sure_difference(&self) -> u64 {
+        if self.rtol.is_finite() { self.atol.as_() as u64 } else { 0 }
     }
 
     /// For a half type: so many steps between two finite values are always close.
@@ -38,7 +33,7 @@ impl<P: Precision> Real<P> {
     /// `err <= k * epsilon * (|e| + err)`, which is within `rtol * |e|` for the `k` below. Rounding
     /// both sides keeps that order. Subnormal steps, and values that the CPU flushes to zero, must
     /// fit into `atol`. Since `k * epsilon < 1`, the patterns of opposite signs are further apart.
-    pub(super) fn sure_steps(&self) -> u16 {
+    fn half_steps(&self) -> u16 {
         let (epsilon, least_step) = (2.0 * P::ROUNDING_ERROR.0, 2.0 * P::ROUNDING_ERROR.1);
         let (rtol, atol): (f64, f64) = (self.rtol.as_(), self.atol.as_());
         // An infinite `rtol` fails against zero, and a huge one overflows.
@@ -85,6 +80,19 @@ impl<P: Precision> Rule for Real<P> {
     type Absolute = <P::Float as Float>::Key;
     type Relative = <P::Float as Float>::Key;
 
+    fn new(tolerance: Tolerance) -> Self {
+        let rtol = Float::of(tolerance.rtol);
+        let atol = match tolerance.is_zero() {
+            // No error is within a negative tolerance, not even one that was flushed to zero.
+            true => -P::Float::one(),
+            false => P::round_double(tolerance.atol),
+        };
+        let (screen_rtol, screen_atol) = tighten::<P>(rtol, atol);
+        let last_key =
+            if tolerance.equal_nan { P::Float::infinity() } else { P::Float::nan() }.key();
+        Self { rtol, atol, equal_nan: tolerance.equal_nan, last_key, screen_rtol, screen_atol }
+    }
+
     #[inline(always)]
     fn decode<'a>(
         level: Level,
@@ -115,22 +123,38 @@ impl<P: Precision> Rule for Real<P> {
         (actual == expected) | (error <= if allowed > P::MAX { P::MAX } else { allowed })
     }
 
-    fn screen(&self, level: Level, dtype: Dtype, sides: [&[u8]; 2]) -> usize {
-        if dtype != P::DTYPE {
-            return 0;
+    fn sure_steps(&self, dtype: Dtype) -> Option<u64> {
+        match dtype {
+            Dtype::F16 | Dtype::BF16 => Some(self.half_steps().into()),
+            // Equal bits are enough for most, and spare them a look-up in a table.
+            Dtype::Mini(_) => Some(0),
+            _ if dtype.is_integer() => Some(self.sure_difference()),
+            _ => None,
         }
-        // Integer lanes are twice as many, and need no conversion.
-        let near = match dtype {
-            Dtype::F16 => leading::neighbours(level, self.sure_steps(), 0x7c00, sides),
-            Dtype::BF16 => leading::neighbours(level, self.sure_steps(), 0x7f80, sides),
-            _ => 0,
-        };
-        let (rule, rest) = (*self, sides.map(|side| &side[near * dtype.size()..]));
-        near + leading::floats::<P, _>(
+    }
+
+    /// Widens halves group by group, so that they stay in registers.
+    #[inline(always)]
+    fn leading(
+        level: Level,
+        pairs: Pairs<'_>,
+        scratch: &mut [Self::Scratch; 2],
+        mut test: impl FnMut(&Group<P::Float>, &Group<P::Float>) -> bool,
+    ) -> usize {
+        if const { P::DTYPE.size() != 2 } || pairs.dtypes() != [P::DTYPE; 2] {
+            return pairs.leading_decoded(level, Self::decode, scratch, test);
+        }
+        pairs.leading_stored::<u16>(
             level,
-            rest,
             #[inline(always)]
-            move |a, e| rule.clears(a, e),
+            move |level, actual, expected| {
+                let [mut a, mut e] = [[P::Float::zero(); GROUP]; 2];
+                Block { dtype: P::DTYPE, bytes: bytemuck::bytes_of(actual) }
+                    .convert::<P>(level, &mut a);
+                Block { dtype: P::DTYPE, bytes: bytemuck::bytes_of(expected) }
+                    .convert::<P>(level, &mut e);
+                test(&a, &e)
+            },
         )
     }
 

@@ -1,69 +1,93 @@
-//! Finds the leaves that certainly meet their criteria.
+//! Finds the leaves that certainly meet their criteria, at about the speed of reading them.
+//!
+//! A *screen* is a cheap test that errs only to one side: it may fail to clear a pair that meets a
+//! criterion, but it never clears one that does not. The *exact rule* decides the rest. Take
+//! bfloat16 at `rtol = 0.016` and `atol = 1e-5`, against an `expected` of 1.0:
+//!
+//! ```text
+//! actual      within 2 steps?   error ≤ 0.01588?   exact rule
+//! 1.015625    yes: cleared      not asked          not asked
+//! 0.984375    no, 4 steps       yes: cleared       not asked
+//! 1.0234375   no, 3 steps       no                 a mismatch
+//! ```
+//!
+//! Each test runs over whole groups of pairs until a group fails it, and the next takes over from
+//! there to the end of the block. So a test that does not suit the data wastes little.
+//!
+//! | Criterion | Module | Is a leaf that meets it always cleared? |
+//! |---|---|---|
+//! | A tolerance | [`tolerance`] | yes |
+//! | `max_ulps`, `bitwise` | [`bits`] | yes |
+//! | A budget of mismatches | [`tally`] | yes |
+//! | `max_rel_l2` | [`norm`] | not within 0.01% of the limit, nor if squares overflow or underflow |
 
-mod exact;
-pub(crate) mod leading;
-mod mask;
+mod bits;
+mod encoding;
 mod norm;
 mod screener;
-mod steps;
+mod source;
 mod tally;
+#[cfg(test)]
+mod tests;
+mod tolerance;
 
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use fearless_simd::Level;
 use smallvec::SmallVec;
 
-use crate::operands::{Gathered, Operands};
-use crate::rule::with_rule;
+use crate::operands::Gathered;
 use crate::{Criteria, Error, Execution, Interrupted, View};
-use screener::{Scratch, Screener};
+use screener::Scratch;
+use source::Source;
 use tally::Tally;
+pub(crate) use tolerance::leading_close;
 
 /// One value for each leaf, on the stack for a call with few.
 pub type PerLeaf<T> = SmallVec<[T; 4]>;
 
 /// One leaf to screen: two arrays, perhaps a mask, and the criteria that they must meet.
 pub struct Screening<'a> {
-    operands: Operands<'a>,
+    source: Source<'a>,
     criteria: Criteria,
 }
 
 impl<'a> Screening<'a> {
     /// `views` are actual and expected. Only the elements at which `mask` is true count.
+    #[inline]
     pub fn new(
         views: [View<'a>; 2],
         mask: Option<View<'a>>,
         criteria: Criteria,
     ) -> Result<Self, Error> {
-        let operands = Operands::masked_in_fastest_order(views, mask)?;
-        criteria.check_dtypes(operands.dtypes())?;
-        Ok(Self { operands, criteria })
+        let source = Source::new(views, mask)?;
+        criteria.check_dtypes(views.map(|view| view.layout.dtype()))?;
+        Ok(Self { source, criteria })
     }
 
     /// The bytes that the screen reads, as a measure of its work.
     pub fn bytes(&self) -> usize {
-        self.operands.bytes()
+        self.source.bytes()
     }
 
-    fn run_task(&self, level: Level, task: usize, buffers: &mut Buffers) -> Tally {
-        let Self { operands, criteria } = self;
+    fn run_task(&self, level: Level, task: usize, worker: &mut Worker) -> Tally {
+        let Self { source, criteria } = self;
         let mut tally = Tally::default();
-        with_rule!(operands.dtypes(), criteria.tolerance, rule => {
-            let mut screener = Screener::new(level, rule, criteria, &mut buffers.scratch);
-            operands.visit(level, task, &mut buffers.gathered, |_, sides, mask| {
-                if tally.may_clear(criteria, &operands.tiling) {
-                    screener.scan(sides, mask, &mut tally);
-                }
-            });
+        source.visit(level, task, &mut worker.gathered, |pairs| {
+            if tally.may_clear(criteria, source.extent()) {
+                screener::scan(level, criteria, pairs, &mut worker.scratch, &mut tally);
+            }
         });
         tally
     }
 }
 
-/// The memory that one thread reuses from task to task.
+/// What one thread keeps from task to task.
 #[derive(Default)]
-struct Buffers {
+struct Worker {
+    /// The leaf of its last task.
+    leaf: usize,
     gathered: Gathered,
     scratch: Scratch,
 }
@@ -72,12 +96,6 @@ struct Buffers {
 struct Progress {
     tasks: Range<usize>,
     tally: Mutex<Tally>,
-}
-
-impl Progress {
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// Returns, for each leaf, whether it certainly meets its criteria.
@@ -92,25 +110,29 @@ pub fn screen(
     let mut leaves = PerLeaf::with_capacity(screenings.len());
     for screening in screenings {
         let first = tasks;
-        tasks = tasks.saturating_add(screening.operands.tasks());
+        tasks = tasks.saturating_add(screening.source.tasks());
         bytes = bytes.saturating_add(screening.bytes());
         leaves.push(Progress { tasks: first..tasks, tally: Mutex::default() });
     }
 
     let level = execution.level;
-    let work = |buffers: &mut Buffers, task| {
-        let number = leaves.partition_point(|leaf| leaf.tasks.end <= task);
-        let (screening, leaf) = (&screenings[number], &leaves[number]);
-        let found = screening.run_task(level, task - leaf.tasks.start, buffers);
-        let mut tally = leaf.tally();
-        tally.merge(found);
-        let may_clear = tally.may_clear(&screening.criteria, &screening.operands.tiling);
+    let work = |worker: &mut Worker, task| {
+        // A thread's tasks ascend, so the search goes on from its last leaf.
+        while leaves[worker.leaf].tasks.end <= task {
+            worker.leaf += 1;
+        }
+        let (screening, leaf) = (&screenings[worker.leaf], &leaves[worker.leaf]);
+        let found = screening.run_task(level, task - leaf.tasks.start, worker);
+        let mut tally = leaf.tally.lock().unwrap_or_else(PoisonError::into_inner);
+        *tally += found;
+        let may_clear = tally.may_clear(&screening.criteria, screening.source.extent());
         (!may_clear).then_some(leaf.tasks.end)
     };
-    execution.run_with_skips(tasks, bytes, work, |buffers, _| buffers)?;
+    execution.run_with_skips(tasks, bytes, work, |worker, _| worker)?;
 
-    let clears = |(screening, leaf): (&Screening<'_>, &Progress)| {
-        leaf.tally().clears(&screening.criteria, &screening.operands.tiling)
+    let clears = |(screening, leaf): (&Screening<'_>, &mut Progress)| {
+        let tally = leaf.tally.get_mut().unwrap_or_else(PoisonError::into_inner);
+        tally.clears(&screening.criteria, screening.source.extent())
     };
-    Ok(screenings.iter().zip(&leaves).map(clears).collect())
+    Ok(screenings.iter().zip(&mut leaves).map(clears).collect())
 }

@@ -1,67 +1,100 @@
-//! Takes a tile through the screens, block by block.
+//! Applies all criteria of a leaf to a run of pairs.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 
-use super::norm::Squares;
-use super::tally::Tally;
-use super::{exact, leading, mask, steps};
-use crate::Criteria;
-use crate::decode::Block;
-use crate::rule::Rule;
+use super::tally::{Mismatches, Tally};
+use super::{bits, norm, tolerance};
+use crate::pairs::Pairs;
+use crate::rule::{Rule, with_rule};
+use crate::{Criteria, Dtype};
 
-const BLOCK: usize = 512;
+/// The pairs that go through all criteria before the next are read, so that later criteria find
+/// them in the cache. The proof in [`norm`] counts on this number.
+const BLOCK: usize = 8192;
 
+/// The buffers that one thread reuses from leaf to leaf.
 #[derive(Default)]
 pub(super) struct Scratch {
-    blanked: [Vec<u8>; 2],
-    doubles: [Vec<f64>; 2],
+    mask: Vec<u8>,
+    norm: norm::Scratch,
 }
 
-pub(super) struct Screener<'a, R: Rule> {
+/// Adds what `pairs` hold to `tally`.
+pub(super) fn scan(
     level: Level,
-    rule: R,
-    criteria: &'a Criteria,
-    scratch: &'a mut Scratch,
-    decoded: [R::Scratch; 2],
+    criteria: &Criteria,
+    pairs: Pairs<'_>,
+    scratch: &mut Scratch,
+    tally: &mut Tally,
+) {
+    with_rule!(for pairs.blocks, criteria.tolerance, rule => {
+        let mut screener = Screener { level, criteria, rule, decoded: Default::default(), scratch };
+        let mut rest = pairs;
+        while rest.len > BLOCK {
+            screener.scan(rest.take(BLOCK), tally);
+            rest = rest.skip(BLOCK);
+        }
+        screener.scan(rest, tally);
+    });
 }
 
-impl<'a, R: Rule> Screener<'a, R> {
-    pub fn new(level: Level, rule: R, criteria: &'a Criteria, scratch: &'a mut Scratch) -> Self {
-        Self { level, rule, criteria, scratch, decoded: Default::default() }
+struct Screener<'a, R: Rule> {
+    level: Level,
+    criteria: &'a Criteria,
+    rule: R,
+    decoded: [R::Scratch; 2],
+    scratch: &'a mut Scratch,
+}
+
+impl<R: Rule> Screener<'_, R> {
+    fn scan(&mut self, block: Pairs<'_>, tally: &mut Tally) {
+        let mut is_finite = false;
+        if self.criteria.max_rel_l2.is_some() {
+            let squares;
+            (squares, is_finite) = norm::squares(self.level, block, &mut self.scratch.norm);
+            tally.squares += squares;
+        }
+        tally.mismatches += self.count_mismatches(block, is_finite);
+        tally.read += block.len;
+        tally.kept += block.count_kept(self.level);
     }
 
-    pub fn scan(&mut self, sides: [Block<'_>; 2], mask: Option<&[u8]>, tally: &mut Tally) {
-        let (level, rule, criteria, total) = (self.level, self.rule, self.criteria, sides[0].len());
-        tally.rejected |= mask.is_some() && !sides.iter().all(|side| mask::can_blank(side.dtype));
-        for start in (0..total).step_by(BLOCK) {
-            let len = BLOCK.min(total - start);
-            let mut blocks = sides.map(|side| side.slice(start, len));
-            let mask = mask.map(|mask| &mask[start..][..len]);
-            if let Some(mask) = mask {
-                for (block, scratch) in blocks.iter_mut().zip(&mut self.scratch.blanked) {
-                    *block = mask::blanked(level, *block, mask, scratch);
-                }
-            }
-            tally.read += len;
-            tally.kept += mask.map_or(len, |mask| mask::count_kept(level, mask));
-            if criteria.max_rel_l2.is_some() {
-                tally.squares += Squares::of(level, blocks, &mut self.scratch.doubles);
-            }
-            let mut marks = [false; BLOCK];
-            if criteria.bitwise {
-                exact::mark_different(blocks, &mut marks);
-            } else if let Some(limit) = criteria.max_ulps {
-                steps::mark_distant(blocks, limit, &mut marks);
-            } else if leading::cleared(level, rule, blocks) == len {
-                continue;
-            }
-            let [actual, expected] = &mut self.decoded;
-            let values =
-                [R::decode(level, blocks[0], actual), R::decode(level, blocks[1], expected)];
-            match dispatch!(level, _ => exact::count(rule, criteria, values, &marks)) {
-                Some(count) => tally.mismatches += count,
-                None => tally.rejected = true,
+    /// The pairs that fail any criterion on single elements. A pair that fails two counts once.
+    fn count_mismatches<'a>(&'a mut self, mut block: Pairs<'a>, mut is_finite: bool) -> Mismatches {
+        let (level, criteria, dtypes) = (self.level, self.criteria, block.dtypes());
+        if asks_for_same_bits(criteria, dtypes) {
+            let rest = block.skip(bits::leading_within(level, block, 0));
+            return if rest.is_empty() {
+                Mismatches::default()
+            } else {
+                bits::count_different(level, rest)
+            };
+        }
+
+        let mut distant = 0;
+        if let Some(limit) = criteria.max_ulps.filter(|_| !dtypes[0].is_integer()) {
+            if bits::leading_within(level, block, limit) == block.len {
+                is_finite = true;
+            } else {
+                let kept = block.count_kept(level);
+                block = bits::drop_distant(level, block, limit, &mut self.scratch.mask);
+                distant = kept - block.count_kept(level);
             }
         }
+        if is_finite && !criteria.enforces_tolerance {
+            return Mismatches { count: distant, has_nonfinite: false };
+        }
+        // A NaN or an infinity must match under any criteria, which is just what a tolerance asks.
+        let found = tolerance::count_not_close(level, self.rule, block, &mut self.decoded);
+        let not_close = if criteria.enforces_tolerance { found.count } else { 0 };
+        Mismatches { count: distant + not_close, ..found }
     }
+}
+
+/// Whether a pair matches exactly if its bits are the same.
+fn asks_for_same_bits(criteria: &Criteria, [actual, expected]: [Dtype; 2]) -> bool {
+    // Bools are left out, since any byte but 0 is true.
+    let are_integers = actual == expected && actual.is_integer() && actual != Dtype::Bool;
+    criteria.bitwise
+        || (are_integers && criteria.enforces_tolerance && criteria.tolerance.is_zero())
 }

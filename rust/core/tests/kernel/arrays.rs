@@ -71,8 +71,13 @@ impl Array {
         bytes
     }
 
+    /// The bytes of an element, in this machine's order.
+    pub fn bytes(&self, index: usize) -> Vec<u8> {
+        self.in_stored_order(self.buffer[self.place(index)].to_vec())
+    }
+
     pub fn get(&self, index: usize) -> Value {
-        read(self.layout.dtype(), &self.in_stored_order(self.buffer[self.place(index)].to_vec()))
+        read(self.layout.dtype(), &self.bytes(index))
     }
 
     /// Whether an element is finite, and its square too.

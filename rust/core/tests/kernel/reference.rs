@@ -17,6 +17,15 @@ pub enum Value {
     Parts(f64, f64),
 }
 
+impl Value {
+    pub fn is_finite(self) -> bool {
+        match self {
+            Self::Integer(_) => true,
+            Self::Parts(real, imaginary) => real.is_finite() && imaginary.is_finite(),
+        }
+    }
+}
+
 pub fn read(dtype: Dtype, bytes: &[u8]) -> Value {
     let mut padded = [0; 16];
     padded[..bytes.len()].copy_from_slice(bytes);
@@ -72,7 +81,17 @@ fn round_once(dtype: Dtype, value: f64) -> f64 {
 /// The absolute and relative difference of a mismatch, or None for a close pair.
 pub fn mismatch(dtype: Dtype, a: Value, e: Value, options: Options) -> Option<(Magnitude, f64)> {
     let (Value::Integer(x), Value::Integer(y)) = (a, e) else {
-        return float_mismatch(dtype, a, e, options).map(|(abs, rel)| (Magnitude::Float(abs), rel));
+        let promoted = float_mismatch(dtype, a, e, options);
+        let found = match is_huge_against_float(dtype, a, e) {
+            true => {
+                let (error, size) = (distance(a, e), distance(e, Value::Integer(0)));
+                let size = if let Value::Integer(e) = e { (e as f64).abs() } else { size };
+                let close = promoted.is_none() && error <= size * options.rtol + options.atol;
+                (!close).then_some((error, error / size))
+            }
+            false => promoted,
+        };
+        return found.map(|(absolute, relative)| (Magnitude::Float(absolute), relative));
     };
     let float = if options.integers_in_double { Dtype::F64 } else { Dtype::F32 };
     let convert = |integer| promote(float, Value::Integer(integer)).0;
@@ -82,6 +101,58 @@ pub fn mismatch(dtype: Dtype, a: Value, e: Value, options: Options) -> Option<(M
     };
     let relative = round(float, convert((x - y).abs()) / convert(y).abs());
     (!close).then_some((Magnitude::Integer(x.abs_diff(y)), relative))
+}
+
+/// Whether the exact error counts too. In float16 it need not, since the integer overflows.
+fn is_huge_against_float(dtype: Dtype, a: Value, e: Value) -> bool {
+    let is_huge = |value| matches!(value, Value::Integer(integer) if integer.abs() > 1 << 53);
+    (is_huge(a) || is_huge(e)) && a.is_finite() && e.is_finite() && dtype.part() != Dtype::F16
+}
+
+/// The length of the difference of two stored values. With an integer, its real part is rounded up.
+pub fn distance(one: Value, other: Value) -> f64 {
+    let up = |whole: u128| {
+        if (whole as f64 as u128) < whole { (whole as f64).next_up() } else { whole as f64 }
+    };
+    match (one, other) {
+        (Value::Integer(x), Value::Integer(y)) => up(x.abs_diff(y)),
+        (Value::Parts(a, b), Value::Parts(c, d)) => (a - c).hypot(b - d),
+        (Value::Parts(..), Value::Integer(_)) => distance(other, one),
+        (Value::Integer(x), Value::Parts(real, imaginary)) => {
+            let is_plain = x.abs() <= 1 << 53 || !real.is_finite() || real.abs() > 2_f64.powi(126);
+            let is_further = || real.fract() * (x as f64) < 0.0;
+            let apart = if is_plain {
+                x as f64 - real
+            } else {
+                up(x.abs_diff(real as i128) + u128::from(is_further()))
+            };
+            apart.hypot(imaginary)
+        }
+    }
+}
+
+/// The representable values from one finite float to another, in the further part if complex.
+pub fn steps(dtype: Dtype, one: &[u8], other: &[u8]) -> u64 {
+    let (part, size) = (dtype.part(), dtype.part().size());
+    let rank = |bytes: &[u8]| {
+        let Value::Parts(value, _) = read(part, bytes) else { unreachable!() };
+        let steps_from_zero = match part {
+            // The first byte with this magnitude, since a narrow format repeats its values.
+            Dtype::Mini(format) => (0..=255)
+                .position(|byte| f64::from(format.value(byte)) == value.abs())
+                .unwrap() as u64,
+            Dtype::F16 => f16::from_f64(value.abs()).to_bits().into(),
+            Dtype::BF16 => bf16::from_f32(value.abs() as f32).to_bits().into(),
+            Dtype::F32 => (value.abs() as f32).to_bits().into(),
+            _ => value.abs().to_bits(),
+        };
+        steps_from_zero as i64 * value.signum() as i64
+    };
+    one.chunks(size)
+        .zip(other.chunks(size))
+        .map(|(one, other)| rank(one).abs_diff(rank(other)))
+        .max()
+        .unwrap()
 }
 
 fn promote(part: Dtype, value: Value) -> (f64, f64) {

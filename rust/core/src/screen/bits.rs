@@ -1,0 +1,137 @@
+//! The screens and the exact rules for `bitwise` and `max_ulps`, on the stored bits of one dtype.
+//!
+//! Each screen here is its criterion itself, limited to finite pairs, so it needs no margin.
+
+use fearless_simd::Level;
+use num_traits::{Bounded, NumCast};
+
+use super::encoding::{Encoding, with_encoding};
+use super::tally::Mismatches;
+use crate::decode::sized;
+use crate::pairs::{GROUP, Pairs, all, count};
+
+/// The number of leading pairs that are certainly finite and at most `limit` steps apart.
+pub(super) fn leading_within(level: Level, pairs: Pairs<'_>, limit: u64) -> usize {
+    fn identical<E: Encoding>(level: Level, pairs: Pairs<'_>, encoding: E) -> usize {
+        pairs.leading_stored(
+            level,
+            #[inline(always)]
+            move |_, actual, expected| {
+                all(
+                    actual,
+                    expected,
+                    #[inline(always)]
+                    |a, e| (a == e) & encoding.is_finite(a),
+                )
+            },
+        )
+    }
+    fn within<E: Encoding>(level: Level, pairs: Pairs<'_>, encoding: E, limit: u64) -> usize {
+        let limit = saturated::<E>(limit);
+        pairs.leading_stored(
+            level,
+            #[inline(always)]
+            move |_, actual, expected| {
+                all(
+                    actual,
+                    expected,
+                    #[inline(always)]
+                    |a, e| is_within(encoding, a, e, limit),
+                )
+            },
+        )
+    }
+    with_encoding!(pairs.blocks[0].dtype, encoding => match limit {
+        0 => identical(level, pairs, encoding),
+        _ => within(level, pairs, encoding, limit),
+    })
+}
+
+/// The pairs whose bits differ.
+pub(super) fn count_different(level: Level, pairs: Pairs<'_>) -> Mismatches {
+    fn different<E: Encoding>(level: Level, pairs: Pairs<'_>, encoding: E) -> Mismatches {
+        let mut found = 0;
+        let counter = &mut found;
+        let passed = pairs.leading_stored(
+            level,
+            #[inline(always)]
+            move |_, actual, expected| {
+                *counter += count(
+                    actual,
+                    expected,
+                    #[inline(always)]
+                    |a, e| a != e,
+                );
+                all(
+                    actual,
+                    expected,
+                    #[inline(always)]
+                    |a, e| (a == e) | are_finite(encoding, a, e),
+                )
+            },
+        );
+        Mismatches { count: found, has_nonfinite: passed < pairs.len }
+    }
+    with_encoding!(pairs.blocks[0].dtype, encoding => different(level, pairs, encoding))
+}
+
+/// The same pairs under a narrower mask, which drops the finite ones more than `limit` steps apart.
+pub(super) fn drop_distant<'a>(
+    level: Level,
+    pairs: Pairs<'a>,
+    limit: u64,
+    scratch: &'a mut Vec<u8>,
+) -> Pairs<'a> {
+    fn narrow<E: Encoding>(
+        level: Level,
+        pairs: Pairs<'_>,
+        encoding: E,
+        limit: u64,
+        mask: &mut [u8],
+    ) {
+        let (limit, mut groups) =
+            (saturated::<E>(limit), mask.as_chunks_mut::<GROUP>().0.iter_mut());
+        pairs.leading_stored(
+            level,
+            #[inline(always)]
+            move |_, actual, expected| {
+                let Some(mask) = groups.next() else { return false };
+                let mut narrowed = *mask;
+                for ((kept, &a), &e) in narrowed.iter_mut().zip(actual).zip(expected) {
+                    let is_distant = are_finite(encoding, a, e) & (encoding.steps(a, e) > limit);
+                    *kept = if is_distant { 0 } else { *kept };
+                }
+                *mask = narrowed;
+                true
+            },
+        );
+    }
+    let mask = sized(scratch, pairs.len.next_multiple_of(GROUP));
+    match pairs.mask {
+        Some(given) => mask[..pairs.len].copy_from_slice(given),
+        None => mask.fill(1),
+    }
+    with_encoding!(pairs.blocks[0].dtype, encoding => narrow(level, pairs, encoding, limit, mask));
+    Pairs { mask: Some(&mask[..pairs.len]), ..pairs }
+}
+
+/// Whether a pair is finite and at most `limit` steps apart.
+#[inline(always)]
+pub(super) fn is_within<E: Encoding>(
+    encoding: E,
+    actual: E::Bits,
+    expected: E::Bits,
+    limit: E::Steps,
+) -> bool {
+    are_finite(encoding, actual, expected) & (encoding.steps(actual, expected) <= limit)
+}
+
+#[inline(always)]
+fn are_finite<E: Encoding>(encoding: E, actual: E::Bits, expected: E::Bits) -> bool {
+    encoding.is_finite(actual) & encoding.is_finite(expected)
+}
+
+/// A limit in the type of the distances. If it is too large for that, none exceeds it either way.
+fn saturated<E: Encoding>(limit: u64) -> E::Steps {
+    NumCast::from(limit).unwrap_or_else(E::Steps::max_value)
+}
