@@ -13,7 +13,7 @@ from tensorclose._backends.staged import Staged
 _CONVERTED_ELEMENTS = 1 << 16
 _MOVED_ELEMENTS = 1 << 22
 
-_KERNEL = Unrepeated(kernel.Kernel())
+KERNEL = Unrepeated(kernel.Kernel())
 
 
 def backend_for(operands: Operands) -> Backend:
@@ -37,7 +37,7 @@ def _reader_of(operands: Operands) -> Backend:
 
         return LongDouble()
     if all(map(kernel.readable, operands.arrays)):
-        return _KERNEL
+        return KERNEL
     from tensorclose._backends.torch_ops import TorchOps
 
     return Unrepeated(TorchOps())

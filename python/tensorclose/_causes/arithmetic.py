@@ -31,7 +31,7 @@ def scaled(evidence: Evidence) -> Cause | None:
     if not (_can_be_fitted(evidence) and sums.squared_expected.value):
         return None
     # Least squares: the part of the error that is parallel to expected.
-    parallel = sums.product.plus(sums.squared_expected.times(Wide(-1.0)))
+    parallel = sums.product.minus(sums.squared_expected)
     if parallel.times(parallel).over(sums.squared_error.times(sums.squared_expected)) < _LEAST_EXPLAINED:
         return None
     scale = sums.product.over(sums.squared_expected)

@@ -122,14 +122,17 @@ def _likely_shifts(evidence: Evidence, dim: int, probes: tuple[Index, ...]) -> I
     size = evidence.shape[dim]
     reach = min(_FURTHEST_SHIFT, size // 2)
     rtol, atol, _ = evidence.tolerance
-    for index in probes if reach else ():
-        first = max(0, index[dim] - reach)
-        start = (*index[:dim], first, *index[dim + 1 :])
-        nearby = evidence.sample(start, dim, min(size, index[dim] + reach + 1) - first)
-        value, _ = nearby[index[dim] - first]
+    for index in dict.fromkeys(probes) if reach else ():
+        at = index[dim]
+        # Where a line is short, the probes on it share one sample.
+        first, stop = (
+            (0, size) if size <= _FURTHEST_SHIFT else (max(0, at - reach), min(size, at + reach + 1))
+        )
+        nearby = evidence.sample((*index[:dim], first, *index[dim + 1 :]), dim, stop - first)
+        value, _ = nearby[at - first]
         allowed = atol + rtol * abs(value)
         shifts = [
-            index[dim] - at for at, (_, other) in enumerate(nearby, first) if abs(value - other) <= allowed
+            at - place for place, (_, other) in enumerate(nearby, first) if abs(value - other) <= allowed
         ]
-        if 0 not in shifts:
-            yield from sorted(shifts, key=abs)
+        if shifts and 0 not in shifts:
+            yield from sorted([shift for shift in shifts if abs(shift) <= reach], key=abs)

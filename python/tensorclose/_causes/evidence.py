@@ -32,6 +32,7 @@ class Evidence:
         self.shape = operands.shape
         self.dtypes = dtype_of(self.actual), dtype_of(self.expected)
         self.criteria, self.metrics, self._backend = criteria, metrics, backend
+        self._samples: dict[tuple[Index, int, int], list[tuple[complex, complex]]] = {}
 
     @property
     def can_be_read(self) -> bool:
@@ -78,7 +79,9 @@ class Evidence:
 
     def sample(self, start: Index, dim: int, count: int) -> list[tuple[complex, complex]]:
         """The pairs of values from an index on, along one dimension."""
-        return self._backend.sample(Operands(self.actual, self.expected), start, dim, count)
+        if (run := (start, dim, count)) not in self._samples:
+            self._samples[run] = self._backend.sample(Operands(self.actual, self.expected), *run)
+        return self._samples[run]
 
     def mismatches_in(self, box: Box) -> int:
         """The count of elements in a box that fail the tolerance."""

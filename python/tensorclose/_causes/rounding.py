@@ -9,6 +9,7 @@ from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import ROUNDING_FORMATS, Rounding
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.evidence import Evidence
+from tensorclose._metrics.metrics import Metrics
 
 # Rounding to the narrowest format, with its two bits of fraction, errs by at most an eighth.
 _GREATEST_REL_L2 = 0.2
@@ -20,20 +21,31 @@ def rounded(evidence: Evidence) -> Cause | None:
     metrics, dtypes = evidence.metrics, evidence.dtypes
     if evidence.has_integers or metrics.nonfinite_mismatches or not 0 < metrics.rel_l2 < _GREATEST_REL_L2:
         return None
+    finest = max(dtypes[0].fraction_bits, dtypes[1].fraction_bits)
     worst = [(each.actual.real, each.expected.real) for each in metrics.worst]
-    is_telling = (
-        metrics.unequal >= _LEAST_UNEQUAL and len({a - e for a, e in worst}) >= _LEAST_DISTINCT_ERRORS
-    )
-    finest = max(dtype.fraction_bits for dtype in dtypes)
+    # One side of a pair has no more bits than the format that it was rounded to.
+    least_bits = min(map(_fraction_bits_in, worst[0]))
     for name, rounding in ROUNDING_FORMATS.items():
+        if not least_bits <= rounding.fraction_bits < finest:
+            continue
         # Where a side has the narrow dtype, its values had to be round, and then a few are enough.
-        if rounding.fraction_bits >= finest or not (is_telling or name in (dtypes[0].name, dtypes[1].name)):
+        if not (name in (dtypes[0].name, dtypes[1].name) or _are_many(metrics, worst)):
             continue
         for swapped, pairs in ((False, worst), (True, [(e, a) for a, e in worst])):
             is_likely = all(narrow == _round(wide, rounding) for narrow, wide in pairs)
             if is_likely and evidence.fits(Guess(rounding=rounding), swapped):
                 return Cause(CauseKind.ROUNDED, f"Equal after rounding to {name}.")
     return None
+
+
+def _are_many(metrics: Metrics, worst: list[tuple[float, float]]) -> bool:
+    return metrics.unequal >= _LEAST_UNEQUAL and len({a - e for a, e in worst}) >= _LEAST_DISTINCT_ERRORS
+
+
+def _fraction_bits_in(value: float) -> int:
+    """The bits from the leading one of a value to its last: 1 for 0.75, which is 0.11 in binary."""
+    _, denominator = math.frexp(value)[0].as_integer_ratio()
+    return denominator.bit_length() - 2
 
 
 def _round(value: float, rounding: Rounding) -> float:

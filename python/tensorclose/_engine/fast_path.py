@@ -14,10 +14,10 @@ from tensorclose._base.paths import KeyPath
 from tensorclose._base.vocabulary import Status
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.options import Options
-from tensorclose._pairs.arrays import ArrayPair
+from tensorclose._pairs.arrays import SuspectPair
 from tensorclose._reports.finding import Finding
 from tensorclose._walk.option_walk import OptionWalk
-from tensorclose._walk.walk import Leaf, Node
+from tensorclose._walk.walk import Leaf
 
 __tracebackhide__ = True
 
@@ -68,14 +68,12 @@ def leaves_of(leftover: _native.Leaf, walk: OptionWalk) -> Iterable[Leaf]:
     """The leaves in what the fast path has handed back. Two arrays keep what it has found out about them."""
     if (sides := leftover.sides) is None:
         return ()
-    if not (leftover.is_suspect or leftover.measured):
+    if not leftover.is_suspect:
         return walk.leaves(*sides, leftover.path)
-    leaf = walk.pair(Node(*sides, leftover.path))
-    if isinstance(leaf, ArrayPair) and leftover.measured:
-        leaf.learn(metrics_of(leftover.measured))
-    elif isinstance(leaf, ArrayPair):
-        leaf.is_suspect = True
-    return (leaf,)
+    pair = SuspectPair(*sides, leftover.path, walk.options)
+    if measured := leftover.measured:
+        pair.learn(metrics_of(measured))
+    return (pair,)
 
 
 def finding_of(cleared: _native.Leaf) -> Finding:

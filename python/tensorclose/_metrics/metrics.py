@@ -18,6 +18,7 @@ WORST = 5
 MAP_CELLS = 32
 # The bins of the histogram are numbered by the exponent field of a double, which has this bias.
 _EXPONENT_BIAS = 1023
+_LEAST_DOUBLE = math.ulp(0.0)
 
 
 class Sums(NamedTuple):
@@ -89,7 +90,7 @@ class Metrics(NamedTuple):
         if not (errors.value and expected.value):
             return math.inf if errors.value else 0.0
         # However small, a difference must not look like none.
-        return max(errors.root().over(expected.root()), math.ulp(0.0))
+        return max(errors.root_of_ratio(expected), _LEAST_DOUBLE)
 
     @property
     def cosine(self) -> float | None:
@@ -98,7 +99,7 @@ class Metrics(NamedTuple):
 
     def root_mean(self, squares: Wide) -> float:
         """The typical magnitude of a value, from one of the sums of squares."""
-        return squares.root().over(Wide(math.sqrt(self.finite)))
+        return squares.root_of_ratio(Wide(self.finite))
 
     @property
     def passing_atol(self) -> float | None:
@@ -164,7 +165,7 @@ def bin_edges(number: int) -> tuple[float, float]:
     """The least error in a bin of the histogram, and where the next bin begins."""
     if number == 0:
         return 0.0, 0.0
-    low = math.ulp(0.0) if number == 1 else Wide(0.5, number).over(Wide(1.0, _EXPONENT_BIAS))
+    low = _LEAST_DOUBLE if number == 1 else Wide(0.5, number).over(Wide(1.0, _EXPONENT_BIAS))
     return low, Wide(1.0, number).over(Wide(1.0, _EXPONENT_BIAS))
 
 

@@ -14,7 +14,7 @@ from tensorclose._arrays.nested import packed
 from tensorclose._arrays.parts import dense_parts
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS
 from tensorclose._arrays.storage import check_storage
-from tensorclose._backends.choice import backend_for
+from tensorclose._backends.choice import KERNEL, backend_for
 from tensorclose._backends.interface import Backend, Operands, can_measure
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import KeyPath
@@ -32,7 +32,7 @@ _EXACT = Criteria(0, 0, Tolerance(0, 0, equal_nan=False))
 class ArrayPair:
     """Two arrays of any kind, with all that they must meet. Nothing is read until it is asked for."""
 
-    # True once these arrays have been screened in vain, here or on the fast path.
+    # True once these arrays have been screened in vain.
     is_suspect = False
     _metrics: Metrics | None = None
 
@@ -193,6 +193,22 @@ class ArrayPair:
         if (one_layout and self.mask is not None) or (not one_layout and bitwise):
             return densified(actual, self.id, bitwise), densified(expected, self.id, bitwise)
         return in_one_layout(actual, expected, self.id)
+
+
+class SuspectPair(ArrayPair):
+    """Two arrays that the fast path has read and could not clear, so that much is known about them."""
+
+    is_suspect = has_values = can_measure = True
+    backend = KERNEL
+
+    def __init__(self, actual: object, expected: object, path: KeyPath, options: Options) -> None:
+        one, other = as_array(actual), as_array(expected)
+        criteria = options.criteria(path, (dtype_of(one), dtype_of(other)))
+        super().__init__(one, other, id=path, criteria=criteria, checks=options.checks(criteria))
+        self.operands, self._parts = Operands(one, other), [Part(one, other)]
+
+    def attribute_failure(self) -> None:
+        return None
 
 
 def _are_sparse_alike(actual: Array, expected: Array) -> bool:

@@ -3,7 +3,7 @@
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use tensorclose_core::{Measurement, Screening};
 
 use super::found::Leaf;
@@ -61,9 +61,8 @@ impl<'py> Walk<'_, 'py> {
             // The full comparison spares a measurement the repeats.
             return Ok(false);
         }
-        let is_brief =
-            self.goal == Goal::Verdict && ours.numel() < WAITING_BYTES / ours.dtype().size();
-        if is_brief {
+        let is_brief = ours.numel() < WAITING_BYTES / ours.dtype().size();
+        if self.goal == Goal::Verdict && is_brief {
             let screening = screening(self.py, &memory, criteria)?;
             if execution::screen(self.py, &[ours, theirs], &[screening])?[0] {
                 self.found.cleared.arrays += 1;
@@ -73,35 +72,46 @@ impl<'py> Walk<'_, 'py> {
         let (path, values) = (self.path()?, [actual.clone(), expected.clone()]);
         let pair = Waiting { place: self.found.leaves.len(), path, values, memory, criteria };
         self.found.leaves.push(None);
-        match is_brief {
-            true => self.record(pair, false, None)?,
-            false => self.waiting.push(pair),
+        match self.goal == Goal::Verdict && !is_brief {
+            true => self.to_screen.push(pair),
+            // Measuring a small suspect here costs less than Python's asking for it would.
+            false => self.to_measure.push(pair),
         }
         Ok(true)
     }
 
-    /// Reads all arrays that wait, in one run of the kernel.
+    /// Reads all arrays that wait.
     pub fn read_waiting(&mut self) -> PyResult<()> {
-        if self.waiting.is_empty() {
-            return Ok(());
+        if !self.to_screen.is_empty() {
+            self.screen_waiting()?;
         }
-        let (py, waiting) = (self.py, std::mem::take(&mut self.waiting));
-        let arrays: Vec<_> = waiting.iter().flat_map(|pair| &pair.memory).collect();
-        check_intact(py, &arrays)?;
-        if self.goal == Goal::Verdict {
-            let screenings = waiting.iter().map(|pair| screening(py, &pair.memory, pair.criteria));
-            let cleared =
-                execution::screen(py, &arrays, &screenings.collect::<PyResult<Vec<_>>>()?)?;
-            let mut verdicts = waiting.into_iter().zip(cleared);
-            return verdicts.try_for_each(|(pair, is_cleared)| self.record(pair, is_cleared, None));
+        if !self.to_measure.is_empty() {
+            self.measure_waiting()?;
         }
+        Ok(())
+    }
+
+    fn screen_waiting(&mut self) -> PyResult<()> {
+        let (py, waiting) = (self.py, std::mem::take(&mut self.to_screen));
+        let arrays = intact_arrays(py, &waiting)?;
+        let screenings = waiting.iter().map(|pair| screening(py, &pair.memory, pair.criteria));
+        let cleared = execution::screen(py, &arrays, &screenings.collect::<PyResult<Vec<_>>>()?)?;
+        let mut verdicts = waiting.into_iter().zip(cleared);
+        verdicts.try_for_each(|(pair, is_cleared)| self.record(pair, is_cleared, None))
+    }
+
+    fn measure_waiting(&mut self) -> PyResult<()> {
+        let (py, waiting) = (self.py, std::mem::take(&mut self.to_measure));
+        let arrays = intact_arrays(py, &waiting)?;
         let measurements = waiting.iter().map(|pair| measurement(py, &pair.memory, pair.criteria));
         let all = execution::measure(py, &arrays, &measurements.collect::<PyResult<Vec<_>>>()?)?;
-        // All values are read first: dropping an array can run Python code.
-        let measured = all.into_iter().zip(&waiting);
-        let measured =
-            measured.map(|(metrics, pair)| Measured::new(metrics, pair.memory.each_ref(), None));
-        for (measured, pair) in measured.collect::<PyResult<Vec<_>>>()?.into_iter().zip(waiting) {
+        // The worst values of all are read first, since dropping an array can run Python code.
+        let with_values = |(metrics, pair): (_, &Waiting<'_>)| {
+            Measured::new(metrics, pair.memory.each_ref(), None)
+        };
+        let all: Vec<_> =
+            all.into_iter().zip(&waiting).map(with_values).collect::<PyResult<_>>()?;
+        for (measured, pair) in all.into_iter().zip(waiting) {
             // Python weighs a norm against its limit, and mismatches against a budget.
             let is_cleared = !measured.has_mismatches() && pair.criteria.max_rel_l2.is_none();
             self.record(pair, is_cleared, Some(measured))?;
@@ -116,14 +126,14 @@ impl<'py> Walk<'_, 'py> {
         measured: Option<Measured>,
     ) -> PyResult<()> {
         self.found.cleared.arrays += usize::from(is_cleared);
-        if is_cleared && measured.is_none() {
+        if is_cleared && self.goal == Goal::Verdict {
             return Ok(());
         }
         let sides = (!is_cleared).then(|| PyTuple::new(self.py, pair.values)).transpose()?;
         self.found.leaves[pair.place] = Some(Leaf {
             path: pair.path.unbind(),
             sides: sides.map(Bound::unbind),
-            is_suspect: measured.is_none(),
+            is_suspect: !is_cleared,
             measured: measured.map(|measured| Py::new(self.py, measured)).transpose()?,
         });
         Ok(())
@@ -162,6 +172,12 @@ impl<'py> Walk<'_, 'py> {
             None => import_both(),
         }
     }
+}
+
+fn intact_arrays<'a>(py: Python<'_>, waiting: &'a [Waiting<'_>]) -> PyResult<Vec<&'a Memory>> {
+    let arrays: Vec<_> = waiting.iter().flat_map(|pair| &pair.memory).collect();
+    check_intact(py, &arrays)?;
+    Ok(arrays)
 }
 
 fn screening<'a>(
@@ -229,7 +245,6 @@ fn library_of(value: &Value<'_>) -> Option<Library> {
 /// Whether a value is of one of the commonest types that are no arrays. Those are spared the search
 /// of `sys.modules` for each library that is not loaded.
 fn is_builtin(value: &Value<'_>) -> bool {
-    use pyo3::types::{PyDict, PyFloat, PyInt, PyList};
     value.is_exact_instance_of::<PyFloat>()
         || value.is_exact_instance_of::<PyInt>()
         || value.is_exact_instance_of::<PyList>()

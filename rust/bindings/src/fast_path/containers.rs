@@ -3,7 +3,7 @@
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
+use pyo3::types::{IntoPyDict, PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 
 use super::walk::{Goal, Key, Value, Walk};
 
@@ -99,7 +99,6 @@ impl<'py> Walk<'_, 'py> {
         extra: &[(Value<'py>, Value<'py>)],
         missing: &[(Value<'py>, Value<'py>)],
     ) -> PyResult<()> {
-        use pyo3::types::IntoPyDict;
         let (extra, missing) = (extra.into_py_dict(self.py)?, missing.into_py_dict(self.py)?);
         self.hand_back(&extra, &missing)
     }
