@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -6,7 +7,7 @@ import torch
 from tensorclose import _native
 from tensorclose._api import assertions, compare
 from tensorclose._backends import kernel, torch_ops
-from tensorclose._engine import fast_path, plans
+from tensorclose._engine import plans
 
 # In the environment, so that it reaches the processes that tests start.
 os.environ["TENSORCLOSE_RAISE_FAULTS"] = "1"
@@ -14,8 +15,13 @@ os.environ["TENSORCLOSE_RAISE_FAULTS"] = "1"
 
 @pytest.fixture
 def without_fast_path(monkeypatch):
-    """Has the fast path hand back every number and array."""
-    monkeypatch.setattr(fast_path.Rules, "criteria", lambda *arguments: None)
+    """Puts in a fast path that hands back both values whole."""
+
+    def whole(actual, expected):
+        leaf = SimpleNamespace(path=(), sides=(actual, expected), is_suspect=False, measured=None)
+        return SimpleNamespace(leaves=[leaf], cleared_arrays=0, cleared_others=0)
+
+    monkeypatch.setattr(_native, "FastPath", lambda rules: SimpleNamespace(screen=whole, measure=whole))
     for module in (assertions, compare):
         monkeypatch.setattr(module, "plan_for", _native.Remembered(plans._new_plan).get)
 

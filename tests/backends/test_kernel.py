@@ -165,3 +165,25 @@ def test_extra_memory_stays_under_16_mib():
     extra = [float(line) for line in run_python(code).split()]
     assert len(extra) == 8
     assert max(extra) < 16, extra
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["assert_close(windows, ones)", "assert_close(windows, ones, mask=mask)", "compare(windows, ones)"],
+)
+def test_a_signal_handler_that_frees_a_storage_ends_the_call(call):
+    code = f"""
+        import signal, torch
+        from tensorclose import assert_close, compare
+        data, mask = torch.ones(2**24), torch.tensor(True)
+        windows = data.as_strided((2**15, 2**16), (400, 1))
+        ones = torch.ones(2**15 + 2**16).as_strided(windows.shape, (1, 1))
+        compare(data, data, mask=mask)
+        signal.signal(signal.SIGALRM, lambda *_: data.untyped_storage().resize_(0))
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        try:
+            {call}
+        except ValueError as error:
+            print(error)
+    """
+    assert "freed" in run_python(code)

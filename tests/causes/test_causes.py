@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tensorclose import compare
+from tensorclose._backends.kernel import Kernel
 from tests.outcomes import theirs
 from tests.parity.data import generator
 
@@ -234,3 +235,18 @@ def test_renamed():
             f"Renamed: actual has these values under module.layer{n}.weight."
         ]
     assert explained["gone"] == explained["new"] == []
+
+
+def test_many_equal_dimensions_are_not_read_once_for_each_order(monkeypatch):
+    read, is_close = [], Kernel.is_close
+
+    def counted(self, operands, tolerance):
+        read.append(operands.expected.numel())
+        return is_close(self, operands, tolerance)
+
+    monkeypatch.setattr(Kernel, "is_close", counted)
+    for side in (0, 1):
+        sides = torch.ones(2, *[2] * 16).unbind()
+        sides[side].view(-1)[-2] = 1.5
+        assert compare(*sides).items[0].causes == ()
+    assert sum(read) <= 4 * 2**16

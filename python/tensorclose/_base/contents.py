@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from collections import UserDict, UserList, deque
 from collections.abc import Iterator
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
@@ -101,9 +102,14 @@ def attached_to(container: Any) -> dict[str, object]:
     """The attributes of a sequence or mapping, without those that only mirror or store its items."""
     attributes = attributes_of(container)
     if isinstance(container, dict):
-        return {name: each for name, each in attributes.items() if dict.get(container, name) is not each}
-    if isinstance(container, list | tuple):
+        items = dict(dict.items(container)) if attributes else {}
+        return {
+            name: each for name, each in attributes.items() if not (name in items and items[name] is each)
+        }
+    if isinstance(container, list | tuple | deque):
         return attributes
+    if isinstance(container, UserDict | UserList):
+        return {name: each for name, each in attributes.items() if name != "data"}
     # Any other class keeps its items in attributes, or computes them from private ones.
     public = {name: each for name, each in attributes.items() if not name.startswith("_")}
     return {name: each for name, each in public.items() if not _only_stores(each, container)}

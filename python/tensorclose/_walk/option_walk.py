@@ -85,7 +85,12 @@ class OptionWalk(Walk):
         """The attributes of two sequences or mappings, in which a subclass may keep arrays."""
         if not {container_of(node.actual), container_of(node.expected)} <= {SEQUENCE, MAPPING}:
             return
-        actual, expected = attached_to(node.actual), attached_to(node.expected)
+        # An attribute that mirrors an item on one side only must be compared too.
+        names = attached_to(node.actual).keys() | attached_to(node.expected).keys()
+        actual, expected = (
+            {name: value for name, value in attributes_of(side).items() if name in names}
+            for side in (node.actual, node.expected)
+        )
         # What one side has as an attribute, the other may have as an item or compute when it is asked.
         if type(node.actual) is not type(node.expected):
             shared = [name for name in expected if name in actual]

@@ -1,0 +1,134 @@
+"""What the walk opens, and what `ignore` reaches."""
+
+import dataclasses
+from collections import OrderedDict, UserDict, UserList, namedtuple
+from collections.abc import Mapping
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from tensorclose import assert_close, compare
+from tensorclose._base import contents
+from tests.outcomes import agree, message, ours
+
+ONES = torch.ones(3)
+
+
+def with_attributes(base, items, **attributes):
+    container = SUBCLASSES[base](items)
+    vars(container).update(attributes)
+    return container
+
+
+SUBCLASSES = {base: type("Batch", (base,), {}) for base in (dict, list, tuple, UserDict, UserList)} | {
+    OrderedDict: OrderedDict
+}
+
+
+def batch(base, **attributes):
+    return with_attributes(base, {"w": ONES} if hasattr(base, "keys") else [ONES], **attributes)
+
+
+def failures(actual, expected, **options):
+    return [(item.path, item.status) for item in compare(actual, expected, **options).failures]
+
+
+@pytest.mark.parametrize("base", SUBCLASSES)
+def test_arrays_in_the_attributes_of_a_container_are_compared(base):
+    for wrap, path in [(lambda t: t, ()), (lambda t: [t], (0,)), (lambda t: SimpleNamespace(t=t), ("t",))]:
+        actual, expected = batch(base, scale=wrap(ONES * 2)), batch(base, scale=wrap(ONES))
+        assert failures(actual, expected) == [(("scale", *path), "values")]
+        assert "['scale']" in message(actual, expected)
+        assert_close(actual, expected, ignore="scale*")
+        assert_close(batch(base, scale=wrap(ONES.clone())), expected)
+    assert failures(batch(base), batch(base, scale=ONES)) == [(("scale",), "missing")]
+    assert failures(batch(base, scale=None), batch(base, scale=ONES)) == [(("scale",), "values")]
+
+
+@pytest.mark.parametrize("base", SUBCLASSES)
+def test_other_attributes_are_left_alone_as_in_torch(base):
+    assert agree(batch(base, name="a", steps=[1]), batch(base, name="b", extra=2)) is None
+    assert agree(batch(base, scale=ONES), {"w": ONES} if hasattr(base, "keys") else [ONES]) is None
+    actual, expected = batch(base), batch(base)
+    actual.owner, expected.owner = [actual], [expected]
+    assert agree(actual, expected) is None
+
+
+def test_a_mapping_of_ones_own_has_its_public_attributes_compared():
+    class Cache(Mapping):
+        def __init__(self, scale):
+            self.entries, self.scale, self._memo = {"w": ONES}, scale, torch.rand(3)
+
+        def __getitem__(self, key):
+            return self.entries[key]
+
+        def __iter__(self):
+            return iter(self.entries)
+
+        def __len__(self):
+            return len(self.entries)
+
+    report = compare(Cache([ONES]), Cache([ONES * 2]))
+    assert [(item.path, item.ok) for item in report.items] == [(("w",), True), (("scale", 0), False)]
+
+
+def test_an_attribute_that_mirrors_or_stores_the_items_is_no_second_leaf():
+    for container in (batch(dict, w=ONES), batch(UserDict), batch(UserList)):
+        other = type(container)(container)
+        vars(other).update(vars(container))
+        assert len(compare(container, other).items) == 1
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_bytes_get_no_tolerance(kind, strict):
+    for options in ({"rtol": 0.02, "atol": 0}, {"tolerances": {"*": (0, 9)}}, {"max_mismatches": 1}):
+        assert message({"hash": kind(b"abc")}, {"hash": b"abd"}, strict=strict, **options)
+        assert not compare({"hash": kind(b"abc")}, {"hash": b"abd"}, strict=strict, **options)
+        assert_close({"hash": kind(b"abc")}, {"hash": b"abc"}, strict=strict, **options)
+
+
+def test_bytes_that_torch_fails_keep_its_message():
+    assert agree(b"abc", b"abd")
+    assert agree(b"abc", b"ab")
+    assert agree(b"bz", b"aa", rtol=0, atol=2)
+
+
+@dataclasses.dataclass
+class Box:
+    keys: object
+
+
+@pytest.mark.parametrize(
+    "cache",
+    [
+        SimpleNamespace(keys=ONES),
+        Box(ONES),
+        Box(SimpleNamespace(a=[ONES])),
+        namedtuple("Pair", "keys")(ONES),
+        batch(dict, keys_=ONES),
+    ],
+    ids=lambda cache: type(cache).__name__,
+)
+def test_ignore_reaches_into_whatever_one_side_has(cache):
+    assert compare({"w": ONES, "cache": cache}, {"w": ONES}, ignore="cache.*")
+    assert ours([ONES], [ONES, cache], ignore="1.*", strict=False) is None
+    assert failures({"w": ONES, "cache": cache}, {"w": ONES}, ignore="cache.other") == [(("cache",), "extra")]
+
+
+def test_an_attribute_that_is_not_ignored_keeps_its_container_from_being_skipped():
+    assert not compare({"w": ONES, "cache": batch(dict, scale=ONES)}, {"w": ONES}, ignore="cache.w")
+
+
+@pytest.mark.parametrize("wrap", [SimpleNamespace, UserDict])
+def test_nested_objects_are_searched_a_few_times_each(wrap, monkeypatch):
+    searched, held_by = [], contents._held_by
+    monkeypatch.setattr(
+        contents, "_held_by", lambda *given, **named: searched.append(None) or held_by(*given, **named)
+    )
+    sides = [ONES, ONES * 2]
+    for _ in range(200):
+        sides = [wrap(inner=side) for side in sides]
+    assert not compare(*sides)
+    assert 200 <= len(searched) <= 20 * 200
