@@ -55,21 +55,22 @@ def test_other_attributes_are_left_alone_as_in_torch(base):
     assert agree(actual, expected) is None
 
 
+class Cache(Mapping):
+    def __init__(self, scale=None, **entries):
+        self.entries, self.scale, self._memo = entries, scale, torch.rand(3)
+
+    def __getitem__(self, key):
+        return self.entries[key]
+
+    def __iter__(self):
+        return iter(self.entries)
+
+    def __len__(self):
+        return len(self.entries)
+
+
 def test_a_mapping_of_ones_own_has_its_public_attributes_compared():
-    class Cache(Mapping):
-        def __init__(self, scale):
-            self.entries, self.scale, self._memo = {"w": ONES}, scale, torch.rand(3)
-
-        def __getitem__(self, key):
-            return self.entries[key]
-
-        def __iter__(self):
-            return iter(self.entries)
-
-        def __len__(self):
-            return len(self.entries)
-
-    report = compare(Cache([ONES]), Cache([ONES * 2]))
+    report = compare(Cache([ONES], w=ONES), Cache([ONES * 2], w=ONES))
     assert [(item.path, item.ok) for item in report.items] == [(("w",), True), (("scale", 0), False)]
 
 
@@ -121,7 +122,7 @@ def test_an_attribute_that_is_not_ignored_keeps_its_container_from_being_skipped
     assert not compare({"w": ONES, "cache": batch(dict, scale=ONES)}, {"w": ONES}, ignore="cache.w")
 
 
-@pytest.mark.parametrize("wrap", [SimpleNamespace, UserDict])
+@pytest.mark.parametrize("wrap", [SimpleNamespace, Cache])
 def test_nested_objects_are_searched_a_few_times_each(wrap, monkeypatch):
     searched, held_by = [], contents._held_by
     monkeypatch.setattr(
