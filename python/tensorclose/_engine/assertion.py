@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from tensorclose import _native
 from tensorclose._base.errors import ErrorMeta, Message, notes_are_wanted
@@ -22,6 +23,8 @@ from tensorclose._walk.walk import Node, gather_pairs
 
 __tracebackhide__ = True
 
+T = TypeVar("T")
+
 # Notes show a few failures, but they fold those with one cause. So many of the worst are explained for that.
 _MOST_EXPLAINED = 256
 
@@ -33,7 +36,8 @@ def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tup
     leftovers = _in_torchs_order(walked.leaves)
     pairs = gather_pairs(leaf for leftover in leftovers for leaf in leaves_of(leftover, walk))
     if isinstance(pairs, ErrorMeta):
-        pairs.notes = [*pairs.notes, *_about_keys(pairs, walked, options)] if has_notes else []
+        roots = (Node(*leftover.sides, leftover.path) for leftover in walked.leaves if leftover.sides)
+        pairs.notes = [*pairs.notes, *about_keys(pairs, roots, options)] if has_notes else []
         return pairs.as_plain_text(), None
     total = len(pairs) + walked.cleared_arrays + walked.cleared_others
     walk.check_compared(total)
@@ -46,7 +50,7 @@ def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tup
         return failure.as_plain_text(), None
     if has_notes:
         are_tensors = not walked.cleared_others and all(isinstance(pair, ArrayPair) for pair in pairs)
-        failure.notes = list(_notes(failures, total, "tensor" if are_tensors else "item"))
+        failure.notes = list(notes_about(failures, total, are_tensors, explained))
     return failure.as_plain_text(), msg
 
 
@@ -68,22 +72,28 @@ def _failures_among(pairs: list[AnyPair], wanted: Wanted) -> list[tuple[Finding,
     return failures
 
 
-def _notes(failures: list[tuple[Finding, AnyPair]], total: int, noun: str) -> Iterator[str]:
+def notes_about(
+    failures: Sequence[tuple[Finding, T]],
+    total: int,
+    are_tensors: bool,
+    explain: Callable[[Finding, T], Finding],
+) -> Iterator[str]:
+    """The notes about some failures among `total` leaves. The first and the worst are explained."""
+    noun = "tensor" if are_tensors else "item"
     mismatches = [(finding, pair) for finding, pair in failures if finding.is_mismatch]
     first, *others = mismatches
     if len(others) > _MOST_EXPLAINED:
         others = heapq.nlargest(_MOST_EXPLAINED, others, key=lambda other: other[0].severity)
     return notes(
-        [finding for finding, _ in mismatches], [explained(*each) for each in (first, *others)], total, noun
+        [finding for finding, _ in mismatches], [explain(*each) for each in (first, *others)], total, noun
     )
 
 
-def _about_keys(failure: ErrorMeta, walked: _native.Walked, options: Options) -> Iterator[str]:
+def about_keys(failure: ErrorMeta, roots: Iterable[Node], options: Options) -> Iterator[str]:
     """The notes about keys that were renamed, anywhere in the two values."""
     if failure.status is not Status.KEYS:
         return
     walk = ReportWalk(options)
-    roots = [Node(*leftover.sides, leftover.path) for leftover in walked.leaves if leftover.sides]
     try:
         keys = [end for root in roots for end in walk.ends(root) if isinstance(end, Unmatched)]
     except ValueError:

@@ -61,7 +61,7 @@ def _of_arrays(leaf: ArrayPair, wanted: Wanted) -> Finding:
     pair = leaf.standing_in()
     if failure := pair.attribute_failure():
         finding = Finding.of(failure, pair.id)
-        if wanted is not Wanted.VERDICT and _has_values_despite(failure, pair):
+        if wanted is not Wanted.VERDICT and has_values_despite(failure, pair):
             finding = _with_metrics(finding, pair)
     else:
         finding = _of_values(pair, wanted)
@@ -69,7 +69,8 @@ def _of_arrays(leaf: ArrayPair, wanted: Wanted) -> Finding:
     return finding._replace(remarks=finding.remarks + remarks) if remarks else finding
 
 
-def _has_values_despite(failure: ErrorMeta, pair: ArrayPair) -> bool:
+def has_values_despite(failure: ErrorMeta, pair: ArrayPair) -> bool:
+    """Whether two arrays can be measured although an attribute differs."""
     are_dense = is_dense(pair.actual) and is_dense(pair.expected)
     return (
         failure.status in _HAS_VALUES_DESPITE

@@ -44,4 +44,4 @@ def _in_a_line(finding: Finding) -> str:
         metrics = finding.metrics
         count = f"{metrics.mismatches:,} of {metrics.numel:,}"
         return f"{count} elements mismatch. Relative L2 error {brief(metrics.rel_l2)}."
-    return f"The {finding.status} differ{'s' * (finding.status is not Status.VALUES)}."
+    return f"The {finding.status} differ{'s' * (not finding.status.endswith('s'))}."
