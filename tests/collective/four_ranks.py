@@ -11,7 +11,7 @@ from torch.distributed.tensor import Partial, Replicate, Shard
 from torch.distributed.tensor.placement_types import _StridedShard
 
 from tensorclose import compare
-from tests.collective.building import mesh, on_all_ranks, spread
+from tests.collective.building import failure, mesh, on_all_ranks, spread
 from tests.outcomes import theirs
 
 
@@ -55,6 +55,8 @@ def case_random_tensors_get_the_outcome_of_the_full_ones():
             "mismatch_map",
         ):
             assert getattr(item.stats, name) == getattr(reference.stats, name), (seed, name)
+        if not {cause.kind for cause in reference.causes} & {"transposed", "shifted"}:
+            assert item.causes == reference.causes, seed
         assert str(item.stats.worst) == str(reference.stats.worst)
         assert item.stats.rel_l2 == pytest.approx(reference.stats.rel_l2)
     assert 30 < sum(verdicts) < 120
@@ -68,6 +70,16 @@ def case_the_shards_cut_by_hand_are_torchs():
         (Partial(), Shard(0)),
     ]:
         assert torch.equal(spread(full, *placements, on=mesh(2, 2)).full_tensor(), full)
+
+
+def case_causes_are_confirmed_on_every_piece_of_a_strided_shard():
+    expected = torch.arange(1.0, 129).reshape(2, 64)
+    every_fourth = expected + 500 * (torch.arange(64) % 4 == 1)
+    for actual, cause in [(expected * 3, "scaled by 3"), (every_fourth, "stride of 4")]:
+        sharded = spread(actual, _StridedShard(1, split_factor=2), Shard(1), on=mesh(2, 2))
+        outcome = on_all_ranks(sharded, expected)
+        assert outcome == failure(actual, expected)
+        assert cause in outcome[2]
 
 
 def case_drift_along_one_dimension_of_the_mesh():
@@ -84,5 +96,10 @@ def case_each_sub_mesh_holds_its_own_tensor():
     faulty = spread(expected + (dist.get_rank() == 3), Shard(0), on=columns)
     outcome = on_all_ranks(faulty, sharded)
     assert "2 / 4" in outcome[1]
-    assert outcome[2] == "This happened on the mesh of ranks 2, 3."
+    assert outcome[2].splitlines() == [
+        "Worst: [2] is 2, expected 1. Relative L2 error 0.71.",
+        "This happened on the mesh of ranks 2, 3.",
+    ]
+    doubled = spread(expected * 2, Shard(0), on=columns)
+    assert on_all_ranks(doubled, sharded)[2].startswith("Actual is expected scaled by 2.")
     assert (on_all_ranks(faulty, sharded, collective=columns.get_group()) is None) == (dist.get_rank() < 2)

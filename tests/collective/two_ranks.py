@@ -1,8 +1,12 @@
-"""Each row of the table in docs/distributed.md."""
+"""All that docs/distributed.md promises for two ranks."""
 
+import enum
 import math
+import os
 import warnings
+from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -10,6 +14,8 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
 from tensorclose import assert_equal, compare
+from tensorclose._causes import arithmetic
+from tensorclose._causes.evidence import Evidence
 from tests.collective.building import failure, mesh, on_all_ranks, spread
 from tests.outcomes import TORCH_VERSION, agree, message, ours
 
@@ -136,6 +142,175 @@ def case_ranks_that_are_given_different_references_or_masks():
         assert "disagrees" in on_all_ranks(spread(FULL, placement), reference, check_device=False)[1]
     others_rows = (torch.arange(6) // 3 != dist.get_rank())[:, None]
     assert on_all_ranks(spread(FULL + 1, ROWS), FULL, mask=others_rows)[0] == "ValueError"
+
+
+def case_a_plain_reference_must_be_the_same_in_the_rows_that_a_rank_does_not_read():
+    reference = FULL if dist.get_rank() else with_fault((5, 1))
+    problem = "Rank 0 disagrees with rank 1 about the values of the plain tensor."
+    for placement in (ROWS, Partial()):
+        assert on_all_ranks(spread(FULL, placement), reference)[:2] == ["AssertionError", problem]
+    assert on_all_ranks(reference.numpy(), spread(FULL, ROWS), strict=False)[1] == problem
+    assert [item.status for item in compare(spread(FULL, ROWS), reference, collective=True).items] == [
+        "ranks"
+    ]
+    same_values = FULL.numpy() if dist.get_rank() else FULL.T.contiguous().T
+    assert on_all_ranks(spread(FULL, ROWS), same_values, strict=False) is None
+
+
+def case_masks_that_differ_never_pass():
+    # Rank 1 hides its own wrong row.
+    mask = FULL.le(10 if dist.get_rank() else 12)
+    refusal = ["ValueError", "Rank 0 disagrees with rank 1 about the mask.", ""]
+    assert on_all_ranks(spread(with_fault(5), ROWS), spread(FULL, ROWS), mask=mask) == refusal
+    assert on_all_ranks(FULL, FULL, mask=mask) == refusal
+    assert "disagrees" in on_all_ranks(1.0, 1.0, mask=mask if dist.get_rank() else None)[1]
+    same = (FULL <= 10).numpy() if dist.get_rank() else FULL <= 10
+    assert on_all_ranks(spread(with_fault(5), ROWS), FULL, mask=same) is None
+
+
+def case_options_that_differ_never_pass():
+    differences = [
+        {"rtol": 0, "atol": 1},
+        {"equal_nan": True},
+        {"check_dtype": False},
+        {"strict": False},
+        {"bitwise": True},
+        {"max_ulps": 1},
+        {"max_rel_l2": 0.1},
+        {"max_mismatches": 1},
+        {"max_mismatch_ratio": 0.1},
+        {"ignore": "nothing"},
+        {"tolerances": {"nothing": (0, 1)}},
+    ]
+    for options in differences:
+        for value in (spread(FULL, Partial()), 1.0, {}):
+            assert "disagrees" in on_all_ranks(value, value, **(options if dist.get_rank() else {}))[1]
+    globs = ["a*", "*b"][:: -1 if dist.get_rank() else 1]
+    tolerances = {glob: (0, len(glob.rstrip("*"))) for glob in globs}
+    assert "disagrees" in on_all_ranks({"ab": 1.0}, {"ab": 1.0}, tolerances=tolerances)[1]
+    assert on_all_ranks(1.0, 1.0, ignore=globs, rtol=[0, 0.0][dist.get_rank()], atol=0) is None
+    assert "leaves nothing" in on_all_ranks({"a": 1}, {"a": 1}, ignore="*")[1]
+
+    sides = spread(FULL * 2, Partial()), FULL
+    if dist.get_rank():
+        assert not compare(*sides, strict=True, collective=True)
+    else:
+        assert "disagrees" in failure(*sides, collective=True)[1]
+
+
+def case_a_failure_on_one_rank_alone():
+    for rank in range(2):
+        off = float(dist.get_rank() == rank)
+        for actual, expected in [(off, 0.0), (FULL + off, FULL), (FULL[int(off) :], FULL)]:
+            assert on_all_ranks(actual, expected)[2].endswith(f"This happened on rank {rank}.")
+            assert not compare(actual, expected, collective=True)
+
+
+def case_a_failure_is_explained_as_the_full_tensors_are():
+    torch.manual_seed(0)
+    expected = torch.randn(9, 16)
+    rows, exact = torch.arange(9)[:, None], {"rtol": 0, "atol": 0}
+    faults = {
+        "NaN or infinity in actual at 32": expected.masked_fill(rows % 7 == 1, math.nan),
+        "Actual is 0 at every mismatch.": expected * (rows < 8),
+        "lie in [4:6, :]": expected + 9 * (rows // 2 == 2),
+        "Equal after rounding to bfloat16.": expected.bfloat16().float(),
+        "Equal after rounding to float16.": expected.half(),
+        "scaled by 0.5": expected / 2,
+        "plus 3": expected + 3,
+        "rounding noise of float32": (expected + 3) - 3,
+    }
+    for number, (cause, actual) in enumerate(faults.items()):
+        placements = [(ROWS, ROWS), (Shard(1), Shard(1)), (ROWS, Shard(1)), (Replicate(), Replicate())]
+        sides = list(map(spread, (actual, expected), placements[number % 4]))
+        outcome = on_all_ranks(*sides, **exact)
+        assert outcome == failure(actual, expected, **exact)
+        assert cause in outcome[2], outcome
+        assert str(compare(*sides, **exact, collective=True)) == str(compare(actual, expected, **exact))
+
+    whole = {"step": 1, "plain": expected * 2, **faults}
+    wanted = {"step": 2} | dict.fromkeys(["plain", *faults], expected)
+    sharded = whole | {name: spread(actual, ROWS) for name, actual in faults.items()}
+    assert on_all_ranks(sharded, wanted) == failure(whole, wanted)
+    renamed = {"a": expected}, {"b": expected}
+    assert on_all_ranks(*renamed) == failure(*renamed)
+    assert compare(*renamed, collective=True).items == compare(*renamed).items
+
+
+def case_a_cause_must_hold_on_every_rank():
+    expected = torch.arange(1.0, 2001)
+    actual = expected * 2
+    actual[1200] += 5
+    assert compare(spread(actual, ROWS), expected, collective=True).items[0].causes == ()
+
+
+def case_ranks_that_want_no_notes():
+    sides = spread(FULL * 2, Partial()), spread(FULL, ROWS)
+    explained = failure(FULL * 2, FULL)
+    with mock.patch.dict(os.environ, TENSORCLOSE_NOTES=str(dist.get_rank())):
+        assert failure(*sides, collective=True) == (explained if dist.get_rank() else [*explained[:2], ""])
+    outcome = failure(*sides, collective=True, msg="mine" if dist.get_rank() else None)
+    assert outcome == (["AssertionError", "mine", ""] if dist.get_rank() else explained)
+
+
+def case_a_fault_in_explaining_on_one_rank():
+    sides = [[spread(FULL * 2, Partial())] * 2, [spread(FULL, ROWS)] * 2]
+    remark = "tensorclose could not explain this failure: RankFault('MemoryError() on rank 1')"
+    # Between two exchanges, and while answering in one.
+    for owner, name in [(arithmetic, "_holds"), (Evidence, "sample")]:
+        stand_in = mock.Mock(side_effect=MemoryError) if dist.get_rank() else getattr(owner, name)
+        with (
+            mock.patch.object(owner, name, stand_in),
+            mock.patch.dict(os.environ, TENSORCLOSE_RAISE_FAULTS=""),
+        ):
+            _, text, notes = on_all_ranks(*sides)
+            report = compare(*sides, collective=True)
+        assert text == message([FULL * 2], [FULL])
+        assert notes.endswith(remark)
+        assert remark in report.to_dict()["items"][0]["detail"]
+
+
+def case_a_reversed_mesh():
+    backwards, faulty = DeviceMesh("cpu", [1, 0]), with_fault((4, 1))
+    sharded = distribute_tensor(FULL, backwards, [ROWS])
+    assert torch.equal(sharded.full_tensor(), FULL)
+    assert on_all_ranks(sharded, FULL) is None
+    for placement in (ROWS, Shard(1), Replicate()):
+        other = distribute_tensor(faulty, backwards, [placement])
+        assert on_all_ranks(other, sharded) == failure(faulty, FULL)
+    local = failure(distribute_tensor(faulty, backwards, [ROWS]), sharded)
+    assert "global index (4, 1)" in local[2] if dist.get_rank() else local is None
+
+
+def case_a_sparse_or_masked_plain_side():
+    faulty = with_fault((4, 1), 0)
+    for sparse in (faulty.to_sparse(), faulty.to_sparse(1)):
+        assert on_all_ranks(spread(faulty, ROWS), sparse, check_layout=False) is None
+        assert on_all_ranks(sparse, spread(FULL, ROWS), check_layout=False)[1] == message(faulty, FULL)
+        assert on_all_ranks(sparse, spread(FULL, ROWS))[1] == message(sparse, FULL)
+    masked = np.ma.masked_greater(FULL.numpy(), 11)
+    assert on_all_ranks(spread(FULL, ROWS), masked, strict=False)[1] == message(FULL, masked, strict=False)
+
+
+def case_the_output_of_a_sharded_embedding_is_left_as_it_was():
+    tokens = torch.tensor([0, 5, 2])
+    output = torch.nn.functional.embedding(spread(tokens, Replicate()), spread(FULL, ROWS))
+    before = output.to_local().clone()
+    assert on_all_ranks(output, output) is ours([output], [output]) is None
+    assert on_all_ranks(output, FULL[tokens] * 2) == failure(FULL[tokens], FULL[tokens] * 2)
+    assert torch.equal(output.to_local(), before)
+    assert torch.equal(output.full_tensor(), FULL[tokens])
+    assert "redistributed before" in on_all_ranks(output, FULL[tokens])[1]
+
+
+def case_keys_stay_as_they_are():
+    keys = [(1, "a"), 0.5, None, torch.float32, enum.Enum("Local", "one").one]
+    actual = dict.fromkeys(keys, spread(with_fault((4, 1)), ROWS))
+    report = compare(actual, dict.fromkeys([*keys, (2,)], FULL), collective=True)
+    assert [item.path for item in report.items] == [(key,) for key in [*keys, (2,)]]
+    value = {(1, 0.5): 1} if dist.get_rank() else {}
+    assert on_all_ranks(value, value)[1].endswith("for item [(1, 0.5)]")
+    assert compare(value, value, collective=True).items[0].path == ((1, 0.5),)
 
 
 def case_dtypes_that_gloo_does_not_send():

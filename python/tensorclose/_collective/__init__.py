@@ -1,1 +1,1 @@
-"""DTensors. Only `groups` is imported before one is compared, or a caller asks for a collective verdict."""
+"""One outcome for all ranks of a process group. Only `groups` is imported before a caller asks for that."""

@@ -2,171 +2,161 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import KeyPath
-from tensorclose._collective.pieces import Share, SpreadPair
-from tensorclose._metrics.metrics import merged_metrics
-from tensorclose._pairs.messages import make_scalar_mismatch_msg
-from tensorclose._pairs.mismatch import describe
+from tensorclose._base.vocabulary import Status
+from tensorclose._collective.exchange import named
+from tensorclose._collective.merged import MergedPair
+from tensorclose._collective.pieces import Piece, path_of
+from tensorclose._collective.spread import SIDES, Share, SpreadPair
+from tensorclose._engine.judge import Wanted, judge
+from tensorclose._metrics.wide import Wide
 from tensorclose._reports.finding import Finding
+from tensorclose._walk.walk import Leaf
 
-
-class Problem(NamedTuple):
-    """An error in a form that travels."""
-
-    type: type[Exception]
-    text: str
-    detail: str
-    status: str
-    # It comes before mismatches in values, and `msg` does not replace it.
-    structural: bool
-    notes: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, error: Exception, structural: bool = False, invalid: bool = False) -> Problem:
-        if isinstance(error, ErrorMeta):
-            status = (
-                "invalid" if invalid else error.status or ("type" if error.type is TypeError else "values")
-            )
-            structural = structural or error.type is not AssertionError
-            return cls(error.type, str(error), error.msg, status, structural, tuple(error.notes))
-        # Another rank may be unable to rebuild any other type.
-        kind = type(error) if type(error) in (ValueError, TypeError) else RuntimeError
-        text = (
-            str(error) if kind is type(error) else f"An unexpected exception, {type(error).__name__}: {error}"
-        )
-        return cls(kind, text, text, "invalid", structural=True)
-
-    @property
-    def is_fatal(self) -> bool:
-        """Whether it kept the comparison from being made."""
-        return self.status == "invalid" or self.type not in (AssertionError, TypeError)
-
-
-class Piece(NamedTuple):
-    """What one rank found about one leaf."""
-
-    path: KeyPath
-    signature: bytes
-    problem: Problem | None = None
-    # For a leaf that is not spread, in a report.
-    finding: Finding | None = None
-    share: Share | None = None
-    lie_alike: bool = True
+# Both by rank.
+Pieces = Mapping[int, Piece]
+Shares = Mapping[int, Share]
 
 
 class Outcome(NamedTuple):
     finding: Finding
-    problem: Problem | None = None
+    # Such a failure comes before any mismatch in values, and `msg` does not replace its text.
+    is_structural: bool = False
+    is_array: bool = False
+    # For spread tensors: the ranks whose shares the metrics add up, and the sides whose replicas differ.
+    counted: Sequence[int] = ()
+    drifting: Sequence[str] = ()
 
 
-def may_communicate(pieces: dict[int, Piece], ranks: Sequence[int]) -> bool:
-    """Whether a leaf needs communication, and every rank is known to be ready for it."""
-    if any(piece.problem or not piece.share for piece in pieces.values()) or _disagreement(pieces, ranks):
-        return False
-    return any(drifting_sides(pieces)) or not next(iter(pieces.values())).lie_alike
+def needs_transfers(pieces: Pieces, ranks: Sequence[int]) -> bool:
+    """Whether values must be sent, and every rank is known to be ready for that."""
+    shares = _shares(pieces)
+    is_needed = any(share.needs_transfer for share in shares.values()) or bool(drifting_sides(pieces))
+    return is_needed and len(shares) == len(ranks) and not _disagreement(pieces, ranks, ())
 
 
-def drifting_sides(pieces: dict[int, Piece]) -> list[bool]:
-    """For each side, whether some replicas differ in their bits."""
-    hashes: dict[tuple[int, object, object], set[bytes]] = defaultdict(set)
+def drifting_sides(pieces: Pieces) -> list[str]:
+    """The sides of which some replicas differ in their bits."""
+    seen: dict[tuple[str, object, object], set[bytes]] = defaultdict(set)
     for share in _shares(pieces).values():
-        for side, replica in enumerate(share.replicas):
-            if replica:
-                hashes[side, share.mesh, replica[0]].add(replica[1])
-    return [any(key[0] == side and len(seen) > 1 for key, seen in hashes.items()) for side in (0, 1)]
+        for side, replica in share.replicas.items():
+            seen[side, share.mesh, replica.shard].add(replica.fingerprint)
+    return sorted({side for (side, _, _), fingerprints in seen.items() if len(fingerprints) > 1})
 
 
-def fold(pieces: dict[int, Piece], ranks: Sequence[int], leaf: object) -> Outcome:
-    path = next(iter(pieces.values())).path
-    problems = {rank: piece.problem for rank, piece in pieces.items() if piece.problem}
-    if problems:
-        problem = min(problems.values(), key=lambda each: (not each.is_fatal, not each.structural))
-        failing = [rank for rank, each in problems.items() if each.text == problem.text]
-        if len(failing) < len(ranks):
-            problem = problem._replace(notes=(*problem.notes, f"This happened on {_named(failing)}."))
-        finding = Finding(path, problem.status, problem.detail, remarks=problem.notes)
-        if (
-            isinstance(leaf, SpreadPair)
-            and len(_shares(pieces)) == len(ranks)
-            and not _disagreement(pieces, ranks)
-        ):
-            finding = _of_shares(pieces, leaf, path).finding._replace(
-                status=finding.status, detail=finding.detail
-            )
-        return Outcome(finding, problem)
-    if disagreement := _disagreement(pieces, ranks):
-        return _failed(path, leaf, *disagreement)
-    if isinstance(leaf, SpreadPair):
-        return _of_shares(pieces, leaf, path)
-    findings = {rank: piece.finding or Finding(path, "close") for rank, piece in pieces.items()}
-    failing = [rank for rank, finding in findings.items() if finding.status != "close"]
-    finding = findings[min(failing or findings)]
-    if failing and len(failing) < len(ranks):
-        finding = finding._replace(remarks=(*finding.remarks, f"This happened on {_named(failing)}."))
-    return Outcome(finding)
-
-
-def _disagreement(pieces: dict[int, Piece], ranks: Sequence[int]) -> tuple[type[Exception], str, str] | None:
-    if absent := [rank for rank in ranks if rank not in pieces]:
-        return (
-            AssertionError,
-            "ranks",
-            f"The ranks compare different items: this one is absent on {_named(absent)}.",
-        )
-    first = ranks[0]
-    if others := [rank for rank in ranks if pieces[rank].signature != pieces[first].signature]:
-        about = "the type, shape, dtype, placements, options or meta device"
-        return AssertionError, "ranks", f"Rank {first} disagrees with {_named(others)} about {about}."
-    shares = _shares(pieces)
-    for mesh in dict.fromkeys(share.mesh for share in shares.values()):
-        if outside := [rank for rank in mesh if rank not in pieces]:
-            return (
-                ValueError,
-                "invalid",
-                f"The mesh includes {_named(outside)}, but the collective group does not.",
-            )
-        if others := [rank for rank in mesh if rank not in shares or shares[rank].mesh != mesh]:
-            return AssertionError, "ranks", f"The mesh {list(mesh)} is not that of {_named(others)}."
-    return None
-
-
-def _of_shares(pieces: dict[int, Piece], pair: SpreadPair, path: KeyPath) -> Outcome:
-    shares = _shares(pieces)
-    for side in ("actual", "expected"):
-        if drifted := [rank for rank, share in shares.items() if side in share.drifted]:
-            firsts = sorted({_first_replica(rank, side, shares) for rank in drifted})
-            text = f"The replicas of {side} have drifted: {_named(drifted)} against {_named(firsts)}."
-            return _failed(path, pair, AssertionError, "replicas", text)
-    meshes = list(dict.fromkeys(share.mesh for share in shares.values()))
-    outcomes = [_of_mesh([shares[rank] for rank in mesh], pair, path) for mesh in meshes]
-    mesh, outcome = min(zip(meshes, outcomes, strict=True), key=lambda entry: entry[1].problem is None)
-    if outcome.problem and len(meshes) > 1:
-        notes = (f"This happened on the mesh of {_named(mesh)}.",)
-        return Outcome(outcome.finding._replace(remarks=notes), outcome.problem._replace(notes=notes))
+def fold(pieces: Pieces, ranks: Sequence[int], leaf: Leaf | None, wanted: Wanted) -> Outcome:
+    """The outcome of a leaf. `leaf` is this rank's own, if it has one."""
+    rank = min(pieces, key=lambda rank: _urgency(pieces[rank]))
+    finding = pieces[rank].finding
+    # Some keys travel as strings. Where every rank has the leaf, each can put its own keys back.
+    if leaf is not None and len(pieces) == len(ranks):
+        path = path_of(leaf)
+        finding = finding._replace(path=path + finding.path[len(path) :])
+    outcome = Outcome(finding, is_array=all(piece.is_array for piece in pieces.values()))
+    disagreement = _disagreement(pieces, ranks, finding.path)
+    if isinstance(leaf, SpreadPair) and len(_shares(pieces)) == len(ranks) and not disagreement:
+        values, counted = _of_values(_shares(pieces), leaf, wanted)
+        outcome = outcome._replace(finding=values, counted=counted, drifting=drifting_sides(pieces))
+        # A leaf that fails by its dtype has metrics too.
+        finding = finding._replace(metrics=values.metrics, shape=values.shape)
+    # A rank's own failure comes before a disagreement, of which it is the likely reason.
+    if not finding.is_close:
+        alike = [other for other in pieces if _wording(pieces[other]) == _wording(pieces[rank])]
+        if len(alike) < len(ranks):
+            finding = _with_remark(finding, f"This happened on {named(alike)}.")
+        outcome = outcome._replace(finding=finding, is_structural=pieces[rank].is_structural)
+    elif disagreement:
+        outcome = outcome._replace(finding=Finding.of(disagreement, finding.path), is_structural=True)
     return outcome
 
 
-def _of_mesh(shares: list[Share], pair: SpreadPair, path: KeyPath) -> Outcome:
-    counted = _worst_replicas(shares, _count)
-    by_count = _of_shards(counted, pair, path)
-    if by_count.problem or len(counted) == len(shares):
-        return by_count
-    # The replica with the most mismatches need not be the one with the greatest error.
-    by_norm = _of_shards(_worst_replicas(shares, _norm), pair, path)
-    return by_norm if by_norm.problem else by_count
+def _urgency(piece: Piece) -> tuple[bool, ...]:
+    """A key by which failures sort first, and of those the gravest. That one speaks for all ranks."""
+    finding = piece.finding
+    is_invalid = finding.status is Status.INVALID
+    return finding.is_close, not is_invalid, not piece.is_structural, finding.is_mismatch
 
 
-def _worst_replicas(shares: list[Share], badness: Callable[[Share], Any]) -> list[Share]:
-    by_shard: dict[object, Share] = {}
-    for share in sorted(shares, key=badness, reverse=True):
-        by_shard.setdefault(share.shard, share)
-    return [by_shard[shard] for shard in sorted(by_shard, key=str)]
+def _wording(piece: Piece) -> tuple[Status, str]:
+    return piece.finding.status, piece.finding.detail
+
+
+def _disagreement(pieces: Pieces, ranks: Sequence[int], path: KeyPath) -> ErrorMeta | None:
+    """The failure of ranks that were not asked for the same comparison."""
+
+    def failure(problem: str) -> ErrorMeta:
+        return ErrorMeta(AssertionError, problem, id=path, status=Status.RANKS)
+
+    if absent := [rank for rank in ranks if rank not in pieces]:
+        return failure(f"The ranks compare different items: this one is absent on {named(absent)}.")
+    signatures = {rank: piece.signature for rank, piece in pieces.items()}
+    if problem := dispute(signatures, "the type, shape, dtype, placements, options or meta device"):
+        return failure(problem)
+    shares = _shares(pieces)
+    for mesh in _meshes(shares):
+        if outside := [rank for rank in mesh if rank not in pieces]:
+            problem = f"The mesh includes {named(outside)}, but the collective group does not."
+            return ErrorMeta(ValueError, problem, id=path)
+        if others := [rank for rank in mesh if rank not in shares or shares[rank].mesh != mesh]:
+            return failure(f"The mesh {list(mesh)} is not that of {named(others)}.")
+        plain = {rank: share.plain for rank, share in shares.items() if share.mesh == mesh}
+        if problem := dispute(plain, "the values of the plain tensor"):
+            return failure(problem)
+    return None
+
+
+def dispute(digests: Mapping[int, bytes | None], subject: str) -> str | None:
+    """The sentence about the ranks whose digest is not that of the first; None if there are none."""
+    first = min(digests, default=0)
+    others = [rank for rank, digest in digests.items() if digest != digests[first]]
+    return f"Rank {first} disagrees with {named(others)} about {subject}." if others else None
+
+
+def _of_values(shares: Shares, pair: SpreadPair, wanted: Wanted) -> tuple[Finding, list[int]]:
+    """The finding for the values, and the ranks that it has counted. The tensor of each mesh must pass."""
+    if problem := _drift(shares):
+        failure = ErrorMeta(AssertionError, problem, id=path_of(pair), status=Status.REPLICAS)
+        return Finding.of(failure, failure.id), []
+    meshes, passed = _meshes(shares), []
+    for mesh in meshes:
+        # The replica with the most mismatches need not be the one with the greatest error.
+        for badness in (_count, _norm):
+            counted = _worst_replicas({rank: shares[rank] for rank in mesh}, badness)
+            finding = judge(MergedPair(pair, (shares[rank] for rank in counted)), wanted)
+            if not finding.is_close:
+                remark = f"This happened on the mesh of {named(mesh)}."
+                return _with_remark(finding, remark) if len(meshes) > 1 else finding, counted
+            passed.append((finding, counted))
+            if len(counted) == len(mesh):
+                break
+    return passed[0]
+
+
+def _drift(shares: Shares) -> str | None:
+    """The sentence about replicas that are not close to the first of their shard."""
+    for side in SIDES:
+        if drifted := [rank for rank, share in shares.items() if side in share.drifted]:
+            firsts = sorted({_first_holder(shares, rank, side) for rank in drifted})
+            return f"The replicas of {side} have drifted: {named(drifted)} against {named(firsts)}."
+    return None
+
+
+def _first_holder(shares: Shares, rank: int, side: str) -> int:
+    shard = shares[rank].replicas[side].shard
+    return next(other for other in shares[rank].mesh if shares[other].replicas[side].shard == shard)
+
+
+def _worst_replicas(shares: Shares, badness: Callable[[Share], Any]) -> list[int]:
+    """For each shard in order, the rank that has its worst replica."""
+    worst: dict[tuple[int, ...], int] = {}
+    for rank in sorted(shares, key=lambda rank: badness(shares[rank]), reverse=True):
+        worst.setdefault(shares[rank].shard, rank)
+    return [worst[shard] for shard in sorted(worst)]
 
 
 def _count(share: Share) -> tuple[int, int, float]:
@@ -176,47 +166,16 @@ def _count(share: Share) -> tuple[int, int, float]:
 
 
 def _norm(share: Share) -> float:
-    return quotient(root(share.metrics.sums[0]), (1.0, 0)) if share.metrics else 0
+    return share.metrics.sums.squared_error.root().over(Wide(1.0)) if share.metrics else 0
 
 
-def _of_shards(shares: list[Share], pair: SpreadPair, path: KeyPath) -> Outcome:
-    if summary := merged(share.summary for share in shares):
-        text = describe(summary, pair.actual, pair.expected, pair.rtol, pair.atol, None)
-        return _failed(path, pair, AssertionError, "values", text)
-    if all(share.metrics is None for share in shares):
-        return Outcome(Finding(path, "close"))
-    metrics = merged_metrics(share.metrics for share in shares if share.metrics)
-    shape = tuple(pair.expected.shape)
-    if math.prod(shape) and not metrics.numel and pair.criteria.mask is not None:
-        return _failed(path, pair, ValueError, "invalid", "The ranks' masks leave nothing to compare.")
-    if pair.criteria.are_met(metrics):
-        return Outcome(Finding(path, "close", metrics=metrics, shape=shape))
-    text = pair.criteria.describe(metrics)
-    if pair.criteria.is_tolerance_alone and not shape:
-        text = make_scalar_mismatch_msg(*metrics.worst[0][2:], rtol=pair.rtol, atol=pair.atol)
-    finding = Finding(path, "values", "", metrics, shape, causes_in_figures(metrics, shape))
-    return _failed(path, pair, AssertionError, "values", text)._replace(finding=finding)
+def _with_remark(finding: Finding, remark: str) -> Finding:
+    return finding._replace(remarks=(*finding.remarks, remark))
 
 
-def _first_replica(rank: int, side: str, shares: dict[int, Share]) -> int:
-    def held(holder: int) -> object:
-        replica = shares[holder].replicas[side == "expected"]
-        return replica and replica[0]
-
-    return next(other for other in shares[rank].mesh if held(other) == held(rank))
-
-
-def _failed(path: KeyPath, leaf: object, kind: type[Exception], status: str, text: str) -> Outcome:
-    # Where the ranks agree on the leaf, its own path has the keys as they are.
-    where = leaf.id if isinstance(leaf, SpreadPair) and status in ("values", "replicas") else path
-    failure = ErrorMeta(kind, text, id=where, status=status)
-    return Outcome(Finding(path, status, text), Problem.of(failure, structural=status == "ranks"))
-
-
-def _shares(pieces: dict[int, Piece]) -> dict[int, Share]:
+def _shares(pieces: Pieces) -> Shares:
     return {rank: piece.share for rank, piece in pieces.items() if piece.share}
 
 
-def _named(ranks: Iterable[int]) -> str:
-    numbers = list(ranks)
-    return f"rank{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+def _meshes(shares: Shares) -> list[tuple[int, ...]]:
+    return list(dict.fromkeys(share.mesh for share in shares.values()))

@@ -25,6 +25,7 @@ _PARTIAL = (
 
 
 def ambiguous(path: KeyPath) -> ErrorMeta:
+    """The failure for a DTensor against something else, in torch's words."""
     problem = (
         "Comparing a DTensor to a non-DTensor is ambiguous. Call .full_tensor() to compare the full "
         "logical tensor or .to_local() to compare the local shard."
@@ -42,7 +43,7 @@ def check_meshes(actual: Any, expected: Any, path: KeyPath) -> None:
 
 
 class ShardPair(ArrayPair):
-    """Has the criteria and the mask of the full tensors. The pair of this rank's shards stands in for it."""
+    """Two DTensors, with the criteria and the mask of the full tensors. The judge reads their shards."""
 
     _standing_in: ArrayPair | None = None
 
@@ -58,7 +59,7 @@ class ShardPair(ArrayPair):
 
     @property
     def _gathers(self) -> bool:
-        """Whether the full tensors are compared, as torch does in a container where shards say nothing."""
+        """Whether the full tensors are compared. In a container, torch does that unless shards correspond."""
         return bool(self.id) and (
             self.actual.placements != self.expected.placements or is_partial(self.actual)
         )
@@ -95,6 +96,7 @@ class ShardPair(ArrayPair):
         return (f"{remark}.", _PARTIAL) if is_partial(self.actual) else (f"{remark}.",)
 
     def _parts_differ(self) -> bool:
+        """Whether Partial tensors have parts that are close but not equal, so that their sums may be far."""
         if self._gathers or not is_partial(self.actual) or not self.has_values:
             return False
         shards = self.standing_in()
