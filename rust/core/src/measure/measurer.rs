@@ -1,213 +1,289 @@
-//! Takes a tile through the loops of a measurement, block by block.
+//! Takes the blocks of a leaf through the steps of a measurement.
 
 use fearless_simd::{Level, dispatch};
-use num_traits::AsPrimitive;
 
-use super::columns::{BLOCK, Columns, Totals, magnitude};
-use super::found::Found;
-use super::histogram::Counter;
-use super::sums::{self, Sums};
-use super::{Criteria, Frame, Metrics, ordinary, steps};
+use super::careful::{self, LAST_SAFE_INTEGER};
+use super::columns::Columns;
+use super::estimate::Estimate;
+use super::histogram::Keys;
+use super::judge::Judge;
+use super::number::{Decoded, Number, Pairs};
+use super::records::{Ceilings, Judged, Position};
+use super::sums::{Accumulator, BlockSums, Totals};
+use super::{BLOCK, Measurement, Metrics, steps};
 use crate::decode::{Block, sized};
-use crate::precision::Double;
-use crate::prefetch::prefetch;
-use crate::rule::{Rule, to_float};
+use crate::rule::margins::Margins;
 use crate::tiling::Tile;
+use crate::{Criteria, Dtype};
 
+/// The memory that one thread reuses from block to block.
 #[derive(Default)]
 pub(super) struct Scratch {
-    doubles: [Vec<f64>; 2],
-    integers: [Vec<i128>; 2],
-    differences: Vec<f64>,
-    columns: Columns,
-    pub histogram: Counter,
+    decoded: [Decoded; 2],
+    counted: Vec<bool>,
+    /// For a whole tile, since places are cheaper to find for many lines at once.
+    failed: Vec<bool>,
+    errors: Vec<f64>,
+    places: Vec<u8>,
+    steps: StepScratch,
 }
 
+/// The part of that memory which only one step of a block uses.
+#[derive(Default)]
+struct StepScratch {
+    keys: Keys,
+    blanked: [Vec<f64>; 2],
+    careful: careful::Scratch,
+}
+
+/// The work of one thread on one task.
 pub(super) struct Measurer<'a> {
     level: Level,
-    criteria: Criteria,
-    frame: &'a Frame,
+    measurement: &'a Measurement<'a>,
+    margins: Option<Margins>,
+    /// All that this thread has found in the leaf, but for the sums.
     metrics: &'a mut Metrics,
-    scratch: &'a mut Scratch,
-    pub sums: Sums,
+    /// The sums of this task alone, so that they do not depend on which thread had which task.
+    pub sums: Accumulator,
 }
 
 impl<'a> Measurer<'a> {
-    pub fn new(
-        level: Level,
-        criteria: Criteria,
-        frame: &'a Frame,
-        metrics: &'a mut Metrics,
-        scratch: &'a mut Scratch,
-    ) -> Self {
-        Self { level, criteria, frame, metrics, scratch, sums: Sums::default() }
+    pub fn new(level: Level, measurement: &'a Measurement<'a>, metrics: &'a mut Metrics) -> Self {
+        let margins = Margins::new(measurement.operands.dtypes(), measurement.criteria.tolerance);
+        Self { level, measurement, margins, metrics, sums: Accumulator::default() }
     }
 
-    pub fn scan<R: Rule>(
+    /// Adds a tile to the metrics.
+    pub fn add_tile(
         &mut self,
-        rule: R,
-        decoded: &mut [R::Scratch; 2],
+        judge: &mut dyn Judge,
         tile: &Tile<'_>,
         sides: [Block<'_>; 2],
         mask: Option<&[u8]>,
+        scratch: &mut Scratch,
     ) {
-        let (level, enforced) = (self.level, self.criteria.enforces_tolerance);
-        self.scratch.columns.reset();
-        let complex = sides.iter().any(|side| side.dtype.is_complex());
-        let may_be_ordinary = mask.is_none() && !complex && !are_wide_integers(sides);
-        for start in (0..tile.len).step_by(BLOCK) {
-            let len = BLOCK.min(tile.len - start);
-            let blocks = sides.map(|side| side.slice(start, len));
-            let [actual, expected] = decoded;
-            let values =
-                [R::decode(level, blocks[0], actual), R::decode(level, blocks[1], expected)];
-
-            let failed = &mut self.scratch.columns.failed;
-            let verdicts = may_be_ordinary
-                .then(|| dispatch!(level, _ => ordinary::judge(rule, enforced, values, failed)));
-            let shortfall = match verdicts {
-                Some((failed, shortfall)) if self.add_ordinary(tile, start, blocks, failed) => {
-                    shortfall
-                }
-                _ => {
-                    blocks
-                        .iter()
-                        .for_each(|block| prefetch(level, block.bytes, 2 * block.bytes.len()));
-                    let columns = &mut self.scratch.columns;
-                    if let Some(mask) = mask {
-                        columns.kept[..len].copy_from_slice(&mask[start..][..len]);
-                    }
-                    dispatch!(level, _ => apply_rule(rule, values, &mut columns.passed, &mut columns.shortfalls));
-                    match complex {
-                        true => self.add_any::<2>(tile, start, blocks),
-                        false => self.add_any::<1>(tile, start, blocks),
-                    }
-                }
-            };
-            let shortfall = if shortfall.is_nan() { f64::INFINITY } else { shortfall };
-            if shortfall > self.metrics.needed_atol {
-                self.metrics.needed_atol = R::representable(shortfall);
-            }
-        }
-    }
-
-    /// Adds a block whose failures are known, if it is ordinary and meets the other criteria.
-    #[inline(never)]
-    fn add_ordinary(
-        &mut self,
-        tile: &Tile<'_>,
-        start: usize,
-        blocks: [Block<'_>; 2],
-        failed: u32,
-    ) -> bool {
-        let (level, criteria) = (self.level, self.criteria);
-        let steps =
-            has_steps(blocks).then(|| dispatch!(level, _ => steps::greatest_distance(blocks)));
-        if criteria.max_ulps.is_some_and(|limit| steps > Some(limit))
-            || (criteria.bitwise && blocks[0].bytes != blocks[1].bytes)
-        {
-            return false;
-        }
-        let Scratch { doubles: [actual, expected], columns, histogram, .. } = self.scratch;
-        let values =
-            [blocks[0].reals::<Double>(level, actual), blocks[1].reals::<Double>(level, expected)];
-        let Some((totals, sums)) =
-            dispatch!(level, simd => ordinary::measure(simd, blocks, values, columns))
-        else {
-            return false;
+        let mismatches_before = self.metrics.mismatches;
+        scratch.failed.resize(tile.len, false);
+        // An estimate must be as precise as the rule.
+        let in_double = self.measurement.criteria.tolerance.integers_in_double;
+        let fits_float32 = |dtype: Dtype| {
+            dtype == Dtype::F32 || (dtype.size() <= 2 && !(in_double && dtype.is_integer()))
         };
-        self.sums = sums::added(self.sums, sums);
-        let totals = Totals { failed: failed.into(), steps: steps.unwrap_or(0), ..totals };
-        let found = Found { totals, has_steps: steps.is_some(), columns, histogram };
-        dispatch!(level, _ => found.record::<1>(values, (self.frame, tile, start), self.metrics));
-        true
+        if sides.iter().any(|side| side.dtype.is_complex()) {
+            self.add_blocks::<[f64; 2]>(judge, tile, sides, mask, scratch);
+        } else if sides.iter().all(|side| fits_float32(side.dtype)) {
+            self.add_blocks::<f32>(judge, tile, sides, mask, scratch);
+        } else {
+            self.add_blocks::<f64>(judge, tile, sides, mask, scratch);
+        }
+        if self.metrics.mismatches > mismatches_before {
+            let Measurement { frame, operands, .. } = self.measurement;
+            let shape = operands.views[0].layout.shape();
+            self.metrics.places.add(
+                self.level,
+                (frame, shape),
+                tile,
+                &scratch.failed,
+                &mut scratch.places,
+            );
+        }
     }
 
-    /// Adds a block of any kind, and returns its greatest shortfall.
-    #[inline(never)]
-    fn add_any<const PARTS: usize>(
+    fn add_blocks<N: Number>(
         &mut self,
+        judge: &mut dyn Judge,
         tile: &Tile<'_>,
-        start: usize,
-        blocks: [Block<'_>; 2],
-    ) -> f64 {
-        let (level, criteria) = (self.level, self.criteria);
-        let Scratch { doubles: [actual, expected], integers, differences, columns, histogram } =
-            self.scratch;
-        let [actual, expected] =
-            [(blocks[0], actual), (blocks[1], expected)].map(|(block, scratch)| match PARTS {
-                1 => block.reals::<Double>(level, scratch),
-                _ => block.complexes::<Double>(level, scratch).as_flattened(),
-            });
-        let (has_steps, wide_integers) = (has_steps(blocks), are_wide_integers(blocks));
-        let differences = sized(differences, actual.len());
-        if wide_integers {
-            let [a, e] = integers;
-            let exact = blocks[0].integers(a).iter().zip(blocks[1].integers(e));
-            differences
-                .iter_mut()
-                .zip(exact)
-                .for_each(|(difference, (a, e))| *difference = to_float(a - e));
+        sides: [Block<'_>; 2],
+        mask: Option<&[u8]>,
+        scratch: &mut Scratch,
+    ) {
+        let Scratch { decoded: [actual, expected], counted, failed, errors, steps, .. } = scratch;
+        for (start, failed) in (0..).step_by(BLOCK).zip(failed.chunks_mut(BLOCK)) {
+            let len = failed.len();
+            let stored = &[sides[0].slice(start, len), sides[1].slice(start, len)];
+            let are_identical =
+                stored[0].dtype == stored[1].dtype && stored[0].bytes == stored[1].bytes;
+            let expected = N::decode(self.level, stored[1], expected);
+            let actual =
+                if are_identical { expected } else { N::decode(self.level, stored[0], actual) };
+            let pairs = &Pairs { stored, values: [actual, expected], are_identical };
+            counted.resize(len, true);
+            let mask = mask.map(|mask| &mask[start..][..len]);
+            let columns = &mut Columns::new(self.level, mask, counted, failed, sized(errors, len));
+            self.add_block(judge, Position::new(tile, start), pairs, columns, steps);
+        }
+    }
+
+    fn add_block<N: Number>(
+        &mut self,
+        judge: &mut dyn Judge,
+        position: Position<'_>,
+        pairs: &Pairs<'_, N>,
+        columns: &mut Columns<'_>,
+        scratch: &mut StepScratch,
+    ) {
+        let (level, criteria) = (self.level, &self.measurement.criteria);
+        let (totals, estimate) = self.add_errors(pairs, columns, scratch);
+        self.metrics.numel += columns.kept_count;
+        self.metrics.histogram.add(level, &scratch.keys, totals.error, columns.counted_count);
+
+        let mut ceilings = match (&estimate, &self.margins) {
+            (Some(estimate), Some(margins)) => Ceilings::estimated::<N>(&totals, estimate, margins),
+            _ => Ceilings::loose(&totals),
+        };
+        if let Some(estimate) = &estimate
+            && matches!(
+                self.measurement.operands.dtypes(),
+                [Dtype::F16, Dtype::F16] | [Dtype::BF16, Dtype::BF16]
+            )
+        {
+            ceilings.settle_tie(estimate, self.metrics.max_rel);
+        }
+        // Under these criteria, a pair can fail that the estimate did not suspect.
+        let compares_bits = criteria.bitwise || criteria.max_ulps.is_some();
+        if compares_bits {
+            ceilings.mismatch_error = totals.error;
         }
 
-        dispatch!(level, simd => {
-            if !wide_integers {
-                subtract(actual, expected, 1.0, differences);
-            }
-            if has_steps {
-                steps::distances(blocks, &mut columns.steps);
-            }
-            if criteria.bitwise {
-                steps::same_bits(blocks, &mut columns.same_bits);
-            }
-            let (a, e) = (actual.as_chunks::<PARTS>().0, expected.as_chunks::<PARTS>().0);
-            let totals = columns.classify(criteria, a, e, differences.as_chunks().0);
-            if totals.error >= 0 {
-                let overflowed = magnitude(totals.error).is_infinite();
-                if overflowed {
-                    subtract(actual, expected, 0.5, differences);
+        self.find_mismatches(judge, pairs, columns, estimate.as_ref());
+        let may_have_zeros = estimate
+            .as_ref()
+            .filter(|_| !compares_bits)
+            .map_or([true; 2], Estimate::may_have_zeros);
+        let (mismatches, nonfinite) = self.count_mismatches(pairs, columns, may_have_zeros);
+        if nonfinite > 0 {
+            ceilings.admit_nonfinite();
+        }
+        if columns.counted_count > 0 || mismatches > 0 {
+            Judged { level, position, pairs, columns, ceilings, mismatches }
+                .raise_records(judge, self.metrics);
+        }
+        self.sums.add(totals.sums);
+    }
+
+    /// Finds the totals by the quickest way that the block allows, and estimates it if it can.
+    fn add_errors<N: Number>(
+        &self,
+        pairs: &Pairs<'_, N>,
+        columns: &mut Columns<'_>,
+        scratch: &mut StepScratch,
+    ) -> (Totals, Option<Estimate>) {
+        if let Some(found) = self.try_quickly(pairs, columns, scratch) {
+            return found;
+        }
+        columns.drop_nonfinite(self.level, pairs.values);
+        if columns.has_nonfinite()
+            && let Some(found) = self.try_quickly(pairs, columns, scratch)
+        {
+            return found;
+        }
+        let totals = careful::totals(
+            self.level,
+            *pairs.stored,
+            columns.counted,
+            columns.errors,
+            &mut scratch.careful,
+        );
+        scratch.keys.fill(self.level, columns.errors);
+        columns.keep_errors();
+        (totals, None)
+    }
+
+    /// The totals and the estimate of the counted pairs, if those are finite and moderate.
+    fn try_quickly<N: Number>(
+        &self,
+        pairs: &Pairs<'_, N>,
+        columns: &mut Columns<'_>,
+        scratch: &mut StepScratch,
+    ) -> Option<(Totals, Option<Estimate>)> {
+        let pairs = &Pairs {
+            values: columns.blanked(self.level, pairs.values, &mut scratch.blanked),
+            ..*pairs
+        };
+        let totals = N::quick_totals(self.level, pairs, &mut scratch.keys)?;
+        let greatest_integer = greatest_integer(pairs.stored, &totals);
+        if greatest_integer >= LAST_SAFE_INTEGER {
+            return None;
+        }
+        let margins = self.margins.as_ref().filter(|margins| {
+            !pairs.are_identical
+                && greatest_integer <= margins.last_integer
+                && margins.absolute(totals.error).is_finite()
+        });
+        Some((
+            totals,
+            margins.and_then(|margins| N::estimate(self.level, pairs, margins, columns.failed)),
+        ))
+    }
+
+    /// Fills the column `failed` by every criterion for single pairs, and raises `max_ulps`.
+    fn find_mismatches<N: Number>(
+        &mut self,
+        judge: &mut dyn Judge,
+        pairs: &Pairs<'_, N>,
+        columns: &mut Columns<'_>,
+        estimate: Option<&Estimate>,
+    ) {
+        let (level, stored) = (self.level, *pairs.stored);
+        let Criteria { tolerance, enforces_tolerance, max_ulps, bitwise, .. } =
+            self.measurement.criteria;
+        match estimate {
+            _ if pairs.are_identical || !enforces_tolerance => columns.failed.fill(false),
+            Some(estimate) => judge.settle_doubts(pairs.for_rule(), estimate, columns.failed),
+            None => judge.mark_mismatches(pairs.for_rule(), columns.failed),
+        }
+        if steps::have_steps([stored[0].dtype, stored[1].dtype]) && columns.counted_count > 0 {
+            let steps = match max_ulps {
+                _ if pairs.are_identical => 0,
+                None if columns.counts_all() => steps::greatest(level, stored),
+                limit => steps::greatest_and_mark(
+                    level,
+                    stored,
+                    columns.counted,
+                    limit.unwrap_or(u64::MAX),
+                    columns.failed,
+                ),
+            };
+            self.metrics.max_ulps = self.metrics.max_ulps.max(Some(steps));
+        }
+        if columns.has_nonfinite() {
+            dispatch!(level, _ => columns.judge_nonfinite(pairs.values, tolerance.equal_nan || bitwise));
+        }
+        if bitwise && !pairs.are_identical {
+            steps::mark_unequal_bits(level, stored, columns.failed);
+        }
+    }
+
+    /// Adds to the counts of mismatches. Returns the block's, and how many of them are not finite.
+    fn count_mismatches<N: Number>(
+        &mut self,
+        pairs: &Pairs<'_, N>,
+        columns: &mut Columns<'_>,
+        may_have_zeros: [bool; 2],
+    ) -> (usize, usize) {
+        let metrics = &mut *self.metrics;
+        dispatch!(self.level, simd => {
+            let all = columns.count_mismatches(simd);
+            let nonfinite = if columns.has_nonfinite() { columns.count_nonfinite_mismatches() } else { 0 };
+            for (side, values) in pairs.values.into_iter().enumerate() {
+                if nonfinite > 0 || (all > 0 && may_have_zeros[side]) {
+                    metrics.zeros[side] += columns.count_mismatches_at(values, #[inline(always)] |value| value == N::zeroed());
                 }
-                let greatest = [magnitude(totals.error), magnitude(totals.actual), magnitude(totals.expected)];
-                let mut block = sums::of_block::<_, PARTS>(simd, [differences, actual, expected], &columns.errors, greatest);
-                block.squared_error.exponent += 2 * i32::from(overflowed);
-                block.error.exponent += i32::from(overflowed);
-                self.sums = sums::added(self.sums, block);
+                if nonfinite > 0 {
+                    metrics.nonfinite[side] += columns.count_mismatches_at(values, #[inline(always)] |value| !value.is_finite());
+                }
             }
-            let found = Found { totals, has_steps, columns, histogram };
-            found.record::<PARTS>([actual, expected], (self.frame, tile, start), self.metrics);
-            magnitude(totals.shortfall)
+            metrics.mismatches += all;
+            metrics.nonfinite_mismatches += nonfinite;
+            (all, nonfinite)
         })
     }
 }
 
-fn has_steps([actual, expected]: [Block<'_>; 2]) -> bool {
-    actual.dtype == expected.dtype && !actual.dtype.is_integer()
-}
-
-/// A double does not hold every 64-bit integer, so those are subtracted first.
-fn are_wide_integers(blocks: [Block<'_>; 2]) -> bool {
-    blocks.iter().all(|block| block.dtype.is_integer())
-        && blocks.iter().any(|block| block.dtype.size() == 8)
-}
-
-#[inline(always)]
-fn apply_rule<R: Rule>(
-    rule: R,
-    [actual, expected]: [&[R::Value]; 2],
-    passed: &mut [bool],
-    shortfalls: &mut [f64],
-) {
-    for ((passed, shortfall), (&a, &e)) in
-        passed.iter_mut().zip(shortfalls).zip(actual.iter().zip(expected))
-    {
-        *passed = rule.close(a, e);
-        *shortfall = rule.shortfall(a, e).as_();
-    }
-}
-
-#[inline(always)]
-fn subtract(actual: &[f64], expected: &[f64], scale: f64, differences: &mut [f64]) {
-    for (difference, (&a, &e)) in differences.iter_mut().zip(actual.iter().zip(expected)) {
-        *difference = a * scale - e * scale;
-    }
+/// A magnitude that no stored integer of a block exceeds: the root of the sum of their squares.
+fn greatest_integer([actual, expected]: &[Block<'_>; 2], totals: &Totals) -> f64 {
+    let BlockSums::Plain(sums) = &totals.sums else { return f64::INFINITY };
+    let bound =
+        |side: &Block<'_>, squares: f64| if side.dtype.is_integer() { squares.sqrt() } else { 0.0 };
+    bound(actual, sums.squared_actual).max(bound(expected, sums.squared_expected))
 }

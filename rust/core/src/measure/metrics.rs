@@ -1,32 +1,33 @@
-use std::cmp::Reverse;
+//! What a measurement found, in a form that merges across threads.
 
 use super::histogram::Histogram;
 use super::places::Places;
 use super::sums::Sums;
+use super::worst::{self, Worst};
 use crate::{Peak, Summary};
-
-/// How many of the worst elements are kept.
-pub(super) const WORST: usize = 5;
 
 /// What a measurement found. Indices are row-major; whatever is not a count covers the finite pairs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metrics {
     /// The elements that the mask keeps.
     pub numel: usize,
+    /// The pairs that fail a criterion for single pairs. A budget excuses none of them.
     pub mismatches: usize,
+    /// The mismatches at which either side is NaN or infinite.
     pub nonfinite_mismatches: usize,
     /// The mismatches at which each side is zero, and those at which it is not finite.
     pub zeros: [usize; 2],
     pub nonfinite: [usize; 2],
+    /// The greatest `|actual - expected|`.
     pub max_abs: Option<Peak>,
-    /// Where expected is not zero.
+    /// The greatest error over `|expected|`, where that is not zero.
     pub max_rel: Option<Peak>,
-    /// For floats of one dtype.
+    /// The most representable values that lie between a pair, for floats of one dtype.
     pub max_ulps: Option<u64>,
     /// An `atol` that clears every finite pair; infinite if there is none.
     pub needed_atol: f64,
     pub sums: Sums,
-    /// Worst first: non-finite mismatches, other mismatches, then by error.
+    /// The five worst elements, in order: non-finite mismatches, other mismatches, then by error.
     pub worst: Vec<Worst>,
     pub histogram: Histogram,
     pub places: Places,
@@ -34,14 +35,8 @@ pub struct Metrics {
     pub summary: Option<Summary>,
 }
 
-/// One of the worst elements. The higher the rank, the worse.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Worst {
-    pub rank: u64,
-    pub index: usize,
-}
-
 impl Metrics {
+    /// Adds what another thread found in the same leaf. The sums are left as they are.
     pub(super) fn merge(&mut self, other: Self) {
         self.numel += other.numel;
         self.mismatches += other.mismatches;
@@ -58,20 +53,9 @@ impl Metrics {
         }
         self.max_ulps = self.max_ulps.max(other.max_ulps);
         self.needed_atol = self.needed_atol.max(other.needed_atol);
-        other.worst.into_iter().for_each(|Worst { rank, index }| self.admit(rank, index));
+        other.worst.into_iter().for_each(|element| worst::admit(&mut self.worst, element));
         self.histogram.merge(&other.histogram);
         self.summary = self.summary.into_iter().chain(other.summary).reduce(Summary::merge);
         self.places.merge(other.places);
-    }
-
-    pub(super) fn is_among_worst(&self, rank: u64, index: usize) -> bool {
-        let beats = |other: &Worst| (rank, Reverse(index)) > (other.rank, Reverse(other.index));
-        rank > 0 && self.worst.get(WORST - 1).is_none_or(beats)
-    }
-
-    pub(super) fn admit(&mut self, rank: u64, index: usize) {
-        self.worst.push(Worst { rank, index });
-        self.worst.sort_unstable_by_key(|&Worst { rank, index }| (Reverse(rank), index));
-        self.worst.truncate(WORST);
     }
 }

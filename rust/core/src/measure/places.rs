@@ -1,10 +1,27 @@
-//! Where the mismatches lie.
+//! Where the mismatches lie: a box round them, and a coarse map.
+//!
+//! The map shows the last dimension as columns, and all others as rows. Lines of the array that
+//! fall into one row of cells make a *band*. The lines of a band are first added up column by
+//! column, which vectorizes, so the work of finding cells is done once for all of them:
+//!
+//! ```text
+//! lines of a band   0 1 0 0 1 0
+//!                   0 1 1 0 0 0
+//! their columns     0 2 1 0 1 0
+//! cells of three    3     1
+//! ```
 
+use fearless_simd::{Level, dispatch};
+
+use super::search::{first_nonzero, last_nonzero};
 use crate::Dims;
+use crate::decode::sized;
 use crate::tiling::Tile;
 
 /// The map has at most so many cells a side.
 const CELLS: usize = 32;
+/// Shorter lines are added up several at a time, to fill the vectors.
+const LEAST_PERIOD: usize = 64;
 
 /// Where the measured arrays lie within a larger one, of which they may be a chunk or a shard.
 #[derive(Clone, Debug)]
@@ -14,6 +31,7 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Whether an array of this shape lies within the frame.
     pub(super) fn holds(&self, shape: &[usize]) -> bool {
         let fits = |((&len, &start), &whole): ((&usize, &usize), &usize)| {
             len <= whole && start <= whole - len
@@ -23,20 +41,14 @@ impl Frame {
             && shape.iter().zip(&self.origin).zip(&self.shape).all(fits)
             && self.shape.iter().try_fold(1_usize, |numel, &len| numel.checked_mul(len)).is_some()
     }
-
-    /// The rows and columns in a cell of the map, on which all dimensions but the last are rows.
-    fn cell(&self) -> (usize, usize) {
-        let (columns, leading) = self.shape.split_last().unwrap_or((&1, &[]));
-        (leading.iter().product::<usize>().div_ceil(CELLS), columns.div_ceil(CELLS))
-    }
 }
 
-/// In the coordinates of the frame. Both are empty until there is a mismatch.
+/// The places of the mismatches, in the coordinates of the frame. Empty if there are none.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Places {
     /// The first and the last coordinate of a mismatch, along each dimension.
     pub region: Dims<(usize, usize)>,
-    /// The mismatches in each cell, by rows of 32 cells.
+    /// The mismatches in each cell, by rows of 32 cells, up to the last row that has any.
     map: Vec<usize>,
 }
 
@@ -46,78 +58,167 @@ impl Places {
         self.map.iter().copied().enumerate().filter(|&(_, count)| count > 0)
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
-        if self.map.is_empty() {
-            *self = other;
-            return;
+    pub(super) fn merge(&mut self, mut other: Self) {
+        if self.map.len() < other.map.len() {
+            std::mem::swap(self, &mut other);
         }
-        for (bounds, (first, last)) in self.region.iter_mut().zip(other.region) {
-            widen(bounds, first, last);
+        for (dimension, (first, last)) in other.region.into_iter().enumerate() {
+            self.widen(dimension, first, last);
         }
         self.map.iter_mut().zip(other.map).for_each(|(own, other)| *own += other);
     }
 
-    /// Adds the failures among a run of elements, which begins at `start` in a row-major tile.
-    #[inline(always)]
+    /// Adds the mismatches of a tile of an array of `shape`.
     pub(super) fn add(
         &mut self,
-        frame: &Frame,
+        level: Level,
+        (frame, shape): (&Frame, &[usize]),
         tile: &Tile<'_>,
-        mut start: usize,
-        mut failed: &[bool],
+        failed: &[bool],
+        scratch: &mut Vec<u8>,
     ) {
+        let grid = Grid::new(frame, shape);
         if self.map.is_empty() {
-            self.map = vec![0; CELLS * CELLS];
-            self.region = Dims::from_elem((usize::MAX, 0), frame.shape.len());
+            self.region = Dims::from_elem((usize::MAX, 0), shape.len());
         }
-        let (cell_rows, cell_columns) = frame.cell();
-        let width = tile.lens.first().copied().unwrap_or(1);
-        while !failed.is_empty() {
-            let line;
-            (line, failed) = failed.split_at(failed.len().min(width - start % width));
-            if let Some(first) = line.iter().position(|&failed| failed) {
-                let last = line.iter().rposition(|&failed| failed).unwrap_or(first);
-                let (row, mut column) = self.enclose(frame, tile, start + first, last - first);
-                let mut rest = &line[first..=last];
-                while !rest.is_empty() {
-                    let within;
-                    (within, rest) =
-                        rest.split_at(rest.len().min(cell_columns - column % cell_columns));
-                    let count: u32 = within.iter().map(|&failed| u32::from(failed)).sum();
-                    self.map[row / cell_rows * CELLS + column / cell_columns] += count as usize;
-                    column += within.len();
-                }
+        let is_one_run = tile.index(tile.len - 1) - tile.index(0) == tile.len - 1;
+        let run_len = if is_one_run { tile.len } else { tile.lens[0] };
+        let failed: &[u8] = bytemuck::cast_slice(failed);
+        dispatch!(level, _ => for (number, run) in failed.chunks(run_len).enumerate() {
+            let mut done = 0;
+            while let Some(skipped) = first_nonzero(&run[done..]) {
+                done += skipped;
+                done += self.add_band(&grid, tile.index(number * run_len + done), &run[done..], scratch);
             }
-            start += line.len();
+        });
+    }
+
+    /// Adds the band that begins with a mismatch at `index`, and returns its length.
+    #[inline(always)]
+    fn add_band(
+        &mut self,
+        grid: &Grid<'_>,
+        index: usize,
+        failed: &[u8],
+        scratch: &mut Vec<u8>,
+    ) -> usize {
+        let (line, column) = (index / grid.width, index % grid.width);
+        let (row, lines_left) = grid.row_of(line);
+        let lines = lines_left.min(grid.cell_rows - row % grid.cell_rows);
+        let period = LEAST_PERIOD.next_multiple_of(grid.width);
+        // A byte counts the mismatches of a column.
+        let len = failed
+            .len()
+            .min(lines * grid.width - column)
+            .min(period.saturating_mul(u8::MAX.into()));
+        let last = last_nonzero(&failed[..len]).unwrap_or(0);
+        self.enclose_lines(grid, line, (column + last) / grid.width);
+
+        let counts = add_up(&failed[..=last], period, scratch);
+        let (first_line, other_lines) = counts.split_at(counts.len().min(grid.width - column));
+        self.add_line(grid, row / grid.cell_rows, column, first_line);
+        for counts in other_lines.chunks(grid.width) {
+            self.add_line(grid, row / grid.cell_rows, 0, counts);
+        }
+        len
+    }
+
+    /// Adds the mismatches of the array's columns from `column` on to a row of cells.
+    #[inline(always)]
+    fn add_line(&mut self, grid: &Grid<'_>, cell_row: usize, column: usize, counts: &[u8]) {
+        let (Some(first), Some(last)) = (first_nonzero(counts), last_nonzero(counts)) else {
+            return;
+        };
+        let column = grid.frame.origin.last().unwrap_or(&0) + column + first;
+        if let Some(dimension) = grid.shape.len().checked_sub(1) {
+            self.widen(dimension, column, column + (last - first));
+        }
+        self.map.resize(self.map.len().max((cell_row + 1) * CELLS), 0);
+        let cells = &mut self.map[cell_row * CELLS + column / grid.cell_columns..];
+        let (mut counts, mut room) =
+            (&counts[first..=last], grid.cell_columns - column % grid.cell_columns);
+        for cell in cells {
+            let (within, rest) = counts.split_at(counts.len().min(room));
+            *cell += within.iter().map(|&count| u32::from(count)).sum::<u32>() as usize;
+            (counts, room) = (rest, grid.cell_columns);
+            if counts.is_empty() {
+                break;
+            }
         }
     }
 
-    /// Widens the region round an element and the `more` after it, and returns its row and column.
-    fn enclose(
-        &mut self,
-        frame: &Frame,
-        tile: &Tile<'_>,
-        mut element: usize,
-        more: usize,
-    ) -> (usize, usize) {
-        let (mut row, mut column, mut rows_per_step) = (0, 0, 1);
-        for (axis, dimension) in (0..frame.shape.len()).rev().enumerate() {
-            let coordinate =
-                frame.origin[dimension] + tile.starts[axis] + element % tile.lens[axis];
-            element /= tile.lens[axis];
-            if axis == 0 {
-                column = coordinate;
-                widen(&mut self.region[dimension], coordinate, coordinate + more);
-            } else {
-                row += coordinate * rows_per_step;
-                rows_per_step *= frame.shape[dimension];
-                widen(&mut self.region[dimension], coordinate, coordinate);
-            }
+    /// Widens the region round a line and the `more` after it, which differ in one coordinate.
+    fn enclose_lines(&mut self, grid: &Grid<'_>, mut line: usize, mut more: usize) {
+        for dimension in grid.row_dimensions() {
+            let coordinate = grid.frame.origin[dimension] + line % grid.shape[dimension];
+            self.widen(dimension, coordinate, coordinate + more);
+            (line, more) = (line / grid.shape[dimension], 0);
         }
-        (row, column)
+    }
+
+    fn widen(&mut self, dimension: usize, first: usize, last: usize) {
+        let bounds = &mut self.region[dimension];
+        *bounds = (bounds.0.min(first), bounds.1.max(last));
     }
 }
 
-fn widen(bounds: &mut (usize, usize), first: usize, last: usize) {
-    *bounds = (bounds.0.min(first), bounds.1.max(last));
+/// How the elements of an array fall into the cells of its frame's map.
+struct Grid<'a> {
+    frame: &'a Frame,
+    shape: &'a [usize],
+    /// The length of a line of the array.
+    width: usize,
+    /// The rows and the columns of the frame in one cell.
+    cell_rows: usize,
+    cell_columns: usize,
+}
+
+impl<'a> Grid<'a> {
+    fn new(frame: &'a Frame, shape: &'a [usize]) -> Self {
+        let (columns, rows) = frame.shape.split_last().unwrap_or((&1, &[]));
+        Self {
+            frame,
+            shape,
+            width: shape.last().copied().unwrap_or(1),
+            cell_rows: rows.iter().product::<usize>().div_ceil(CELLS),
+            cell_columns: columns.div_ceil(CELLS),
+        }
+    }
+
+    /// All dimensions but the last, innermost first.
+    fn row_dimensions(&self) -> impl Iterator<Item = usize> + use<> {
+        (0..self.shape.len().saturating_sub(1)).rev()
+    }
+
+    /// The frame's row for a line of the array, and how many lines from it on differ only in the
+    /// innermost of their coordinates.
+    fn row_of(&self, mut line: usize) -> (usize, usize) {
+        let lines_left = self
+            .row_dimensions()
+            .next()
+            .map_or(1, |inner| self.shape[inner] - line % self.shape[inner]);
+        let (mut row, mut rows_per_step) = (0, 1);
+        for dimension in self.row_dimensions() {
+            row += (self.frame.origin[dimension] + line % self.shape[dimension]) * rows_per_step;
+            line /= self.shape[dimension];
+            rows_per_step *= self.frame.shape[dimension];
+        }
+        (row, lines_left)
+    }
+}
+
+/// The sums of the flags that lie `period` apart.
+#[inline(always)]
+fn add_up<'a>(flags: &'a [u8], period: usize, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    if flags.len() <= period {
+        return flags;
+    }
+    let sums = sized(scratch, period);
+    sums.fill(0);
+    for flags in flags.chunks(period) {
+        for (sum, &flag) in sums.iter_mut().zip(flags) {
+            *sum = sum.wrapping_add(flag);
+        }
+    }
+    sums
 }

@@ -1,96 +1,124 @@
-//! What the stored bits say about two floats of one dtype.
+//! The criteria that look at stored bits: `max_ulps` and `bitwise`.
 
 use bytemuck::{Pod, pod_read_unaligned};
+use fearless_simd::{Level, dispatch};
+use num_traits::{PrimInt, Unsigned, WrappingAdd};
 
-use super::columns::BLOCK;
 use crate::Dtype;
 use crate::decode::Block;
 
-/// How many representable values apart each pair is; for complex numbers, the further part.
-/// The two zeros are one value.
-#[inline(always)]
-pub(super) fn distances([actual, expected]: [Block<'_>; 2], steps: &mut [u64]) {
-    let bytes = [actual.bytes, expected.bytes];
-    match actual.dtype {
-        Dtype::Mini(format) => between::<u8, 1>(bytes, format.sign_bit.into(), steps),
-        Dtype::F16 | Dtype::BF16 => between::<u16, 1>(bytes, 1 << 15, steps),
-        Dtype::F32 => between::<u32, 1>(bytes, 1 << 31, steps),
-        Dtype::F64 => between::<u64, 1>(bytes, 1 << 63, steps),
-        Dtype::C32 | Dtype::BC32 => between::<u16, 2>(bytes, 1 << 15, steps),
-        Dtype::C64 => between::<u32, 2>(bytes, 1 << 31, steps),
-        Dtype::C128 => between::<u64, 2>(bytes, 1 << 63, steps),
-        _ => steps.fill(0),
-    }
+/// Whether steps are counted between these dtypes: they are for floats of one dtype.
+pub(super) fn have_steps([actual, expected]: [Dtype; 2]) -> bool {
+    actual == expected && !actual.is_integer()
+}
+
+/// Evaluates an expression with the number of steps between the two values of each pair, in lanes
+/// no wider than they need. For complex numbers it is that of the further parts.
+macro_rules! with_steps {
+    ($blocks:expr, $steps:ident => $body:expr) => {{
+        macro_rules! apply {
+            ($bits:ty, $lane:ty, $parts:literal, $sign_bit:expr) => {{
+                let $steps = steps::<$bits, $lane, $parts>($blocks, $sign_bit);
+                $body
+            }};
+        }
+        match $blocks[0].dtype {
+            Dtype::Mini(format) => apply!(u8, u16, 1, format.sign_bit as u16),
+            Dtype::F16 | Dtype::BF16 => apply!(u16, u16, 1, 1 << 15),
+            Dtype::F32 => apply!(u32, u32, 1, 1 << 31),
+            Dtype::C32 | Dtype::BC32 => apply!(u16, u16, 2, 1 << 15),
+            Dtype::C64 => apply!(u32, u32, 2, 1 << 31),
+            Dtype::C128 => apply!(u64, u64, 2, 1 << 63),
+            _ => apply!(u64, u64, 1, 1 << 63),
+        }
+    }};
+}
+
+/// The most steps between the values of any pair, all of which must be finite.
+pub(super) fn greatest(level: Level, blocks: [Block<'_>; 2]) -> u64 {
+    dispatch!(level, _ => with_steps!(blocks, steps => max_of(steps)))
+}
+
+/// The most steps between the values of a `counted` pair. Marks those with more than `limit`.
+pub(super) fn greatest_and_mark(
+    level: Level,
+    blocks: [Block<'_>; 2],
+    counted: &[bool],
+    limit: u64,
+    failed: &mut [bool],
+) -> u64 {
+    dispatch!(level, _ => with_steps!(blocks, steps => mark_beyond(steps, counted, limit, failed)))
 }
 
 #[inline(always)]
-fn between<Bits: Pod + Into<u64>, const PARTS: usize>(
-    bytes: [&[u8]; 2],
-    sign_bit: u64,
-    steps: &mut [u64],
-) {
-    let ordinal = |bits: Bits| {
-        let magnitude = (bits.into() & (sign_bit - 1)) as i64;
-        if bits.into() >= sign_bit { -magnitude } else { magnitude }
-    };
+fn max_of<Lane: PrimInt + Into<u64>>(steps: impl Iterator<Item = Lane>) -> u64 {
+    let mut greatest = Lane::zero();
+    for steps in steps {
+        greatest = greatest.max(steps);
+    }
+    greatest.into()
+}
+
+#[inline(always)]
+fn mark_beyond<Lane: PrimInt + Into<u64>>(
+    steps: impl Iterator<Item = Lane>,
+    counted: &[bool],
+    limit: u64,
+    failed: &mut [bool],
+) -> u64 {
+    let limit = Lane::from(limit).unwrap_or(Lane::max_value());
+    let mut greatest = Lane::zero();
+    for ((steps, &counted), failed) in steps.zip(counted).zip(failed) {
+        let steps = if counted { steps } else { Lane::zero() };
+        *failed |= steps > limit;
+        greatest = greatest.max(steps);
+    }
+    greatest.into()
+}
+
+#[inline(always)]
+fn steps<Bits: Pod + Into<Lane>, Lane: PrimInt + Unsigned + WrappingAdd, const PARTS: usize>(
+    [actual, expected]: [Block<'_>; 2],
+    sign_bit: Lane,
+) -> impl Iterator<Item = Lane> {
     let size = size_of::<[Bits; PARTS]>();
-    for (steps, (a, e)) in
-        steps.iter_mut().zip(bytes[0].chunks_exact(size).zip(bytes[1].chunks_exact(size)))
-    {
-        let (a, e): ([Bits; PARTS], [Bits; PARTS]) = (pod_read_unaligned(a), pod_read_unaligned(e));
-        *steps = 0;
-        for part in 0..PARTS {
-            *steps = ordinal(a[part]).abs_diff(ordinal(e[part])).max(*steps);
-        }
-    }
+    actual.bytes.chunks_exact(size).zip(expected.bytes.chunks_exact(size)).map(
+        #[inline(always)]
+        move |(a, e)| {
+            let (a, e): ([Bits; PARTS], [Bits; PARTS]) =
+                (pod_read_unaligned(a), pod_read_unaligned(e));
+            let first = between(a[0].into(), e[0].into(), sign_bit);
+            first.max(between(a[PARTS - 1].into(), e[PARTS - 1].into(), sign_bit))
+        },
+    )
 }
 
-/// The greatest of `distances` for real floats, in lanes no wider than they are.
+/// The steps between two floats. The bits below the sign count the steps from zero.
 #[inline(always)]
-pub(super) fn greatest_distance([actual, expected]: [Block<'_>; 2]) -> u64 {
-    macro_rules! greatest {
-        ($unsigned:ty, $signed:ty, $sign_bit:expr) => {{
-            let sign_bit: $unsigned = $sign_bit;
-            let ordinal = |bytes: &[u8]| {
-                let bits: $unsigned = pod_read_unaligned(bytes);
-                let magnitude = (bits & (sign_bit - 1)) as $signed;
-                if bits >= sign_bit { -magnitude } else { magnitude }
-            };
-            let size = size_of::<$unsigned>();
-            let mut greatest: $unsigned = 0;
-            for (a, e) in actual.bytes.chunks_exact(size).zip(expected.bytes.chunks_exact(size)) {
-                greatest = greatest.max(ordinal(a).abs_diff(ordinal(e)));
-            }
-            u64::from(greatest)
-        }};
-    }
-    match actual.dtype {
-        Dtype::F16 | Dtype::BF16 => greatest!(u16, i16, 1 << 15),
-        Dtype::F32 => greatest!(u32, i32, 1 << 31),
-        Dtype::F64 => greatest!(u64, i64, 1 << 63),
-        _ => {
-            let mut steps = [0; BLOCK];
-            distances([actual, expected], &mut steps);
-            steps.into_iter().fold(0, u64::max)
-        }
-    }
+fn between<Lane: PrimInt + Unsigned + WrappingAdd>(one: Lane, other: Lane, sign_bit: Lane) -> Lane {
+    let have_same_sign = (one >= sign_bit) == (other >= sign_bit);
+    let (one, other) = (one & (sign_bit - Lane::one()), other & (sign_bit - Lane::one()));
+    if have_same_sign { one.max(other) - one.min(other) } else { one.wrapping_add(&other) }
 }
 
-/// Whether each pair has the same bits.
-#[inline(always)]
-pub(super) fn same_bits([actual, expected]: [Block<'_>; 2], same: &mut [bool]) {
+/// Marks the pairs whose bits differ.
+pub(super) fn mark_unequal_bits(
+    level: Level,
+    [actual, expected]: [Block<'_>; 2],
+    failed: &mut [bool],
+) {
     #[inline(always)]
-    fn compare<const SIZE: usize>(actual: &[u8], expected: &[u8], same: &mut [bool]) {
+    fn mark<const SIZE: usize>(actual: &[u8], expected: &[u8], failed: &mut [bool]) {
         let pairs = actual.as_chunks::<SIZE>().0.iter().zip(expected.as_chunks::<SIZE>().0);
-        for (same, (a, e)) in same.iter_mut().zip(pairs) {
-            *same = a == e;
+        for (failed, (a, e)) in failed.iter_mut().zip(pairs) {
+            *failed |= a != e;
         }
     }
-    match actual.dtype.size() {
-        1 => compare::<1>(actual.bytes, expected.bytes, same),
-        2 => compare::<2>(actual.bytes, expected.bytes, same),
-        4 => compare::<4>(actual.bytes, expected.bytes, same),
-        8 => compare::<8>(actual.bytes, expected.bytes, same),
-        _ => compare::<16>(actual.bytes, expected.bytes, same),
-    }
+    dispatch!(level, _ => match actual.dtype.size() {
+        1 => mark::<1>(actual.bytes, expected.bytes, failed),
+        2 => mark::<2>(actual.bytes, expected.bytes, failed),
+        4 => mark::<4>(actual.bytes, expected.bytes, failed),
+        8 => mark::<8>(actual.bytes, expected.bytes, failed),
+        _ => mark::<16>(actual.bytes, expected.bytes, failed),
+    });
 }

@@ -6,6 +6,7 @@
 mod complex;
 mod huge;
 mod integer;
+pub(crate) mod margins;
 mod real;
 
 use fearless_simd::Level;

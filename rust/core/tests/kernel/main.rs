@@ -2,9 +2,12 @@
 
 mod arrays;
 mod criteria;
+mod guesses;
 mod huge;
 mod levels;
 mod measurements;
+mod oracle;
+mod patterns;
 mod properties;
 mod reference;
 mod threads;

@@ -1,0 +1,163 @@
+//! Judges most pairs of a block without the rule's roundings, and bounds the block's records.
+//!
+//! Two limits lie a [margin](Margins) to either side of the tolerance. Only a pair whose error
+//! falls between them is in *doubt*, and needs the exact rule. In bfloat16, at `atol = 0.01`:
+//!
+//! ```text
+//! error   0 ... 0.00988 ... 0.01012 ...
+//!          close       doubt       mismatch
+//! ```
+//!
+//! A *suspect* is a pair that is not surely close.
+
+use fearless_simd::{Level, Simd, dispatch, mask8x64, prelude::*};
+
+use super::BLOCK;
+use super::lanes::{Ahead, Lanes, STEP, padded};
+use super::number::Pairs;
+use crate::rule::margins::Margins;
+
+/// The pairs of one word of bits.
+const WORD: usize = u64::BITS as usize;
+
+/// The greatest values of a block, as computed in the type of its lanes.
+pub(super) struct Estimate {
+    /// The relative error, where `expected` is not zero.
+    pub relative_error: f64,
+    /// `error - rtol * |expected|`, at the `rtol` of the inner limit.
+    pub excess: f64,
+    pub suspect_error: f64,
+    /// Infinite if a suspect expects zero.
+    pub suspect_relative_error: f64,
+    pub doubt_count: usize,
+    /// One bit for each pair in doubt.
+    doubts: [u64; BLOCK / WORD],
+}
+
+impl Estimate {
+    /// For each side, false if no suspect is zero there: that makes a relative error 1 or infinite.
+    pub fn may_have_zeros(&self) -> [bool; 2] {
+        [self.suspect_relative_error >= 1.0, self.suspect_relative_error == f64::INFINITY]
+    }
+
+    /// Shows `visit` the offset of each pair in doubt.
+    #[inline(always)]
+    pub fn visit_doubts(&self, mut visit: impl FnMut(usize)) {
+        for (number, mut word) in self.doubts.into_iter().enumerate() {
+            while word != 0 {
+                visit(number * WORD + word.trailing_zeros() as usize);
+                word &= word - 1;
+            }
+        }
+    }
+}
+
+/// Sets `failed` for every suspect. All values must be finite, and no error may overflow.
+pub(super) fn estimate<F: Lanes>(
+    level: Level,
+    pairs: &Pairs<'_, F>,
+    margins: &Margins,
+    failed: &mut [bool],
+) -> Estimate {
+    dispatch!(level, simd => scan(simd, pairs, margins, failed))
+}
+
+#[inline(always)]
+fn scan<S: Simd, F: Lanes>(
+    simd: S,
+    pairs: &Pairs<'_, F>,
+    margins: &Margins,
+    failed: &mut [bool],
+) -> Estimate {
+    let mut greatest = Greatest::<S, F>::new(simd, margins);
+    let mut ahead = Ahead::of(pairs.stored[1]);
+    let [mut suspects, mut mismatches] = [[0; BLOCK / STEP]; 2];
+    let [(actual, actual_rest), (expected, expected_rest)] = pairs.values.map(<[F]>::as_chunks);
+    for ((a, e), (suspects, mismatches)) in
+        actual.iter().zip(expected).zip(suspects.iter_mut().zip(&mut mismatches))
+    {
+        ahead.advance(simd, e);
+        (*suspects, *mismatches) = greatest.add(simd, a, e);
+    }
+    if !actual_rest.is_empty() {
+        (suspects[actual.len()], mismatches[actual.len()]) =
+            greatest.add(simd, &padded(actual_rest), &padded(expected_rest));
+    }
+
+    let (mut doubts, mut doubt_count) = ([0; BLOCK / WORD], 0);
+    let words = suspects.as_chunks().0.iter().zip(mismatches.as_chunks().0);
+    for ((failed, doubts), (&suspects, &mismatches)) in
+        failed.chunks_mut(WORD).zip(&mut doubts).zip(words)
+    {
+        let suspects = u64::from_le_bytes(suspects);
+        let flags = mask8x64::from_bitmask(simd, suspects).to_vector();
+        match failed.first_chunk_mut::<WORD>() {
+            Some(failed) => unpack(flags.as_slice(), failed),
+            None => unpack(flags.as_slice(), failed),
+        }
+        *doubts = suspects & !u64::from_le_bytes(mismatches);
+        doubt_count += doubts.count_ones() as usize;
+    }
+    Estimate {
+        relative_error: greatest.relative_error.reduce_max().as_(),
+        excess: greatest.excess.reduce_max().as_(),
+        suspect_error: greatest.suspect_error.reduce_max().as_(),
+        suspect_relative_error: greatest.suspect_relative_error.reduce_max().as_(),
+        doubt_count,
+        doubts,
+    }
+}
+
+#[inline(always)]
+fn unpack(lanes: &[i8], flags: &mut [bool]) {
+    for (flag, &lane) in flags.iter_mut().zip(lanes) {
+        *flag = lane != 0;
+    }
+}
+
+/// The limits, and the greatest values so far in each lane.
+struct Greatest<S: Simd, F: Lanes> {
+    inner_rtol: F::Vector<S>,
+    inner_atol: F::Vector<S>,
+    outer_rtol: F::Vector<S>,
+    outer_atol: F::Vector<S>,
+    relative_error: F::Vector<S>,
+    excess: F::Vector<S>,
+    suspect_error: F::Vector<S>,
+    suspect_relative_error: F::Vector<S>,
+}
+
+impl<S: Simd, F: Lanes> Greatest<S, F> {
+    #[inline(always)]
+    fn new(simd: S, Margins { inner, outer, .. }: &Margins) -> Self {
+        let zero = F::splat(simd, 0.0);
+        Self {
+            inner_rtol: F::splat(simd, inner.rtol),
+            inner_atol: F::splat(simd, inner.atol),
+            outer_rtol: F::splat(simd, outer.rtol),
+            outer_atol: F::splat(simd, outer.atol),
+            relative_error: zero,
+            excess: zero,
+            suspect_error: zero,
+            suspect_relative_error: zero,
+        }
+    }
+
+    /// Adds one step, and returns the bits of its suspects and of its sure mismatches.
+    #[inline(always)]
+    fn add(&mut self, simd: S, actual: &[F; STEP], expected: &[F; STEP]) -> (u8, u8) {
+        let (a, e) =
+            (F::Vector::load_array_ref(simd, actual), F::Vector::load_array_ref(simd, expected));
+        let (error, size) = ((a - e).abs(), e.abs());
+        let excess = (-size).mul_add(self.inner_rtol, error);
+        let is_suspect = excess.simd_gt(self.inner_atol) & a.simd_ne(e);
+        let is_mismatch = (-size).mul_add(self.outer_rtol, error).simd_gt(self.outer_atol);
+
+        let ratio = error / size;
+        self.relative_error = self.relative_error.max(F::kept(size.simd_gt(F::zero()), ratio));
+        self.excess = self.excess.max(excess);
+        self.suspect_error = self.suspect_error.max(F::kept(is_suspect, error));
+        self.suspect_relative_error = self.suspect_relative_error.max(F::kept(is_suspect, ratio));
+        (is_suspect.to_bitmask() as u8, is_mismatch.to_bitmask() as u8)
+    }
+}
