@@ -1,11 +1,25 @@
 //! Presents one side of a tile as contiguous bytes: in place if it can, else in a scratch buffer.
+//!
+//! The copy is made plane by plane. A plane spans the innermost axis of the copy and the one along
+//! which the source is densest, so that both are read and written in runs.
+
+use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x16, u16x8, u32x4, u64x2};
 
 use crate::decode::sized;
+use crate::prefetch::{CACHE_LINE, prefetch};
 use crate::tiling::Tile;
 use crate::{Dims, Layout, View};
 
+/// The bytes of the vectors that transpose. Every SIMD level can shuffle freely within this width.
+const VECTOR: usize = 16;
+/// Rows of fewer elements are not worth copying as rows.
+const SHORTEST_ROW: usize = 8;
+/// How far ahead rows are prefetched. The CPU cannot foresee the jump from one row to the next.
+const ROWS_AHEAD: usize = 4;
+
+/// The elements of a tile in one array, in the order of the tile and in this machine's byte order.
 pub(crate) fn contiguous<'a>(
     level: Level,
     view: View<'a>,
@@ -26,7 +40,7 @@ pub(crate) fn contiguous<'a>(
         return &view.bytes[start as usize..][..tile.len * size];
     }
 
-    // The innermost axis of the copy and that of the source make the plane that is copied at once.
+    // The first two axes make the plane.
     axes.resize(axes.len().max(2), Step { len: 1, stride: 0, pitch: 1 });
     axes[1..].sort_by_key(|axis| (axis.stride == 0, axis.stride.unsigned_abs()));
     let copy = sized(scratch, tile.len * size);
@@ -41,6 +55,7 @@ pub(crate) fn contiguous<'a>(
     copy
 }
 
+/// Brings elements that were copied from an array of this layout into this machine's byte order.
 pub(crate) fn restore_byte_order(layout: &Layout, bytes: &mut [u8]) {
     match layout.dtype().part().size() {
         _ if !layout.is_swapped() => {}
@@ -61,6 +76,7 @@ struct Step {
     pitch: usize,
 }
 
+/// Copies the box of elements that `axes` span from the byte `start`.
 fn copy_box<const SIZE: usize>(
     level: Level,
     source: &[u8],
@@ -91,36 +107,70 @@ struct Plane<'a> {
 }
 
 impl Plane<'_> {
+    /// Where an element lies in the source. Beyond the plane, it is good only for a prefetch.
+    #[inline(always)]
+    fn offset(&self, row: usize, column: usize) -> usize {
+        let along = |count: usize, step: Step| count.wrapping_mul(step.stride as usize);
+        along(row, self.rows)
+            .wrapping_add(along(column, self.columns))
+            .wrapping_add_signed(self.start)
+    }
+
+    /// `len` bytes from an element on.
     #[inline(always)]
     fn at(&self, row: usize, column: usize, len: usize) -> &[u8] {
-        let offset =
-            self.start + row as isize * self.rows.stride + column as isize * self.columns.stride;
-        &self.source[offset as usize..][..len]
+        &self.source[self.offset(row, column)..][..len]
     }
 
+    /// Copies the plane in the fastest way that its strides allow.
     #[inline(always)]
     fn copy_to<S: Simd, const SIZE: usize>(&self, simd: S, copy: &mut [[u8; SIZE]]) {
-        let (rows, columns) = (self.rows, self.columns);
-        if columns.stride == SIZE as isize && columns.len >= 8 {
-            for row in 0..rows.len {
-                let line = &mut copy[row * rows.pitch..][..columns.len];
-                line.as_flattened_mut().copy_from_slice(self.at(row, 0, columns.len * SIZE));
-            }
-            return;
+        let whole = Area { rows: 0..self.rows.len, columns: 0..self.columns.len };
+        let is_dense = |step: Step| step.stride == SIZE as isize;
+        let is_long = self.columns.len >= SHORTEST_ROW;
+        match SIZE {
+            _ if is_long && is_dense(self.columns) => self.copy_rows(simd.level(), copy),
+            _ if is_long && self.columns.stride == 0 => self.fill_rows(copy),
+            1 if is_dense(self.rows) => self.transpose::<S, u8x16<S>, 16, SIZE>(simd, whole, copy),
+            2 if is_dense(self.rows) => self.transpose::<S, u16x8<S>, 8, SIZE>(simd, whole, copy),
+            4 if is_dense(self.rows) => self.transpose::<S, u32x4<S>, 4, SIZE>(simd, whole, copy),
+            8 if is_dense(self.rows) => self.transpose::<S, u64x2<S>, 2, SIZE>(simd, whole, copy),
+            _ => self.copy_elements(whole, copy),
         }
-        let (done_rows, done_columns) = match rows.stride == SIZE as isize {
-            true => self.transpose_squares(simd, copy),
-            false => (0, 0),
-        };
-        self.copy_elements(0..done_rows, done_columns..columns.len, copy);
-        self.copy_elements(done_rows..rows.len, 0..columns.len, copy);
     }
 
+    /// Copies a plane whose rows are contiguous in the source too.
+    #[inline(always)]
+    fn copy_rows<const SIZE: usize>(&self, level: Level, copy: &mut [[u8; SIZE]]) {
+        let ahead = (self.rows.stride as usize).wrapping_mul(ROWS_AHEAD);
+        for row in 0..self.rows.len {
+            let slots = copy[row * self.rows.pitch..][..self.columns.len].as_flattened_mut();
+            let (lines, rest) = self.at(row, 0, slots.len()).as_chunks::<CACHE_LINE>();
+            let (line_slots, rest_slots) = slots.as_chunks_mut::<CACHE_LINE>();
+            for (slot, line) in line_slots.iter_mut().zip(lines) {
+                prefetch(level, line, ahead);
+                *slot = *line;
+            }
+            if !rest.is_empty() {
+                rest_slots.copy_from_slice(rest);
+            }
+        }
+    }
+
+    /// Copies a plane that broadcasts one element along each row.
+    #[inline(always)]
+    fn fill_rows<const SIZE: usize>(&self, copy: &mut [[u8; SIZE]]) {
+        for row in 0..self.rows.len {
+            let element = bytemuck::pod_read_unaligned(self.at(row, 0, SIZE));
+            copy[row * self.rows.pitch..][..self.columns.len].fill(element);
+        }
+    }
+
+    /// Copies an area one element at a time.
     #[inline(always)]
     fn copy_elements<const SIZE: usize>(
         &self,
-        rows: std::ops::Range<usize>,
-        columns: std::ops::Range<usize>,
+        Area { rows, columns }: Area,
         copy: &mut [[u8; SIZE]],
     ) {
         let mut put = |row: usize, column: usize| {
@@ -134,54 +184,112 @@ impl Plane<'_> {
         }
     }
 
-    /// Transposes whole squares of one vector a side, and returns the rows and columns they cover.
-    #[inline(always)]
-    fn transpose_squares<S: Simd, const SIZE: usize>(
-        &self,
-        simd: S,
-        copy: &mut [[u8; SIZE]],
-    ) -> (usize, usize) {
-        match SIZE {
-            1 => self.transpose::<S, u8x16<S>, 16, SIZE>(simd, copy),
-            2 => self.transpose::<S, u16x8<S>, 8, SIZE>(simd, copy),
-            4 => self.transpose::<S, u32x4<S>, 4, SIZE>(simd, copy),
-            8 => self.transpose::<S, u64x2<S>, 2, SIZE>(simd, copy),
-            _ => (0, 0),
-        }
-    }
-
+    /// Copies a plane whose columns are contiguous in the source, in vectors `V` of `LANES`
+    /// elements.
+    ///
+    /// Most of it goes in squares of a cache line a side. Each line is then read once and written
+    /// once, which matters since strides that are powers of two leave room for few in the cache.
     #[inline(always)]
     fn transpose<S: Simd, V: SimdBase<S>, const LANES: usize, const SIZE: usize>(
         &self,
         simd: S,
+        area: Area,
         copy: &mut [[u8; SIZE]],
-    ) -> (usize, usize) {
-        let (rows, columns) = (self.rows.len / LANES * LANES, self.columns.len / LANES * LANES);
-        for column in (0..columns).step_by(LANES) {
-            let mut lines: [&[u8]; LANES] = [&[]; LANES];
-            for (lane, line) in lines.iter_mut().enumerate() {
-                *line = self.at(0, column + lane, rows * SIZE);
+    ) {
+        for edge in
+            self.transpose_squares::<S, V, LANES, SIZE, { CACHE_LINE / VECTOR }>(simd, area, copy)
+        {
+            for edge in self.transpose_squares::<S, V, LANES, SIZE, 1>(simd, edge, copy) {
+                self.copy_elements(edge, copy);
             }
-            for row in (0..rows).step_by(LANES) {
-                let mut square = [V::from_bytes(V::ByteVector::splat(simd, 0)); LANES];
-                for (vector, line) in square.iter_mut().zip(lines) {
-                    let bytes = &line[row * SIZE..][..LANES * SIZE];
-                    *vector = V::from_bytes(V::ByteVector::from_slice(simd, bytes));
-                }
-                // Each perfect shuffle moves one bit of the row number into the column number.
-                for _ in 0..LANES.ilog2() {
-                    let before = square;
-                    for i in 0..LANES / 2 {
-                        (square[2 * i], square[2 * i + 1]) =
-                            before[i].interleave(before[i + LANES / 2]);
+        }
+    }
+
+    /// Copies as much of an area as squares of `WIDTH` vectors a side cover, and returns the rest.
+    #[inline(always)]
+    fn transpose_squares<
+        S: Simd,
+        V: SimdBase<S>,
+        const LANES: usize,
+        const SIZE: usize,
+        const WIDTH: usize,
+    >(
+        &self,
+        simd: S,
+        area: Area,
+        copy: &mut [[u8; SIZE]],
+    ) -> [Area; 2] {
+        let side = WIDTH * LANES;
+        let (Area { rows, columns }, rest) = area.split(side);
+        for column in columns.step_by(side) {
+            // The next strip of columns is prefetched in the order of memory, as this one is
+            // copied.
+            let (mut next_row, mut next_column) = (rows.start, column + side);
+            for row in rows.clone().step_by(side) {
+                let mut square = [[[[0; VECTOR]; WIDTH]; LANES]; WIDTH];
+                for x in 0..WIDTH {
+                    let mut lines: [&[[u8; VECTOR]]; LANES] = [&[]; LANES];
+                    for (lane, line) in lines.iter_mut().enumerate() {
+                        *line = self.at(row, column + x * LANES + lane, side * SIZE).as_chunks().0;
+                        if WIDTH > 1 {
+                            prefetch(
+                                simd.level(),
+                                &self.source[..1],
+                                self.offset(next_row, next_column),
+                            );
+                            next_row += side;
+                            if next_row == rows.end {
+                                (next_row, next_column) = (rows.start, next_column + 1);
+                            }
+                        }
+                    }
+                    for y in 0..WIDTH {
+                        let mut vectors = [V::from_bytes(V::ByteVector::splat(simd, 0)); LANES];
+                        for (vector, line) in vectors.iter_mut().zip(lines) {
+                            *vector = V::from_bytes(V::ByteVector::from_slice(simd, &line[y]));
+                        }
+                        for (line, vector) in square[y].iter_mut().zip(transposed(vectors)) {
+                            vector.to_bytes().store_slice(&mut line[x]);
+                        }
                     }
                 }
-                for (lane, vector) in square.into_iter().enumerate() {
-                    let line = &mut copy[(row + lane) * self.rows.pitch + column..][..LANES];
-                    vector.to_bytes().store_slice(line.as_flattened_mut());
+                for (number, line) in square.as_flattened().iter().enumerate() {
+                    let slots = &mut copy[(row + number) * self.rows.pitch + column..][..side];
+                    slots.as_flattened_mut().copy_from_slice(line.as_flattened());
                 }
             }
         }
-        (rows, columns)
+        rest
+    }
+}
+
+/// Swaps the rows and the columns of a square whose rows are vectors.
+#[inline(always)]
+fn transposed<S: Simd, V: SimdBase<S>, const LANES: usize>(mut square: [V; LANES]) -> [V; LANES] {
+    // Each perfect shuffle moves one bit of the row number into the column number.
+    for _ in 0..LANES.ilog2() {
+        let before = square;
+        for i in 0..LANES / 2 {
+            (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + LANES / 2]);
+        }
+    }
+    square
+}
+
+/// A rectangle in a plane.
+struct Area {
+    rows: Range<usize>,
+    columns: Range<usize>,
+}
+
+impl Area {
+    /// The corner that whole squares cover, and the two edges that are left.
+    #[inline(always)]
+    fn split(self, side: usize) -> (Self, [Self; 2]) {
+        let Self { rows, columns } = self;
+        let (row, column) = (rows.end - rows.len() % side, columns.end - columns.len() % side);
+        let covered = Self { rows: rows.start..row, columns: columns.start..column };
+        let right = Self { rows: rows.start..row, columns: column..columns.end };
+        (covered, [right, Self { rows: row..rows.end, columns }])
     }
 }

@@ -1,4 +1,8 @@
-//! Cuts two arrays of one shape into boxes that both can read with good locality.
+//! Cuts two arrays of one shape into *tiles*: boxes that both can read in long runs of memory.
+//!
+//! Two contiguous arrays are just cut into pieces. If one float32 matrix is stored by rows and the
+//! other by columns, a tile is 128 × 128. Each side then reads runs of 512 bytes, where a walk
+//! along rows would use only 4 bytes of each cache line of the second.
 
 use crate::order::Order;
 use crate::{Dims, Layout};
@@ -7,9 +11,10 @@ use crate::{Dims, Layout};
 const TILE_BYTES: usize = 1 << 16;
 /// The elements that each side should read in a row before it jumps.
 const RUN: usize = 128;
-/// Rows at least this long are worth a tile each, which is then read in place.
+/// The least length of a contiguous row that becomes a tile by itself, and is read in place.
 const ROW_READ_IN_PLACE: usize = 512;
 
+/// The places of the three arrays in `Axis::strides` and `Tile::offsets`.
 pub(crate) const ACTUAL: usize = 0;
 pub(crate) const EXPECTED: usize = 1;
 pub(crate) const MASK: usize = 2;
@@ -18,24 +23,25 @@ pub(crate) const MASK: usize = 2;
 #[derive(Clone, Copy)]
 pub(crate) struct Axis {
     pub len: usize,
-    /// In bytes, for each side and the mask.
+    /// The strides of actual, expected and the mask, in bytes.
     pub strides: [isize; 3],
-    /// The length of a whole tile.
+    /// The length of a whole tile along this axis.
     extent: usize,
 }
 
+/// The order in which the arrays are walked, and the size of their tiles.
 pub(crate) struct Tiling {
-    /// Innermost first.
+    /// The axes, innermost first.
     axes: Dims<Axis>,
     order: Order,
-    /// The elements that are walked.
+    /// The number of elements that are walked.
     pub walked: usize,
-    /// How often each stands in the arrays, along the dimensions that both broadcast.
+    /// How often each stands in the arrays, along the dimensions that all of them broadcast.
     pub repeats: usize,
 }
 
 impl Tiling {
-    /// Follows the order of memory, and takes dimensions together or leaves them out where it can.
+    /// A tiling in the order of memory, which merges or leaves out dimensions where it can.
     pub fn fastest(layouts: [&Layout; 2], mask: Option<&Layout>) -> Self {
         let mut tiling = Self { axes: Dims::new(), order: Order::default(), walked: 0, repeats: 1 };
         if layouts[ACTUAL].numel() == 0 {
@@ -67,7 +73,7 @@ impl Tiling {
         tiling
     }
 
-    /// Has one axis for each dimension, in row-major order.
+    /// A tiling with one axis for each dimension, in row-major order.
     pub fn row_major(layouts: [&Layout; 2], mask: Option<&Layout>) -> Self {
         let walked = layouts[ACTUAL].numel();
         let mut tiling = Self { axes: Dims::new(), order: Order::default(), walked, repeats: 1 };
@@ -85,19 +91,24 @@ impl Tiling {
         tiling
     }
 
+    /// Sizes the tiles: first so that each array reads runs of `RUN` elements, then up to
+    /// `TILE_BYTES`.
     fn choose_extents(&mut self, sizes: [usize; 2]) {
         let capacity = TILE_BYTES / sizes[ACTUAL].max(sizes[EXPECTED]);
         if let [inner, outer @ ..] = &mut self.axes[..] {
             let dense = inner.strides[..MASK] == sizes.map(|size| size as isize);
+            let dense = dense && matches!(inner.strides[MASK], 0 | 1);
             if outer.is_empty() || (dense && inner.len >= ROW_READ_IN_PLACE) {
                 inner.extent = inner.len.min(capacity);
                 return;
             }
         }
-        for side in [ACTUAL, EXPECTED] {
+        for side in [ACTUAL, EXPECTED, MASK] {
+            // The mask gets a run only as long as there is room for.
+            let mut wanted =
+                if side == MASK { RUN.min(capacity / self.tile_capacity()) } else { RUN };
             let mut by_pitch: Dims<&mut Axis> = self.axes.iter_mut().collect();
             by_pitch.sort_by_key(|axis| axis.pitch(side));
-            let mut wanted = RUN;
             for axis in by_pitch {
                 axis.extent = axis.extent.max(wanted.min(axis.len));
                 wanted = wanted.div_ceil(axis.extent);
@@ -111,7 +122,7 @@ impl Tiling {
         }
     }
 
-    /// The elements of a whole tile.
+    /// The number of elements in a whole tile.
     pub fn tile_capacity(&self) -> usize {
         self.axes.iter().map(|axis| axis.extent).product()
     }
@@ -121,6 +132,7 @@ impl Tiling {
         count.min(self.walked)
     }
 
+    /// The tile of this number. Numbers run fastest along the innermost axis.
     pub fn tile(&self, mut number: usize) -> Tile<'_> {
         let mut tile = Tile {
             tiling: self,
@@ -150,12 +162,14 @@ impl Tiling {
 }
 
 impl Axis {
-    /// How far apart a side's elements lie. A side that broadcasts goes along with the other.
+    /// The distance between an array's elements along this axis. One that broadcasts takes that of
+    /// another array, since any order suits it.
     fn pitch(&self, side: usize) -> usize {
-        let own = self.strides[side];
-        if own == 0 { self.strides[1 - side] } else { own }.unsigned_abs()
+        let (own, other) = (self.strides[side], if side == ACTUAL { EXPECTED } else { ACTUAL });
+        if own == 0 { self.strides[other] } else { own }.unsigned_abs()
     }
 
+    /// Whether `outer` goes on where this axis ends, in all arrays, so that the two can merge.
     fn continues_into(&self, outer: &Self) -> bool {
         self.strides.map(|stride| stride.checked_mul(self.len as isize)) == outer.strides.map(Some)
     }
@@ -164,10 +178,11 @@ impl Axis {
 /// A box of elements, numbered from 0 with the innermost axis fastest.
 pub(crate) struct Tile<'a> {
     tiling: &'a Tiling,
-    /// Along each axis, innermost first.
+    /// The first coordinate along each axis, innermost first.
     pub starts: Dims<usize>,
+    /// The length along each axis.
     pub lens: Dims<usize>,
-    /// From each side's first element to that of the tile, in bytes.
+    /// The bytes from each array's first element to that of the tile.
     pub offsets: [isize; 3],
     /// Where the tile starts in the order of the walk.
     position: usize,
@@ -186,7 +201,7 @@ impl Tile<'_> {
         self.tiling.order.index(self.position_of(element))
     }
 
-    /// No element in `first..=last` has a lower row-major index than this.
+    /// A lower bound on the row-major indices of the elements `first..=last`.
     pub fn lower_bound(&self, first: usize, last: usize) -> usize {
         self.tiling.order.lower_bound(self.position_of(first), self.position_of(last))
     }
@@ -197,6 +212,7 @@ impl Tile<'_> {
         if self.tiling.order.is_ascending() { indices.next() } else { indices.min() }
     }
 
+    /// The position of an element in the order of the walk.
     fn position_of(&self, mut element: usize) -> usize {
         let (mut position, mut step) = (self.position, 1);
         for (&len, axis) in self.lens.iter().zip(&self.tiling.axes) {
