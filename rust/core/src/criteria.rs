@@ -2,19 +2,23 @@
 
 use crate::{Dtype, Error, Tolerance};
 
-/// All that one leaf must meet. A NaN or an infinity passes only if the other side has the same.
+/// The criteria of one leaf. Under any of them, a NaN or an infinity must be on both sides.
 #[derive(Clone, Copy, Debug)]
 pub struct Criteria {
-    /// Gives `equal_nan` and the `rtol` of `needed_atol` even where it is not enforced.
+    /// Where it is not enforced, it still gives `equal_nan`, and the `rtol` for `needed_atol`.
     pub tolerance: Tolerance,
+    /// Whether each pair must be within `tolerance`.
     pub enforces_tolerance: bool,
+    /// The most representable values from one float of a pair to the other. Integers ignore it.
     pub max_ulps: Option<u64>,
+    /// Whether each pair must have the same bits.
     pub bitwise: bool,
     /// The limit on `‖actual - expected‖ / ‖expected‖`.
     pub max_rel_l2: Option<f64>,
-    /// The budget: how many finite pairs may fail the fields above, as a count and as a share of
-    /// the elements that the mask keeps. With neither, none may. With both, each must hold.
+    /// The budget: how many finite pairs may fail the criteria on single elements.
     pub max_mismatches: Option<u64>,
+    /// The budget as a share of the pairs that the mask keeps. With neither form, no pair may fail.
+    /// With both, each must hold.
     pub max_mismatch_ratio: Option<f64>,
 }
 

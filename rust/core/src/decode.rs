@@ -7,9 +7,10 @@ use fearless_simd::{Level, dispatch};
 use num_traits::{Zero, float::FloatCore};
 
 use crate::Dtype;
-use crate::precision::{Float, Precision, power_of_two};
+use crate::precision::{Float, Half, Precision, power_of_two};
+use crate::prefetch::CACHE_LINE;
 
-/// Contiguous elements in this machine's byte order, at any alignment.
+/// A run of contiguous elements in this machine's byte order, at any alignment.
 #[derive(Clone, Copy)]
 pub(crate) struct Block<'a> {
     pub dtype: Dtype,
@@ -17,6 +18,7 @@ pub(crate) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    /// The number of elements.
     pub fn len(self) -> usize {
         self.bytes.len() / self.dtype.size()
     }
@@ -36,7 +38,7 @@ impl<'a> Block<'a> {
         bytemuck::try_cast_slice(self.bytes).map_or_else(copy, Cow::Borrowed)
     }
 
-    /// A real block, promoted to the precision `P`.
+    /// The values of a real block, promoted to the precision `P`: in place, or in `scratch`.
     pub fn reals<P: Precision>(
         self,
         level: Level,
@@ -50,7 +52,7 @@ impl<'a> Block<'a> {
         values
     }
 
-    /// A real or complex block, promoted to complex numbers of the precision `P`.
+    /// The values of a real or complex block, promoted to complex numbers of the precision `P`.
     pub fn complexes<P: Precision>(
         self,
         level: Level,
@@ -71,7 +73,7 @@ impl<'a> Block<'a> {
         pairs
     }
 
-    /// An integer block, in the one type that holds every integer dtype.
+    /// The values of an integer block, in the one type that holds every integer dtype.
     pub fn integers(self, scratch: &'a mut Vec<i128>) -> &'a [i128] {
         let (bytes, values) = (self.bytes, sized(scratch, self.len()));
         match self.dtype {
@@ -94,6 +96,7 @@ impl<'a> Block<'a> {
         bytemuck::try_cast_slice(self.bytes).ok().filter(|_| self.dtype == F::DTYPE)
     }
 
+    /// Writes the values of a real block, promoted to the precision `P`, into `values`.
     #[inline(always)]
     pub fn convert<P: Precision>(self, level: Level, values: &mut [P::Float]) {
         let bytes = self.bytes;
@@ -122,17 +125,18 @@ impl<'a> Block<'a> {
     }
 }
 
-/// The first `len` slots, allocated only when a comparison needs them.
+/// `len` slots of a buffer, which grows only when they are first needed.
 pub(crate) fn sized<T: Pod>(scratch: &mut Vec<T>, len: usize) -> &mut [T] {
     // The slack lets the slots start on a cache line, so that no vector straddles two.
-    let slack = 64 / size_of::<T>();
+    let slack = CACHE_LINE / size_of::<T>();
     if scratch.len() < len + slack {
         scratch.resize(len + slack, T::zeroed());
     }
-    let start = scratch.as_ptr().align_offset(64).min(slack);
+    let start = scratch.as_ptr().align_offset(CACHE_LINE).min(slack);
     &mut scratch[start..start + len]
 }
 
+/// Fills `values` with the converted elements of type `S` in `bytes`.
 #[inline(always)]
 fn map<S: Pod, T>(bytes: &[u8], values: &mut [T], convert: impl Fn(S) -> T) {
     for (value, stored) in values.iter_mut().zip(bytes.chunks_exact(size_of::<S>())) {
@@ -148,14 +152,22 @@ fn narrow<P: Precision>(integer: P::Float) -> P::Float {
     if magnitude > P::MAX { FloatCore::max_value() } else { magnitude }.with_sign_of(integer)
 }
 
+/// The value of a float16, for CPUs that have no instruction for it.
 #[inline(always)]
 fn widen_half(bits: u16) -> f32 {
+    // Float16 has a sign, 5 bits of exponent with a bias of 15, and 10 bits of fraction.
+    const LEAST_NORMAL: u32 = 0x0400;
+    const INFINITY: u32 = 0x7c00;
+    const LEAST_SUBNORMAL: f32 = power_of_two(-24) as f32;
+    const BIAS_CHANGE: u32 = (127 - 15) << 23;
+
     let magnitude = u32::from(bits & 0x7fff);
+    let aligned = magnitude << Half::MISSING_BITS;
     let widened = match magnitude {
         // Through an integer, because arithmetic on subnormals is slow, or flushed.
-        0..0x0400 => (magnitude as i32 as f32 * power_of_two(-24) as f32).to_bits(),
-        0x0400..0x7c00 => (magnitude << 13) + ((127 - 15) << 23),
-        _ => magnitude << 13 | 0xff << 23,
+        0..LEAST_NORMAL => (magnitude as i32 as f32 * LEAST_SUBNORMAL).to_bits(),
+        LEAST_NORMAL..INFINITY => aligned + BIAS_CHANGE,
+        _ => aligned | f32::INFINITY.to_bits(),
     };
     f32::from_bits(widened | u32::from(bits & 0x8000) << 16)
 }

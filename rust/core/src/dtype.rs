@@ -2,6 +2,7 @@
 
 use crate::Minifloat;
 
+/// The type of the elements of an array. A number in a name counts the bits of a whole element.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dtype {
     Bool,
@@ -13,12 +14,15 @@ pub enum Dtype {
     I16,
     I32,
     I64,
+    /// A float of at most eight bits, stored in a byte.
     Mini(&'static Minifloat),
     F16,
     BF16,
     F32,
     F64,
+    /// Two float16.
     C32,
+    /// Two bfloat16.
     BC32,
     C64,
     C128,
@@ -27,6 +31,7 @@ pub enum Dtype {
 use Dtype::*;
 
 impl Dtype {
+    /// Every dtype, the common ones first.
     pub fn all() -> impl Iterator<Item = Self> {
         [F32, F64, F16, BF16, I64, I32, I16, I8, U64, U32, U16, U8, Bool, C32, BC32, C64, C128]
             .into_iter()
@@ -73,7 +78,7 @@ impl Dtype {
         }
     }
 
-    /// Bool counts as an integer.
+    /// Whether this is an integer type or bool.
     pub fn is_integer(self) -> bool {
         matches!(self, Bool | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64)
     }
@@ -82,7 +87,7 @@ impl Dtype {
         matches!(self, C32 | BC32 | C64 | C128)
     }
 
-    /// The type of each part of a complex number; a real type itself.
+    /// The type of each part of a complex number. For a real type, that type itself.
     pub fn part(self) -> Self {
         match self {
             C32 => F16,
@@ -93,8 +98,10 @@ impl Dtype {
         }
     }
 
-    /// The type whose arithmetic compares the two: torch's promotion, once the types that have no
-    /// arithmetic are widened. Integers are compared by value, so for two of them it is the wider.
+    /// The dtype in which elements of these two are compared.
+    ///
+    /// That is torch's promotion, after widening the types in which torch cannot compute. Two
+    /// integers are compared by value, so for them it is just the wider one.
     pub fn promote(self, other: Self) -> Self {
         let (one, other) = (self.with_arithmetic(), other.with_arithmetic());
         match (one.is_integer(), other.is_integer()) {
@@ -115,6 +122,7 @@ impl Dtype {
         }
     }
 
+    /// This type, or a wider one if torch cannot compute in it.
     fn with_arithmetic(self) -> Self {
         match self {
             Mini(_) => F32,

@@ -1,3 +1,5 @@
+//! The reasons for which the kernel refuses its input.
+
 use crate::{Dims, Dtype};
 
 /// One variant for each way in which the input can be bad.

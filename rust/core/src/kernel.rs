@@ -1,4 +1,4 @@
-//! The loops over a block of elements: one generic source, compiled for every SIMD level.
+//! Finds the mismatches of a tile, with their indices and differences, for a [`Summary`].
 
 use fearless_simd::{Level, dispatch};
 
@@ -10,8 +10,8 @@ use crate::screen::leading_close;
 use crate::tiling::Tile;
 use crate::{Magnitude, Peak, Summary};
 
-/// The elements that are decoded and screened at once: their scratch stays in the nearest cache.
-pub(crate) const BLOCK: usize = 512;
+/// The pairs that get the exact rule at once. Their results stay in the first-level cache.
+const BLOCK: usize = 512;
 
 /// A rule, with the scratch space to apply it on one thread.
 pub(crate) struct Kernel<R: Rule> {
@@ -63,11 +63,15 @@ impl<R: Rule> Kernel<R> {
         mismatched.resize(actual.len(), false);
         absolute.resize(actual.len(), Default::default());
         relative.resize(actual.len(), Default::default());
-        let found = dispatch!(level, _ => apply_rule(rule, actual, expected, mismatched, absolute, relative));
+        let found = dispatch!(level, _ => {
+            apply_rule(rule, actual, expected, mismatched, absolute, relative)
+        });
         (found.count > 0).then_some(found)
     }
 
-    /// An index is looked for only where the block could improve on the best so far.
+    /// Adds the mismatches of the last block, which begins at `start`, to `summary`.
+    ///
+    /// Finding an index is slow, so it is done only if the block could improve on the best so far.
     fn record(&self, found: Found<R>, tile: &Tile<'_>, start: usize, summary: &mut Summary) {
         summary.mismatches += found.count as usize;
         let lower_bound = tile.lower_bound(start, start + self.mismatched.len() - 1);

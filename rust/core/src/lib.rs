@@ -1,6 +1,31 @@
-//! Compares two strided arrays in one pass, with the arithmetic of `torch.isclose`.
+//! Compares strided arrays at about the speed of reading them, with the verdicts of
+//! `torch.isclose`.
 //!
-//! # The numerical contract
+//! | Question | Entry point | Answer |
+//! |---|---|---|
+//! | Which leaves certainly meet their [`Criteria`]? | [`screen`] | a `bool` for each |
+//! | Where do two arrays miss a [`Tolerance`]? | [`Comparison`] | a [`Summary`] |
+//! | How far apart are they? | [`Measurement`] | its [`Metrics`] |
+//! | Why do they differ? | [`Fit`] | how well a [`Guess`] explains it |
+//!
+//! A *leaf* is one pair of arrays, `actual` and `expected`, each given as a [`View`] of bytes.
+//!
+//! ```
+//! use tensorclose_core::{Comparison, Dtype, Execution, Layout, Tolerance, View};
+//!
+//! let (actual, expected) = ([1.0_f32, 2.0, 3.5], [1.0_f32, 2.001, 3.0]);
+//! let layout = Layout::contiguous(Dtype::F32, vec![3].into())?;
+//! let comparison = Comparison::new(
+//!     View::new(&layout, bytemuck::cast_slice(&actual))?,
+//!     View::new(&layout, bytemuck::cast_slice(&expected))?,
+//!     Tolerance::new(1e-3, 0.0, false)?,
+//! )?;
+//! let summary = comparison.summarize(Execution::new(1))?;
+//! assert_eq!((summary.mismatches, summary.first), (1, Some(2)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # The exact rule
 //!
 //! Both sides are first promoted to a common [`Dtype`]. With `a` for actual, `e` for expected and
 //! `R` for rounding to nearest even in that dtype, a pair is close when
@@ -12,18 +37,18 @@
 //!
 //! - Nothing is fused or computed more precisely: that would change verdicts near the tolerance.
 //! - With both tolerances zero, only the first two clauses count.
-//! - Integers use the float's arithmetic while the float holds them, and an exact `err` beyond.
+//! - Two integers use float arithmetic as long as the float holds both, and an exact `err` beyond.
 //! - A promotion may round, but one that overflows is close to nothing.
-//! - In a [`Summary`], close pairs count as 0, NaN is the greatest value, and ties go to the first
-//!   index in row-major order. So it depends on neither strides, SIMD level nor thread count.
+//! - An integer beyond ±2^53 and a float must also be within the tolerance by their exact `err`.
 //!
 //! # The way through
 //!
-//! A [`Comparison`] of two [`View`]s is cut into tiles. Each tile is borrowed or gathered, and
-//! screened by a cheap screen. Only a block that the screen cannot clear gets the exact rule.
+//! 1. The arrays are cut into *tiles* that fit the cache, and threads take a few at a time.
+//! 2. A tile is read in place if it is contiguous, and is otherwise *gathered* into a buffer.
+//! 3. A *screen*, a cheap test that never clears a mismatch, takes 64 pairs at a time.
+//! 4. Only the pairs that the screen could not clear get the exact rule.
 //!
-//! A [`Measurement`] takes the same way, but measures every element: it gives the [`Metrics`] of a
-//! report. A [`Fit`] tests a [`Guess`] about why two arrays differ.
+//! No verdict and no [`Summary`] depends on strides, SIMD level or thread count.
 
 #![forbid(unsafe_code)]
 

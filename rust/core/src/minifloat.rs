@@ -1,11 +1,15 @@
 //! Floats of at most eight bits, stored one to a byte.
 
+use crate::precision::power_of_two;
+
 /// A format, described by what each of the 256 bytes means.
 pub struct Minifloat {
     pub(crate) name: &'static str,
+    /// The value of each byte.
     pub(crate) values: [f32; 256],
+    /// The bytes that are NaN or infinite.
     nonfinite: ByteSet,
-    /// Beyond the byte, for a format without a sign.
+    /// The bit that holds the sign. In a format without a sign it is 256, which no byte has.
     pub(crate) sign_bit: u32,
 }
 
@@ -40,6 +44,7 @@ enum Specials {
     None,
 }
 
+/// Each with its bits of exponent, its bits of fraction and its bias, as ml_dtypes defines them.
 static FORMATS: [Minifloat; 12] = [
     Minifloat::new("float8_e3m4", 3, 4, 3, Specials::Ieee),
     Minifloat::new("float8_e4m3", 4, 3, 7, Specials::Ieee),
@@ -56,6 +61,7 @@ static FORMATS: [Minifloat; 12] = [
 ];
 
 impl Minifloat {
+    /// Every format that torch or ml_dtypes has.
     pub fn all() -> &'static [Self] {
         &FORMATS
     }
@@ -109,6 +115,7 @@ impl Minifloat {
     }
 }
 
+/// The value of the bits below the sign.
 const fn finite_magnitude(bits: u32, fraction_bits: u32, bias: i32) -> f32 {
     let one = 1 << fraction_bits;
     let (significand, exponent) = match bits >> fraction_bits {
@@ -116,7 +123,7 @@ const fn finite_magnitude(bits: u32, fraction_bits: u32, bias: i32) -> f32 {
         0 if fraction_bits > 0 => (bits, 1),
         exponent => (one + bits % one, exponent as i32),
     };
-    let scale = f64::from_bits(((1023 + exponent - bias - fraction_bits as i32) as u64) << 52);
+    let scale = power_of_two(exponent - bias - fraction_bits as i32);
     (significand as f64 * scale) as f32
 }
 

@@ -6,12 +6,14 @@ use crate::decode::Block;
 use crate::tiling::{ACTUAL, EXPECTED, MASK, Tile, Tiling};
 use crate::{Dtype, Error, View, gather};
 
-/// The bytes of input that a thread takes at a time.
+/// The bytes of input that a thread takes at a time: about 50 µs of work, so that taking a task
+/// costs next to nothing and threads still finish together.
 const TASK_BYTES: usize = 1 << 20;
 
 /// One thread's buffers for tiles that cannot be read in place.
 pub(crate) type Gathered = [Vec<u8>; 3];
 
+/// The arrays of one leaf, and the tiles in which they are read.
 pub(crate) struct Operands<'a> {
     pub views: [View<'a>; 2],
     mask: Option<View<'a>>,
@@ -59,11 +61,13 @@ impl<'a> Operands<'a> {
         self.tiling.walked.saturating_mul(actual.size() + expected.size())
     }
 
+    /// The number of tasks, each of which is about `TASK_BYTES` of input.
     pub fn tasks(&self) -> usize {
         self.tiles.div_ceil(self.tiles_per_task)
     }
 
-    /// Shows `visit` each tile of a task, with the contiguous elements of both sides and of the mask.
+    /// Shows `visit` each tile of a task, with the contiguous elements of both sides and of the
+    /// mask.
     #[inline(always)]
     pub fn visit(
         &self,

@@ -1,4 +1,11 @@
 //! Maps positions in the order of the walk, which follows memory, to row-major indices.
+//!
+//! Two arrays of shape `[2, 3]` that are both stored by columns are walked by columns:
+//!
+//! ```text
+//! position   0  1  2  3  4  5
+//! index      0  3  1  4  2  5
+//! ```
 
 use crate::Dims;
 
@@ -20,6 +27,7 @@ impl Order {
         self.0.is_sorted_by_key(|&(_, step)| step)
     }
 
+    /// The row-major index of a position.
     pub fn index(&self, mut position: usize) -> usize {
         let mut index = 0;
         for &(len, step) in &self.0 {
@@ -29,7 +37,7 @@ impl Order {
         index
     }
 
-    /// No position in `first..=last` has a lower index than this.
+    /// A lower bound on the indices of the positions `first..=last`.
     pub fn lower_bound(&self, mut first: usize, mut last: usize) -> usize {
         if self.is_ascending() {
             return self.index(first);
@@ -38,7 +46,7 @@ impl Order {
         for &(len, step) in &self.0 {
             let coordinate = first % len;
             (first, last) = (first / len, last / len);
-            // Otherwise the range wraps round this dimension, and so meets its coordinate 0.
+            // A range that wraps round this dimension meets its coordinate 0, which adds nothing.
             if first == last {
                 index += coordinate * step;
             }

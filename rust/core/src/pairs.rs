@@ -58,11 +58,13 @@ impl<'a> Pairs<'a> {
     #[inline]
     pub fn count_kept(self, level: Level) -> usize {
         let Some(mask) = self.mask else { return self.len };
+        // Counts in bytes fill a vector best, and a byte can count two groups.
+        let count =
+            |part: &[u8]| part.iter().fold(0_u8, |sum, &kept| sum.wrapping_add(kept.min(1)));
         dispatch!(level, _ => {
-            // Counts in bytes fill a vector best, and a byte can count this many.
             let mut total = 0;
             for part in mask.chunks(2 * GROUP) {
-                total += usize::from(part.iter().fold(0_u8, |count, &kept| count.wrapping_add(kept.min(1))));
+                total += usize::from(count(part));
             }
             total
         })
@@ -107,6 +109,7 @@ impl<'a> Pairs<'a> {
         [first, second]: &mut [Scratch; 2],
         mut test: impl FnMut(&Group<T>, &Group<T>) -> bool,
     ) -> usize {
+        // Floats of the size of `T` are not decoded, so there is no scratch to keep small.
         let in_place = self
             .blocks
             .iter()
@@ -158,7 +161,7 @@ fn feed_groups<T: Copy + Default>(
     let expected = &expected[..len];
     let mut start = 0;
     while start < len {
-        let (first, second);
+        let (mut first, mut second);
         let (a, e) = match (actual[start..].first_chunk(), expected[start..].first_chunk(), mask) {
             (Some(a), Some(e), None) => {
                 prefetch_group(level, a);
@@ -176,8 +179,9 @@ fn feed_groups<T: Copy + Default>(
             }
             _ => {
                 let mask = mask.map(|mask| &mask[start..]);
-                first = padded(&actual[start..], mask);
-                second = padded(&expected[start..], mask);
+                (first, second) = ([T::default(); GROUP], [T::default(); GROUP]);
+                copy_rest(&actual[start..], mask, &mut first);
+                copy_rest(&expected[start..], mask, &mut second);
                 (&first, &second)
             }
         };
@@ -206,15 +210,13 @@ fn blanked<T: Copy + Default>(mut group: Group<T>, mask: &[u8]) -> Group<T> {
     group
 }
 
-/// The last few elements as a group, with zeros after them and where the mask drops a pair.
+/// Copies the last few elements into a group of zeros, but for those that the mask drops.
 #[inline(never)]
-fn padded<T: Copy + Default>(rest: &[T], mask: Option<&[u8]>) -> Group<T> {
-    let mut group = [T::default(); GROUP];
+fn copy_rest<T: Copy + Default>(rest: &[T], mask: Option<&[u8]>, group: &mut Group<T>) {
     group[..rest.len()].copy_from_slice(rest);
     if let Some(mask) = mask {
-        group = blanked(group, mask);
+        *group = blanked(*group, mask);
     }
-    group
 }
 
 /// Whether all pairs of a group pass `test`. It has no early exit, so that it vectorizes.

@@ -1,4 +1,7 @@
-//! The four float formats that a comparison can round to, in code without branches.
+//! The four float formats in which a comparison can compute.
+//!
+//! CPUs compute only in float32 and float64. Like torch, the kernel holds a float16 or bfloat16 in
+//! a float32, and rounds after each operation. Rounding has no branches, so that it vectorizes.
 
 use bytemuck::Pod;
 use num_traits::{AsPrimitive, float::FloatCore};
@@ -7,14 +10,17 @@ use crate::Dtype;
 
 /// A float that the CPU computes in.
 pub(crate) trait Float: FloatCore + Pod + Default + Send + Sync + AsPrimitive<f64> {
-    /// Orders magnitudes as integers do, with every NaN alike and on top.
+    /// A magnitude as an integer of the same order, with all NaNs alike and greatest. The maximum
+    /// of integers vectorizes, and that of floats does not.
     type Key: Copy + Default + Ord + Send;
     const DTYPE: Dtype;
     /// The bits of the significand.
     const DIGITS: u32;
 
+    /// The key of the magnitude.
     fn key(self) -> Self::Key;
     fn from_key(key: Self::Key) -> Self;
+    /// The nearest float to any number.
     fn of<T: AsPrimitive<f32> + AsPrimitive<f64>>(value: T) -> Self;
     fn with_sign_of(self, sign: Self) -> Self;
     fn hypot(self, other: Self) -> Self;
@@ -77,7 +83,7 @@ pub(crate) trait Precision: Copy + Send + Sync + 'static {
         magnitude
     }
 
-    /// Rounds a magnitude once, not through the holding float.
+    /// Rounds a float64 magnitude in one step. Through float32, it could land on a false tie.
     fn round_double(magnitude: f64) -> Self::Float {
         Float::of(magnitude)
     }
@@ -85,7 +91,8 @@ pub(crate) trait Precision: Copy + Send + Sync + 'static {
     /// The least value of the format that is not below a magnitude.
     fn round_up(magnitude: f64) -> f64 {
         let mut raised = magnitude;
-        // Steps far finer than any format's own skip no value.
+        // A step starts far below the spacing of float32, and grows so slowly that it skips no
+        // value.
         let mut step = magnitude * power_of_two(-26);
         while Self::round_double(raised).as_() < magnitude {
             raised += step;
@@ -95,12 +102,16 @@ pub(crate) trait Precision: Copy + Send + Sync + 'static {
     }
 }
 
+/// Float64.
 #[derive(Clone, Copy)]
 pub(crate) struct Double;
+/// Float32.
 #[derive(Clone, Copy)]
 pub(crate) struct Single;
+/// Float16.
 #[derive(Clone, Copy)]
 pub(crate) struct Half;
+/// Bfloat16, which is the upper half of a float32.
 #[derive(Clone, Copy)]
 pub(crate) struct Brain;
 
@@ -116,6 +127,11 @@ impl Precision for Single {
     const MAX: f32 = f32::MAX;
 }
 
+impl Half {
+    /// The bits of fraction that float32 has and float16 lacks.
+    pub const MISSING_BITS: u32 = 13;
+}
+
 impl Precision for Half {
     type Float = f32;
     const DTYPE: Dtype = Dtype::F16;
@@ -124,9 +140,11 @@ impl Precision for Half {
 
     #[inline(always)]
     fn round(magnitude: f32) -> f32 {
-        // Adding a number 2^13 times larger pushes out the 13 bits that float16 lacks.
+        // Adding a number 2^13 times larger pushes out the bits that float16 lacks. Below 2^-14,
+        // its least normal value, the spacing stays the same, and from 2^16 on everything
+        // overflows.
         let exponent = (magnitude.to_bits() >> 23 & 0xff).clamp(127 - 14, 127 + 16);
-        let pusher = f32::from_bits((exponent + 13) << 23);
+        let pusher = f32::from_bits((exponent + Self::MISSING_BITS) << 23);
         let rounded = (magnitude + pusher) - pusher;
         if rounded > Self::MAX { f32::INFINITY } else { rounded }
     }
@@ -145,6 +163,8 @@ impl Precision for Brain {
     #[inline(always)]
     fn round(magnitude: f32) -> f32 {
         let bits = magnitude.to_bits();
+        // Just under half a step is added, or exactly half to an odd value, so that ties go to
+        // even.
         let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) & 0xffff_0000;
         if magnitude.is_nan() { magnitude } else { f32::from_bits(rounded) }
     }
@@ -154,11 +174,13 @@ impl Precision for Brain {
     }
 }
 
+/// `2^exponent`, for an exponent in the normal range of float64.
 pub(crate) const fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
 }
 
-/// An inexact result gets an odd last bit, so that a second rounding sees no false tie.
+/// Rounds to float32 so that an inexact result has an odd last bit. A second rounding, to fewer
+/// bits, then gives what one rounding would have.
 fn round_to_odd(magnitude: f64) -> f32 {
     let nearest = magnitude as f32;
     match f64::from(nearest) {
@@ -177,7 +199,8 @@ mod tests {
     #[test]
     fn rounding_agrees_with_the_half_crate() {
         let same = |one: f32, other: f32| one == other || (one.is_nan() && other.is_nan());
-        // Every pattern of the upper bits, with the lower ones at, below and above each kind of tie.
+        // Every pattern of the upper bits, with the lower ones at, below and above each kind of
+        // tie.
         for bits in
             (0..1_u32 << 19).flat_map(|upper| [0, 1, 0xfff].map(|lower| upper << 12 | lower))
         {

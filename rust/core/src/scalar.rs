@@ -18,6 +18,7 @@ pub enum Scalar {
 }
 
 /// The element at a row-major index, as promoted for a comparison with the dtype `other`.
+/// An integer beyond ±2^53 is left as it is stored.
 pub fn value_at(view: View<'_>, index: usize, other: Dtype) -> Result<Scalar, Error> {
     let dtype = view.layout.dtype();
     let mut bytes = view.element(index).ok_or(Error::Index(index))?.to_vec();
@@ -42,6 +43,7 @@ pub fn value_at(view: View<'_>, index: usize, other: Dtype) -> Result<Scalar, Er
     Ok(if promoted.is_complex() { Scalar::Complex(real, imaginary) } else { Scalar::Real(real) })
 }
 
+/// The real and imaginary parts of the first element, rounded to `P`.
 fn first_complex<P: Precision>(block: Block<'_>) -> [f64; 2] {
     let parts = block.complexes::<P>(Level::baseline(), &mut Vec::new())[0];
     parts.map(|part| P::round(part.abs()).with_sign_of(part).as_())

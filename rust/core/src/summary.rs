@@ -1,4 +1,4 @@
-//! What a comparison found, in a form that merges in any order.
+//! The mismatches of a comparison, as torch's message reports them.
 
 use std::cmp::Reverse;
 
@@ -17,7 +17,7 @@ impl Magnitude {
         }
     }
 
-    /// Orders magnitudes of one kind, with NaN on top. Zero is the same in both kinds.
+    /// An integer that orders magnitudes of one kind, with NaN greatest. Zero is 0 in both kinds.
     pub(crate) fn rank(self) -> u128 {
         match self {
             Self::Float(value) if value.is_nan() => u128::MAX,
@@ -48,6 +48,7 @@ impl Default for Peak {
 }
 
 impl Peak {
+    /// Whether this peak is greater, or as great and earlier.
     pub(crate) fn beats(self, other: Self) -> bool {
         (self.value.rank(), Reverse(self.index)) > (other.value.rank(), Reverse(other.index))
     }
@@ -59,12 +60,18 @@ impl Peak {
     }
 }
 
+/// The mismatches of two arrays.
+///
+/// Close pairs count as a difference of 0, NaN is the greatest difference, and a tie goes to the
+/// first index in row-major order. So summaries of parts merge to the same result in any order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Summary {
     pub mismatches: usize,
     /// The row-major index of the first mismatch.
     pub first: Option<usize>,
+    /// The greatest `|actual - expected|`.
     pub absolute: Peak,
+    /// The greatest `|actual - expected| / |expected|`.
     pub relative: Peak,
 }
 

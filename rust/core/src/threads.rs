@@ -13,24 +13,31 @@ use fearless_simd::Level;
 
 /// The bytes of input that repay starting one more thread.
 const BYTES_PER_THREAD: usize = 6 << 20;
+/// The time between two calls of `interrupted`: too short for a person to notice after Ctrl-C.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// How a comparison runs. Nothing here changes its result.
+/// The resources with which a call runs. They never change a verdict.
 pub struct Execution<'a> {
+    /// The SIMD instructions to use.
     pub level: Level,
-    /// At most so many threads work, the calling one among them.
+    /// The most threads that work, the calling one among them.
     pub threads: usize,
+    /// The least input for each thread. A call with less uses fewer threads.
     pub bytes_per_thread: usize,
-    /// Asked now and then, on the calling thread, whether to give up. No thread reads the arrays
-    /// while it runs, nor after it has returned true, so it may free them if it does return true.
+    /// A callback that says whether to give up. It runs now and then, on the calling thread.
+    ///
+    /// No thread reads the arrays while it runs, nor after it has returned true. So it may free
+    /// them, provided that it then returns true.
     pub interrupted: Option<&'a mut dyn FnMut() -> bool>,
 }
 
+/// The error of a call that `Execution::interrupted` has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[error("the comparison was interrupted")]
 pub struct Interrupted;
 
 impl Execution<'_> {
+    /// The best SIMD level of this CPU, at most so many threads, and no interruption.
     pub fn new(threads: usize) -> Self {
         Self { level: Level::new(), threads, bytes_per_thread: BYTES_PER_THREAD, interrupted: None }
     }
@@ -74,7 +81,8 @@ impl Execution<'_> {
                 .map_while(|_| thread::Builder::new().spawn_scoped(scope, help).ok())
                 .collect();
             let own = queue.lead(&work, self.interrupted);
-            // Each helper has at most one task left, which takes less time than sleeping and waking.
+            // Each helper has at most one task left, which takes less time than sleeping and
+            // waking.
             while !helpers.iter().all(|helper| helper.is_finished()) {
                 thread::yield_now();
             }
@@ -94,7 +102,7 @@ struct Queue {
 }
 
 impl Queue {
-    /// The calling thread's share of the work. Between tasks it asks whether to give up.
+    /// Does the calling thread's share of the work, and asks between tasks whether to give up.
     fn lead<State: Default>(
         &self,
         work: impl Fn(&mut State, usize) -> Option<usize>,
@@ -118,7 +126,7 @@ impl Queue {
         Ok(state)
     }
 
-    /// Another thread's share of the work.
+    /// Does another thread's share of the work.
     fn help<State: Default>(&self, work: impl Fn(&mut State, usize) -> Option<usize>) -> State {
         let mut state = State::default();
         // A task is taken under the lock, so none begins after an interruption.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{Dims, Dtype, Error};
 
-/// Where the elements of an array lie, relative to its first one.
+/// The dtype, shape and strides of an array: where its elements lie, relative to the first.
 #[derive(Clone, Debug)]
 pub struct Layout {
     dtype: Dtype,
@@ -16,14 +16,14 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Strides count bytes, and may be negative, zero or unaligned.
+    /// A layout whose strides count bytes. They may be negative, zero or unaligned.
     pub fn new(dtype: Dtype, shape: Dims<usize>, strides: Dims<isize>) -> Result<Self, Error> {
         if shape.len() != strides.len() {
             return Err(Error::Rank { shape: shape.len(), strides: strides.len() });
         }
         let (numel, span) = match shape.contains(&0) {
             true => (0, 0..0),
-            false => measure(dtype, &shape, &strides).ok_or(Error::TooLarge)?,
+            false => numel_and_span(dtype, &shape, &strides).ok_or(Error::TooLarge)?,
         };
         Ok(Self { dtype, shape, strides, swapped: false, numel, span })
     }
@@ -40,7 +40,7 @@ impl Layout {
         Self::new(dtype, shape, strides)
     }
 
-    /// Whether numbers are stored in the opposite of this machine's byte order.
+    /// This layout, with numbers stored in the opposite of this machine's byte order or not.
     pub fn swapped(self, swapped: bool) -> Self {
         Self { swapped, ..self }
     }
@@ -97,13 +97,18 @@ impl Layout {
         Some(coordinates)
     }
 
-    /// The bytes that the array reaches. Its length fits an `isize`.
+    /// The bytes that the array reaches, relative to its first element. The length fits an `isize`.
     pub fn span(&self) -> Range<isize> {
         self.span.clone()
     }
 }
 
-fn measure(dtype: Dtype, shape: &[usize], strides: &[isize]) -> Option<(usize, Range<isize>)> {
+/// The number of elements and the span of an array that is not empty, or None if one overflows.
+fn numel_and_span(
+    dtype: Dtype,
+    shape: &[usize],
+    strides: &[isize],
+) -> Option<(usize, Range<isize>)> {
     let mut numel = 1_isize;
     let mut span = 0..dtype.size() as isize;
     for (&len, &stride) in shape.iter().zip(strides) {
@@ -126,7 +131,7 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// `bytes` starts at the lowest address that the layout reaches.
+    /// A view of `bytes`, which start at the lowest address that the layout reaches.
     pub fn new(layout: &'a Layout, bytes: &'a [u8]) -> Result<Self, Error> {
         let bytes = bytes.get(..layout.span.len()).ok_or(Error::OutOfBounds(bytes.len()))?;
         Ok(Self { layout, bytes })

@@ -1,3 +1,5 @@
+//! The rule for complex numbers, whose error is the length of their difference.
+
 use fearless_simd::Level;
 use num_traits::{AsPrimitive, Zero, float::FloatCore};
 
@@ -7,8 +9,10 @@ use crate::Magnitude;
 use crate::decode::Block;
 use crate::precision::{Float, Precision};
 
+/// The real and the imaginary part.
 type Parts<P> = [<P as Precision>::Float; 2];
 
+/// A tolerance in the arithmetic of `P`, for each part.
 #[derive(Clone, Copy)]
 pub(crate) struct Complex<P: Precision> {
     rtol: P::Float,
@@ -21,6 +25,12 @@ pub(crate) struct Complex<P: Precision> {
 /// The share of the tolerance that the screen uses. The rest is far more than the relative errors
 /// of all roundings, in the screen and in the rule, add up to.
 const SCREEN_SHARE: f64 = 0.98;
+/// The number of roundings, in the screen and in the rule, whose results may be subnormal.
+const SUBNORMAL_ROUNDINGS: f64 = 8.0;
+/// `tan(π/8)`, rounded up.
+const TANGENT: f64 = 0.4143;
+/// `cos(π/4)`, rounded down.
+const COSINE: f64 = 0.707;
 
 impl<P: Precision> Complex<P> {
     #[inline(always)]
@@ -28,7 +38,8 @@ impl<P: Precision> Complex<P> {
         P::round(P::round(real.abs()).hypot(P::round(imaginary.abs())))
     }
 
-    /// torch negates `expected` by a full complex product, in which an infinite part spreads NaN.
+    /// The length of `actual - expected`. torch negates `expected` by a full complex product, in
+    /// which an infinite part spreads NaN, and so does this.
     #[inline(always)]
     fn distance(actual: Parts<P>, expected: Parts<P>) -> P::Float {
         let zero = P::Float::zero();
@@ -37,6 +48,7 @@ impl<P: Precision> Complex<P> {
         Self::length([real, imaginary])
     }
 
+    /// The length of `expected * rtol`.
     #[inline(always)]
     fn scaled(&self, [real, imaginary]: Parts<P>) -> P::Float {
         Self::length([real * self.rtol, imaginary * self.rtol])
@@ -60,10 +72,11 @@ impl<P: Precision> Rule for Complex<P> {
         let rtol = P::round_double(tolerance.rtol);
         // Roundings of subnormal results err by an amount, not by a share.
         let subnormal_error = P::ROUNDING_ERROR.1.max(P::Float::min_positive_value().as_());
-        let screen_atol = atol.as_() * SCREEN_SHARE - 8.0 * subnormal_error;
+        let screen_atol = atol.as_() * SCREEN_SHARE - SUBNORMAL_ROUNDINGS * subnormal_error;
         let (screen_rtol, screen_atol) = match rtol.is_normal() || rtol.is_zero() {
             true => (rtol.as_() * SCREEN_SHARE, screen_atol),
-            // A subnormal or infinite `rtol` has no share to take: the screen clears only equal pairs.
+            // A subnormal or infinite `rtol` has no share to take: the screen clears only equal
+            // pairs.
             false => (0.0, -1.0),
         };
         Self {
@@ -98,17 +111,20 @@ impl<P: Precision> Rule for Complex<P> {
         same | ((error <= P::round(self.scaled(expected) + self.atol)) & (error <= P::MAX))
     }
 
-    /// Bounds each length by a regular octagon in place of the circle, so it needs no root:
-    /// `|a - e|` from above and `|e|` from below, each within 9%.
+    /// Bounds each length by a regular octagon in place of the circle, so that it needs no root.
+    ///
+    /// For `x >= y >= 0`, the length is at most `x + tan(π/8) * y`, and at least both `x` and
+    /// `cos(π/4) * (x + y)`. That bounds `|a - e|` from above and `|e|` from below, each within 9%.
     #[inline(always)]
     fn clears(&self, actual: Parts<P>, expected: Parts<P>) -> bool {
         // Where a part is NaN, so are both sides of the first `greater`, and so is `error`.
         let greater = |x, y| if x > y { x } else { y };
-        let (tangent, cosine) = (P::Float::of(0.4143), P::Float::of(0.707));
+        let (tangent, cosine) = (P::Float::of(TANGENT), P::Float::of(COSINE));
         let (x, y) = ((actual[0] - expected[0]).abs(), (actual[1] - expected[1]).abs());
         let error = greater(x + tangent * y, y + tangent * x);
         let (x, y) = (expected[0].abs() * self.screen_rtol, expected[1].abs() * self.screen_rtol);
         let allowed = greater(greater(x, y), cosine * x + cosine * y) + self.screen_atol;
+        // Below half of the greatest value, no rounding can make the exact error overflow.
         Self::equal(actual, expected) | ((error <= allowed) & (error <= P::MAX * Float::of(0.5)))
     }
 

@@ -1,3 +1,8 @@
+//! The rule for two integers, of which a float may not hold one.
+//!
+//! torch compares integers as float32, in which 2^24 + 1 equals 2^24. This rule follows torch as
+//! long as the float holds both values, and beyond that it subtracts exactly.
+
 use fearless_simd::Level;
 use num_traits::AsPrimitive;
 
@@ -15,6 +20,7 @@ pub(crate) struct Integer<P: Precision> {
 }
 
 impl<P: Precision> Integer<P> {
+    /// Whether the float holds an integer exactly.
     fn holds(integer: i128) -> bool {
         let magnitude = integer.unsigned_abs() as u64;
         magnitude.leading_zeros() + magnitude.trailing_zeros() + <P::Float as Float>::DIGITS
@@ -22,7 +28,7 @@ impl<P: Precision> Integer<P> {
     }
 }
 
-/// Converting 128 bits is a slow library call, and few values need it.
+/// The nearest float. It avoids converting 128 bits, a slow library call that few values need.
 #[inline(always)]
 pub(crate) fn to_float<F: Float>(integer: i128) -> F {
     #[cold]

@@ -1,12 +1,24 @@
-//! When two elements are close, for each family of dtypes.
+//! The exact rule that says when two elements are close, and its screen, for each family of dtypes.
 //!
-//! A rule is scalar code without branches. The kernel inlines it into loops that are compiled once
-//! for each SIMD level, so `&` and `|` stand where `&&` and `||` would.
+//! The exact rule rounds wherever torch does. In bfloat16, at `rtol = 0.0155` and `atol = 0`:
+//!
+//! ```text
+//! expected = 1.0    actual = 1.015625    error = 0.015625
+//! allowed  = 0.0155, rounded to bfloat16 = 0.01550293: a mismatch
+//! ```
+//!
+//! At `rtol = 0.0156` the pair is close, since `allowed` rounds up to 0.015625. The screen saves
+//! the cost of rounding by using a slightly smaller tolerance, 0.01548 here. It cannot clear this
+//! pair, and leaves it to the exact rule.
+//!
+//! A rule is scalar code without branches. It is inlined into loops that are compiled once for each
+//! SIMD level, so `&` and `|` stand where `&&` and `||` would.
 
 mod complex;
 mod huge;
 mod integer;
 mod real;
+mod tolerance;
 
 use fearless_simd::Level;
 
@@ -14,44 +26,12 @@ pub(crate) use complex::Complex;
 pub(crate) use huge::{Huge, has_huge_integers, is_huge, may_be_huge};
 pub(crate) use integer::{Integer, to_float};
 pub(crate) use real::Real;
+pub use tolerance::Tolerance;
 
 use crate::decode::Block;
 use crate::pairs::{Group, Pairs};
 use crate::precision::Float;
-use crate::{Dtype, Error, Magnitude};
-
-#[derive(Clone, Copy, Debug)]
-pub struct Tolerance {
-    rtol: f64,
-    atol: f64,
-    pub(crate) equal_nan: bool,
-    pub(crate) integers_in_double: bool,
-}
-
-impl Tolerance {
-    pub fn new(rtol: f64, atol: f64, equal_nan: bool) -> Result<Self, Error> {
-        if !(rtol >= 0.0 && atol >= 0.0) {
-            return Err(Error::Tolerance { rtol, atol });
-        }
-        // `abs` turns -0.0 into 0.0.
-        Ok(Self { rtol: rtol.abs(), atol: atol.abs(), equal_nan, integers_in_double: false })
-    }
-
-    /// Whether integers use float64 arithmetic, not float32: torch follows its default dtype.
-    pub fn integers_in_double(self, integers_in_double: bool) -> Self {
-        Self { integers_in_double, ..self }
-    }
-
-    /// Only equal values are close. A tolerance that merely rounds to zero does not count.
-    pub fn is_zero(self) -> bool {
-        self.rtol == 0.0 && self.atol == 0.0
-    }
-
-    /// The greatest error that is close to an `expected` of this magnitude, computed in float64.
-    fn allowed(self, magnitude: f64) -> f64 {
-        magnitude * self.rtol + self.atol
-    }
-}
+use crate::{Dtype, Magnitude};
 
 /// Evaluates an expression with the rule for two dtypes, whose type differs from case to case.
 ///
@@ -60,8 +40,8 @@ impl Tolerance {
 macro_rules! with_rule {
     (for $blocks:expr, $tolerance:expr, $rule:ident => $body:expr) => {{
         let blocks = $blocks;
-        let (dtypes, huge) = ([blocks[0].dtype, blocks[1].dtype], || $crate::rule::has_huge_integers(blocks));
-        with_rule!(@choose dtypes, huge(), $tolerance, $rule => $body)
+        let dtypes = [blocks[0].dtype, blocks[1].dtype];
+        with_rule!(@choose dtypes, $crate::rule::has_huge_integers(blocks), $tolerance, $rule => $body)
     }};
     ($dtypes:expr, $tolerance:expr, $rule:ident => $body:expr) => {
         with_rule!(@choose $dtypes, true, $tolerance, $rule => $body)
@@ -104,13 +84,17 @@ macro_rules! with_rule {
 }
 pub(crate) use with_rule;
 
+/// A tolerance, applied in the arithmetic of one dtype.
 pub(crate) trait Rule: Copy {
     /// A decoded element. Its default is zero.
     type Value: Copy + Default;
+    /// The buffer that `decode` may fill.
     type Scratch: Default;
-    /// An absolute and a relative difference, in forms that order as integers do.
+    /// An absolute difference, in a form that orders as an integer does.
     type Absolute: Copy + Default + Ord;
+    /// A relative difference, in such a form.
     type Relative: Copy + Default + Ord;
+    /// The float in which `shortfall` is computed.
     type Shortfall: Float;
 
     fn new(tolerance: Tolerance) -> Self;
@@ -125,11 +109,19 @@ pub(crate) trait Rule: Copy {
     /// Whether a value is neither NaN nor infinite.
     fn is_finite(value: Self::Value) -> bool;
 
-    /// The exact verdict.
+    /// Whether a pair is close, by the exact rule.
     fn close(&self, actual: Self::Value, expected: Self::Value) -> bool;
 
-    /// A cheaper test that may miss a close pair, but must never clear one that `close` fails.
+    /// Whether a pair is certainly close. This screen is cheaper than `close` and may miss a close
+    /// pair, but it must never clear one that `close` fails.
     fn clears(&self, actual: Self::Value, expected: Self::Value) -> bool;
+
+    /// A part of `clears` that is cheaper still, since it need not clear equal values such as two
+    /// infinities. A rule that has no such part clears nothing by it.
+    #[inline(always)]
+    fn clears_by_error(&self, _actual: Self::Value, _expected: Self::Value) -> bool {
+        false
+    }
 
     /// A number of steps within which any two finite values of `dtype` are close. None if steps
     /// prove too little to be worth counting.
@@ -151,12 +143,13 @@ pub(crate) trait Rule: Copy {
     /// The absolute and the relative difference, as torch's message gives them.
     fn differences(actual: Self::Value, expected: Self::Value) -> (Self::Absolute, Self::Relative);
 
-    /// An `atol` at which two finite values are close, at this rule's `rtol`: the least, but for a
-    /// rounding error. It is not positive if they need none, and not finite if none will do.
+    /// The least `atol`, but for a rounding error, at which two finite values are close at this
+    /// rule's `rtol`. It is not positive if they need none, and not finite if none will do.
     fn shortfall(&self, actual: Self::Value, expected: Self::Value) -> Self::Shortfall;
 
     /// Rounds an `atol` up to a value that the rule does not round any further.
     fn representable(atol: f64) -> f64;
 
+    /// The results of `differences`, as numbers.
     fn magnitudes(absolute: Self::Absolute, relative: Self::Relative) -> (Magnitude, Magnitude);
 }

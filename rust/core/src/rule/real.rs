@@ -1,3 +1,5 @@
+//! The rule for real floats, and for the integers that a float holds.
+
 use fearless_simd::Level;
 use num_traits::{AsPrimitive, One, Zero, float::FloatCore};
 
@@ -7,13 +9,16 @@ use crate::pairs::{GROUP, Group, Pairs};
 use crate::precision::{Float, Precision};
 use crate::{Dtype, Magnitude};
 
+/// A tolerance in the arithmetic of `P`.
 #[derive(Clone, Copy)]
 pub(crate) struct Real<P: Precision> {
     pub(super) rtol: P::Float,
     pub(super) atol: P::Float,
     pub(super) equal_nan: bool,
-    /// Two keys above this are NaNs that match. A flag in its place would narrow the vectors.
+    /// The greatest key that does not match as a NaN. It stands for `equal_nan` in the loops, where
+    /// a flag would make the compiler use narrower vectors.
     last_key: <P::Float as Float>::Key,
+    /// The tolerances of the screen, from [`tighten`].
     screen_rtol: P::Float,
     screen_atol: P::Float,
 }
@@ -27,20 +32,25 @@ impl<P: Precision> Real<P> {
         if self.rtol.is_finite() { self.atol.as_() as u64 } else { 0 }
     }
 
-    /// For a half type: so many steps between two finite values are always close.
+    /// A number of steps within which any two finite values of a half type are close.
     ///
     /// A step between normal values is at most `epsilon` times the larger, so `k` steps make
-    /// `err <= k * epsilon * (|e| + err)`, which is within `rtol * |e|` for the `k` below. Rounding
-    /// both sides keeps that order. Subnormal steps, and values that the CPU flushes to zero, must
-    /// fit into `atol`. Since `k * epsilon < 1`, the patterns of opposite signs are further apart.
+    /// `err <= k * epsilon * (|e| + err)`. That is within `rtol * |e|` as long as
+    /// `k * epsilon <= rtol / (1 + rtol)`, and rounding both sides keeps their order. A step
+    /// between subnormal values has a fixed size instead, so `k` of those must fit into `atol`.
     fn half_steps(&self) -> u16 {
         let (epsilon, least_step) = (2.0 * P::ROUNDING_ERROR.0, 2.0 * P::ROUNDING_ERROR.1);
         let (rtol, atol): (f64, f64) = (self.rtol.as_(), self.atol.as_());
+        // A CPU that flushes subnormals to zero moves each of both values, the error and the
+        // allowed error by less than the least normal number.
+        let flushed = 4.0 * f64::from(f32::MIN_POSITIVE);
         // An infinite `rtol` fails against zero, and a huge one overflows.
-        if rtol > 1.0 || atol < 4.0 * f64::from(f32::MIN_POSITIVE) {
+        if rtol > 1.0 || atol < flushed {
             return 0;
         }
-        (rtol / (1.0 + rtol) / epsilon * (1.0 - 1e-9)).min(atol / least_step) as u16
+        // Far more than the rounding of this quotient, which must not lift it to a whole number.
+        const SLACK: f64 = 1e-9;
+        (rtol / (1.0 + rtol) / epsilon * (1.0 - SLACK)).min(atol / least_step) as u16
     }
 }
 
@@ -65,7 +75,7 @@ fn tighten<P: Precision>(rtol: P::Float, atol: P::Float) -> (P::Float, P::Float)
     (screen_rtol, Float::of(lowered.next_down()))
 }
 
-/// What must be added to `allowed` to reach `error`, even once the sum is rounded.
+/// The amount that must be added to `allowed` to reach `error`, even once the sum is rounded.
 #[inline(always)]
 pub(super) fn gap<F: Float>(error: F, allowed: F, equal: bool) -> F {
     let gap = error - allowed;
@@ -117,10 +127,15 @@ impl<P: Precision> Rule for Real<P> {
 
     #[inline(always)]
     fn clears(&self, actual: P::Float, expected: P::Float) -> bool {
+        (actual == expected) | self.clears_by_error(actual, expected)
+    }
+
+    #[inline(always)]
+    fn clears_by_error(&self, actual: P::Float, expected: P::Float) -> bool {
         let error = (actual - expected).abs();
         let allowed = expected.abs() * self.screen_rtol + self.screen_atol;
-        // A cap stands for the test that `error` is finite. It must let NaN through.
-        (actual == expected) | (error <= if allowed > P::MAX { P::MAX } else { allowed })
+        // The cap keeps out an infinite error. Unlike `min`, it lets a NaN through, to fail.
+        error <= if allowed > P::MAX { P::MAX } else { allowed }
     }
 
     fn sure_steps(&self, dtype: Dtype) -> Option<u64> {

@@ -1,7 +1,10 @@
 //! The screens and the exact rules for `bitwise` and `max_ulps`, on the stored bits of one dtype.
 //!
-//! Each screen here is its criterion itself, limited to finite pairs, so it needs no margin.
+//! The screen needs no margin, since nothing is rounded: it clears a pair only if both values are
+//! finite and their exact distance in steps is within the limit. For a limit of 0 it asks for the
+//! same bits, so it serves `bitwise` too.
 
+use bytemuck::Pod;
 use fearless_simd::Level;
 use num_traits::{Bounded, NumCast};
 
@@ -13,33 +16,11 @@ use crate::pairs::{GROUP, Pairs, all, count};
 /// The number of leading pairs that are certainly finite and at most `limit` steps apart.
 pub(super) fn leading_within(level: Level, pairs: Pairs<'_>, limit: u64) -> usize {
     fn identical<E: Encoding>(level: Level, pairs: Pairs<'_>, encoding: E) -> usize {
-        pairs.leading_stored(
-            level,
-            #[inline(always)]
-            move |_, actual, expected| {
-                all(
-                    actual,
-                    expected,
-                    #[inline(always)]
-                    |a, e| (a == e) & encoding.is_finite(a),
-                )
-            },
-        )
+        leading_where(level, pairs, move |a, e| (a == e) & encoding.is_finite(a))
     }
     fn within<E: Encoding>(level: Level, pairs: Pairs<'_>, encoding: E, limit: u64) -> usize {
         let limit = saturated::<E>(limit);
-        pairs.leading_stored(
-            level,
-            #[inline(always)]
-            move |_, actual, expected| {
-                all(
-                    actual,
-                    expected,
-                    #[inline(always)]
-                    |a, e| is_within(encoding, a, e, limit),
-                )
-            },
-        )
+        leading_where(level, pairs, move |a, e| is_within(encoding, a, e, limit))
     }
     with_encoding!(pairs.blocks[0].dtype, encoding => match limit {
         0 => identical(level, pairs, encoding),
@@ -56,18 +37,8 @@ pub(super) fn count_different(level: Level, pairs: Pairs<'_>) -> Mismatches {
             level,
             #[inline(always)]
             move |_, actual, expected| {
-                *counter += count(
-                    actual,
-                    expected,
-                    #[inline(always)]
-                    |a, e| a != e,
-                );
-                all(
-                    actual,
-                    expected,
-                    #[inline(always)]
-                    |a, e| (a == e) | are_finite(encoding, a, e),
-                )
+                *counter += count(actual, expected, |a, e| a != e);
+                all(actual, expected, |a, e| (a == e) | are_finite(encoding, a, e))
             },
         );
         Mismatches { count: found, has_nonfinite: passed < pairs.len }
@@ -89,13 +60,14 @@ pub(super) fn drop_distant<'a>(
         limit: u64,
         mask: &mut [u8],
     ) {
-        let (limit, mut groups) =
-            (saturated::<E>(limit), mask.as_chunks_mut::<GROUP>().0.iter_mut());
+        let limit = saturated::<E>(limit);
+        let mut groups = mask.as_chunks_mut::<GROUP>().0.iter_mut();
         pairs.leading_stored(
             level,
             #[inline(always)]
             move |_, actual, expected| {
                 let Some(mask) = groups.next() else { return false };
+                // A copy cannot overlap the values, so the compiler is free to vectorize.
                 let mut narrowed = *mask;
                 for ((kept, &a), &e) in narrowed.iter_mut().zip(actual).zip(expected) {
                     let is_distant = are_finite(encoding, a, e) & (encoding.steps(a, e) > limit);
@@ -113,6 +85,20 @@ pub(super) fn drop_distant<'a>(
     }
     with_encoding!(pairs.blocks[0].dtype, encoding => narrow(level, pairs, encoding, limit, mask));
     Pairs { mask: Some(&mask[..pairs.len]), ..pairs }
+}
+
+/// The number of pairs before the first group in which a pair fails `test`.
+#[inline(always)]
+fn leading_where<T: Pod + Default>(
+    level: Level,
+    pairs: Pairs<'_>,
+    test: impl Fn(T, T) -> bool + Copy,
+) -> usize {
+    pairs.leading_stored(
+        level,
+        #[inline(always)]
+        move |_, actual, expected| all(actual, expected, test),
+    )
 }
 
 /// Whether a pair is finite and at most `limit` steps apart.

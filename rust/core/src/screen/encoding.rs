@@ -1,9 +1,10 @@
 //! What the stored bits of each dtype say without being decoded: finiteness, and distance in steps.
 //!
 //! A *step* leads from one representable value to the next: it is 1 for an integer, and one ULP
-//! for a float. A float stores a sign and a magnitude, and the magnitude, read as an integer, counts
-//! the steps from zero. So the *ordinal* `±magnitude` numbers all finite floats in order, with both
-//! zeros at 0, and two floats are as many steps apart as their ordinals differ. In bfloat16:
+//! for a float. A float stores a sign and a magnitude, and the magnitude, read as an integer,
+//! counts the steps from zero. So the *ordinal* `±magnitude` numbers all finite floats in order,
+//! with both zeros at 0, and two floats are as many steps apart as their ordinals differ. In
+//! bfloat16:
 //!
 //! ```text
 //! value     -1.0   -0.0    0.0    1.0   1.0078125    inf

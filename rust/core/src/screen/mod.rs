@@ -14,12 +14,9 @@
 //! Each test runs over whole groups of pairs until a group fails it, and the next takes over from
 //! there to the end of the block. So a test that does not suit the data wastes little.
 //!
-//! | Criterion | Module | Is a leaf that meets it always cleared? |
-//! |---|---|---|
-//! | A tolerance | [`tolerance`] | yes |
-//! | `max_ulps`, `bitwise` | [`bits`] | yes |
-//! | A budget of mismatches | [`tally`] | yes |
-//! | `max_rel_l2` | [`norm`] | not within 0.01% of the limit, nor if squares overflow or underflow |
+//! A tolerance ([`tolerance`]), `max_ulps` and `bitwise` ([`bits`]) and a budget of mismatches
+//! ([`tally`]) are decided exactly. Only `max_rel_l2` ([`norm`]) can leave a leaf uncleared that
+//! meets it: one within 0.01% of the limit, or with values whose squares are out of range.
 
 mod bits;
 mod encoding;
@@ -54,7 +51,11 @@ pub struct Screening<'a> {
 }
 
 impl<'a> Screening<'a> {
-    /// `views` are actual and expected. Only the elements at which `mask` is true count.
+    /// A leaf of `views`, which are actual and expected. Only the elements where `mask` is true
+    /// count.
+    ///
+    /// Refuses shapes that differ, a mask that is not boolean, and two dtypes under `bitwise` or
+    /// `max_ulps`.
     #[inline]
     pub fn new(
         views: [View<'a>; 2],
@@ -93,6 +94,7 @@ struct Worker {
 }
 
 /// A leaf's place among the tasks of a call, and what the threads have found in it so far.
+#[derive(Default)]
 struct Progress {
     tasks: Range<usize>,
     tally: Mutex<Tally>,
@@ -107,12 +109,13 @@ pub fn screen(
     execution: Execution<'_>,
 ) -> Result<PerLeaf<bool>, Interrupted> {
     let (mut tasks, mut bytes) = (0_usize, 0_usize);
-    let mut leaves = PerLeaf::with_capacity(screenings.len());
-    for screening in screenings {
+    let mut leaves = PerLeaf::<Progress>::new();
+    leaves.resize_with(screenings.len(), Progress::default);
+    for (screening, leaf) in screenings.iter().zip(&mut leaves) {
         let first = tasks;
         tasks = tasks.saturating_add(screening.source.tasks());
         bytes = bytes.saturating_add(screening.bytes());
-        leaves.push(Progress { tasks: first..tasks, tally: Mutex::default() });
+        leaf.tasks = first..tasks;
     }
 
     let level = execution.level;

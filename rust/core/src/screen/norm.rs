@@ -129,7 +129,8 @@ struct Lanes<F> {
     errors: Group<F>,
     expected: Group<F>,
     are_finite: bool,
-    /// Whether all finite pairs are equal. A sum of zero does not show that, since squares underflow.
+    /// Whether all finite pairs are equal. A sum of zero does not show that, since squares
+    /// underflow.
     are_equal: bool,
 }
 

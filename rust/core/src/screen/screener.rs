@@ -27,7 +27,10 @@ pub(super) fn scan(
     scratch: &mut Scratch,
     tally: &mut Tally,
 ) {
-    with_rule!(for pairs.blocks, criteria.tolerance, rule => {
+    // A tolerance that is not enforced serves only to check the pairs that are not finite.
+    let given = criteria.tolerance;
+    let tolerance = if criteria.enforces_tolerance { given } else { given.without_limit() };
+    with_rule!(for pairs.blocks, tolerance, rule => {
         let mut screener = Screener { level, criteria, rule, decoded: Default::default(), scratch };
         let mut rest = pairs;
         while rest.len > BLOCK {
@@ -38,6 +41,7 @@ pub(super) fn scan(
     });
 }
 
+/// The criteria of one leaf with the rule for its tolerance, on one thread.
 struct Screener<'a, R: Rule> {
     level: Level,
     criteria: &'a Criteria,
@@ -60,6 +64,7 @@ impl<R: Rule> Screener<'_, R> {
     }
 
     /// The pairs that fail any criterion on single elements. A pair that fails two counts once.
+    /// `is_finite` says whether all are already known to be finite.
     fn count_mismatches<'a>(&'a mut self, mut block: Pairs<'a>, mut is_finite: bool) -> Mismatches {
         let (level, criteria, dtypes) = (self.level, self.criteria, block.dtypes());
         if asks_for_same_bits(criteria, dtypes) {
@@ -91,7 +96,7 @@ impl<R: Rule> Screener<'_, R> {
     }
 }
 
-/// Whether a pair matches exactly if its bits are the same.
+/// Whether the criteria pass exactly those pairs whose bits are the same.
 fn asks_for_same_bits(criteria: &Criteria, [actual, expected]: [Dtype; 2]) -> bool {
     // Bools are left out, since any byte but 0 is true.
     let are_integers = actual == expected && actual.is_integer() && actual != Dtype::Bool;

@@ -7,7 +7,8 @@ use crate::operands::{self, Gathered, Operands};
 use crate::pairs::Pairs;
 use crate::{Error, View};
 
-/// The most pairs that are read without tiling. Above this, its cost of about 200 ns is noise.
+/// The most pairs that are read without tiling. Above this, the 100 ns that tiling takes do not
+/// matter.
 const LONGEST_RUN: usize = 1 << 14;
 
 /// The arrays of one leaf.

@@ -134,7 +134,8 @@ fn check_steps<P: Format>(expected: &[u16]) {
             let wrong = dispatch!(level, _ => {
                 let (mut wrong, e_rank) = (false, ranks[e]);
                 for (a_bits, (&rank, &finite)) in ranks.iter().zip(&finite).enumerate() {
-                    wrong |= finite & (P::ENCODING.steps(a_bits as i16, e_bits) != rank.abs_diff(e_rank));
+                    let steps = P::ENCODING.steps(a_bits as i16, e_bits);
+                    wrong |= finite & (steps != rank.abs_diff(e_rank));
                 }
                 wrong
             });

@@ -7,8 +7,8 @@ use super::tally::Mismatches;
 use crate::pairs::{Pairs, all};
 use crate::rule::Rule;
 
-/// The pairs that get the exact rule before the screen is tried again. Each try that fails costs
-/// about as much as 200 pairs do.
+/// The pairs that get the exact rule before the screen is tried again. Where mismatches are dense,
+/// each try wastes a group or two, which is little beside this many.
 const EXACT_STRETCH: usize = 2048;
 
 /// The number of leading pairs that are certainly close. It may stop short of the first mismatch.
@@ -23,26 +23,21 @@ pub(crate) fn leading_close<R: Rule>(
     scratch: &mut [R::Scratch; 2],
 ) -> usize {
     let [actual, expected] = pairs.dtypes();
-    let near = match rule.sure_steps(actual) {
-        Some(steps) if actual == expected => bits::leading_within(level, pairs, steps),
-        _ => 0,
-    };
+    let steps = if actual == expected { rule.sure_steps(actual) } else { None };
+    let near = steps.map_or(0, |steps| bits::leading_within(level, pairs, steps));
     if near == pairs.len {
         return near;
     }
-    let rest = if near == 0 { pairs } else { pairs.skip(near) };
+    // The cheaper form of the test is used until it first fails.
+    let mut by_error = true;
     near + R::leading(
         level,
-        rest,
+        pairs.skip(near),
         scratch,
         #[inline(always)]
         move |actual, expected| {
-            all(
-                actual,
-                expected,
-                #[inline(always)]
-                |a, e| rule.clears(a, e),
-            )
+            by_error = by_error && all(actual, expected, |a, e| rule.clears_by_error(a, e));
+            by_error || all(actual, expected, |a, e| rule.clears(a, e))
         },
     )
 }
@@ -54,8 +49,8 @@ pub(super) fn count_not_close<R: Rule>(
     pairs: Pairs<'_>,
     scratch: &mut [R::Scratch; 2],
 ) -> Mismatches {
-    let (mut found, mut start) =
-        (Mismatches::default(), leading_close(level, rule, pairs, scratch));
+    let mut found = Mismatches::default();
+    let mut start = leading_close(level, rule, pairs, scratch);
     while start < pairs.len && !found.has_nonfinite {
         let stretch = pairs.skip(start).take(EXACT_STRETCH);
         found += apply_rule(level, rule, stretch, scratch);

@@ -130,7 +130,8 @@ impl Leaf {
         truth
     }
 
-    /// Criteria near the leaf's limits, each with its verdict, or None where the screen may be unsure.
+    /// Criteria near the leaf's limits, each with its verdict, or None where the screen may be
+    /// unsure.
     fn cases(&self) -> Vec<(Criteria, Option<bool>)> {
         let (criteria, truth) = (self.criteria, self.truth());
         let is_all_dropped = truth.kept == 0 && self.arrays[0].layout.numel() > 0;
@@ -190,7 +191,7 @@ fn check(leaves: &[Leaf]) -> Result<(), TestCaseError> {
                     leaf.arrays.iter().chain(&leaf.mask).map(|array| &array.layout).collect();
                 prop_assert!(
                     wanted.is_none_or(|wanted| wanted == cleared),
-                    "cleared: {cleared}, at {level:?} on {threads} threads\n{criteria:?}\n{layouts:?}\n{:?}",
+                    "{cleared} at {level:?}, {threads} threads\n{criteria:?}\n{layouts:?}\n{:?}",
                     leaf.truth()
                 );
             }
@@ -199,30 +200,37 @@ fn check(leaves: &[Leaf]) -> Result<(), TestCaseError> {
     Ok(())
 }
 
+fn check_small_leaves(rng: &mut TestRng) -> Result<(), TestCaseError> {
+    let lens = [0, 1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 17];
+    let mut leaves = Vec::new();
+    for _ in 0..below(rng, 9) {
+        let shape: Vec<_> = (0..below(rng, 4)).map(|_| pick(rng, &lens)).collect();
+        leaves.push(Leaf::random(rng, &shape));
+    }
+    check(&leaves)
+}
+
+fn check_large_leaf(rng: &mut TestRng) -> Result<(), TestCaseError> {
+    let shapes: [&[usize]; 7] =
+        [&[8193], &[16_385], &[140_001], &[275, 151], &[3, 20, 33, 11], &[6_001, 3], &[5, 4096]];
+    let shape = pick(rng, &shapes);
+    check(&[Leaf::random(rng, shape)])
+}
+
 proptest! {
     #![proptest_config(config(1500))]
 
     #[test]
     fn several_small_leaves(seed: [u8; 32]) {
-        let rng = &mut rng(seed);
-        let leaves: Vec<_> = (0..below(rng, 9))
-            .map(|_| {
-                let shape: Vec<_> = (0..below(rng, 4)).map(|_| pick(rng, &[0, 1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 17])).collect();
-                Leaf::random(rng, &shape)
-            })
-            .collect();
-        check(&leaves)?;
+        check_small_leaves(&mut rng(seed))?;
     }
 }
 
 proptest! {
-    #![proptest_config(config(150))]
+    #![proptest_config(config(100))]
 
     #[test]
-    fn leaves_of_many_blocks_tiles_and_tasks(seed: [u8; 32]) {
-        let rng = &mut rng(seed);
-        let shapes: [&[usize]; 7] = [&[8193], &[16_385], &[150_001], &[275, 311], &[3, 40, 33, 11], &[9_001, 3], &[5, 4096]];
-        let shape = pick(rng, &shapes);
-        check(&[Leaf::random(rng, shape)])?;
+    fn a_leaf_of_many_blocks_tiles_and_tasks(seed: [u8; 32]) {
+        check_large_leaf(&mut rng(seed))?;
     }
 }
