@@ -250,3 +250,19 @@ def test_many_equal_dimensions_are_not_read_once_for_each_order(monkeypatch):
         sides[side].view(-1)[-2] = 1.5
         assert compare(*sides).items[0].causes == ()
     assert sum(read) <= 4 * 2**16
+
+
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.numpy])
+@pytest.mark.parametrize("seed", range(10))
+def test_noise_of_complex_values(seed, convert):
+    left, right = (
+        torch.complex(random(32, 32, seed=seed + n), random(32, 32, seed=seed + n + 100)) for n in (0, 50)
+    )
+    exact = (left.cdouble() @ right.cdouble()).cfloat()
+    [item] = compare(convert(left @ right), convert(exact), rtol=0, atol=0).items
+    assert [cause.kind for cause in item.causes] == ["noise"]
+
+
+def test_a_complex_value_without_a_modulus_has_no_cause():
+    actual, expected = torch.tensor([[1.5e308 + 1.5e308j, 1, 2, 3], [1, 2, 3, 4]], dtype=torch.complex128)
+    assert compare(actual, expected).items[0].causes == ()

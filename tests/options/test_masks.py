@@ -30,3 +30,8 @@ def test_a_broadcast_mask_over_broadcast_operands_is_not_walked_in_full():
     actual = expected.index_fill(0, torch.tensor([2, 3]), 0)
     text = message(actual.expand(size, size), expected.expand(size, size), mask=torch.arange(size) % 2 == 0)
     assert f"Mismatched elements: {size} / {size * size // 2} " in text
+
+
+def test_a_mask_without_values_is_refused():
+    with pytest.raises(ValueError, match="mask is on the meta device"):
+        assert_close(torch.ones(3), torch.ones(3), mask=torch.ones(3, dtype=torch.bool, device="meta"))

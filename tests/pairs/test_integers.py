@@ -34,6 +34,11 @@ def test_a_large_integer_against_a_float(form, power, backend):
         assert not compare(*apart, max_rel_l2=0, check_dtype=False)
 
 
+def test_a_duration_is_no_integer():
+    assert compare(np.timedelta64(1, "ns"), torch.tensor(1.0)).items[0].status == "type"
+    assert compare(np.timedelta64(1, "s"), np.timedelta64(1, "s"), bitwise=True)
+
+
 class Column:
     """Integers with a missing value, which like Arrow's reach NumPy only as floats."""
 

@@ -1,8 +1,8 @@
 """What the walk opens, and what `ignore` reaches."""
 
 import dataclasses
-from collections import OrderedDict, UserDict, UserList, namedtuple
-from collections.abc import Mapping
+from collections import ChainMap, OrderedDict, UserDict, UserList, namedtuple
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 
 import pytest
@@ -72,6 +72,23 @@ class Cache(Mapping):
 def test_a_mapping_of_ones_own_has_its_public_attributes_compared():
     report = compare(Cache([ONES], w=ONES), Cache([ONES * 2], w=ONES))
     assert [(item.path, item.ok) for item in report.items] == [(("w",), True), (("scale", 0), False)]
+
+
+def test_the_storage_of_a_container_is_not_compared_beside_its_items():
+    class Window(Sequence):
+        def __init__(self, rows):
+            self.rows = rows
+
+        def __getitem__(self, index):
+            return self.rows[:1][index]
+
+        def __len__(self):
+            return 1
+
+    assert agree(Window(torch.eye(2)), Window(torch.eye(2).cummax(0).values)) is None
+    assert agree(ChainMap({"w": ONES}, {"w": ONES}), ChainMap({"w": ONES}, {"w": -ONES})) is None
+    sides = [Cache(w=SimpleNamespace(t=ONES), b=ONES * value) for value in (1, 2)]
+    assert [item.path for item in compare(*sides).items] == [("w", "t"), ("b",)]
 
 
 def test_an_attribute_that_mirrors_or_stores_the_items_is_no_second_leaf():

@@ -26,6 +26,14 @@ def reshaped(array: Array, shape: Sequence[int]) -> Array:
     )
 
 
+def real_parts(array: Array) -> Array:
+    """The real parts of complex values. An array that has no view of them is returned as it is."""
+    if not isinstance(array, HostArray):
+        return array.real if array.is_complex() else array
+    real = array.data.real
+    return HostArray(real, real.dtype.name, array.mask) if array.data.dtype.kind == "c" else array
+
+
 def is_contiguous(array: Array) -> bool:
     return array.data.flags.c_contiguous if isinstance(array, HostArray) else array.is_contiguous()
 

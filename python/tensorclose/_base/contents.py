@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections import UserDict, UserList, deque
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Iterator
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
@@ -102,27 +102,35 @@ def attached_to(container: Any) -> dict[str, object]:
     """The attributes of a sequence or mapping, without those that only mirror or store its items."""
     attributes = attributes_of(container)
     if isinstance(container, dict):
-        items = dict(dict.items(container)) if attributes else {}
+        by_key = dict(dict.items(container)) if attributes else {}
         return {
-            name: each for name, each in attributes.items() if not (name in items and items[name] is each)
+            name: each for name, each in attributes.items() if not (name in by_key and by_key[name] is each)
         }
     if isinstance(container, list | tuple | deque):
         return attributes
-    if isinstance(container, UserDict | UserList):
-        return {name: each for name, each in attributes.items() if name != "data"}
-    # Any other class keeps its items in attributes, or computes them from private ones.
+    if isinstance(container, UserDict | UserList | ChainMap):
+        return {name: each for name, each in attributes.items() if name not in ("data", "maps")}
+    # Any other class keeps its items in attributes. Which those are shows only if it gives the same
+    # objects each time, and does not compute them.
     public = {name: each for name, each in attributes.items() if not name.startswith("_")}
-    return {name: each for name, each in public.items() if not _only_stores(each, container)}
+    items = _held_by(container, in_objects=False) if public else []
+    if not public or not all(map(_is_stored, items, _held_by(container, in_objects=False))):
+        return {}
+    return {name: each for name, each in public.items() if not _only_stores(each, items)}
 
 
-def _only_stores(attribute: object, container: Any) -> bool:
-    """Whether an attribute holds no array but those among the container's items."""
+def _is_stored(item: object, again: object) -> bool:
+    return item is again or type(item) in _ATOMS
+
+
+def _only_stores(attribute: object, items: list[object]) -> bool:
+    """Whether an attribute holds no array but those among a container's items."""
     if is_array(attribute):
         return False
-    items = {id(item): item for item in _held_by(container, in_objects=False)}
-    others = [held for held in _held_by(attribute) if id(held) not in items]
+    identities = set(map(id, items))
+    others = [held for held in _held_by(attribute) if id(held) not in identities]
     arrays = {id(each) for each in everything_in(others, in_objects=True) if is_array(each)}
-    return not arrays or arrays <= {id(each) for each in everything_in(container)}
+    return not arrays or arrays <= set(map(id, everything_in(items, in_objects=True)))
 
 
 def tensors_reachable_from(value: object) -> Iterator[object]:

@@ -1,9 +1,12 @@
 """A user's values and names as plain text, in which no escape code or control character acts."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 _LONGEST_NAME = 120
+# The control characters but for tab and line feed, and those that reverse the direction of writing.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str, longest: int = _LONGEST_NAME) -> str:
@@ -14,10 +17,8 @@ def printable(text: str, longest: int = _LONGEST_NAME) -> str:
 
 
 def printable_lines(text: str) -> str:
-    """The whole text, with its line breaks and tabs."""
-    if text.replace("\n", "").isprintable():
-        return text
-    return "\n".join("\t".join(map(_escaped, line.split("\t"))) for line in text.split("\n"))
+    """The whole text, with its line breaks, tabs and odd spaces."""
+    return _CONTROL.sub(lambda found: _escaped(found[0]), text)
 
 
 def _escaped(text: str) -> str:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from tensorclose._arrays.kinds import Array, dtype_of, hidden_in
-from tensorclose._arrays.views import unrepeated_size, zeros_like
+from tensorclose._arrays.views import real_parts, unrepeated_size, zeros_like
 from tensorclose._backends.broadcast import WALKED_IN_FULL
 from tensorclose._backends.interface import Backend, Guess, Misfits, Operands
 from tensorclose._base.dtypes import DTYPES
@@ -73,9 +73,10 @@ class Evidence:
         return self._backend.test(operands, guesses)
 
     def counts_above(self, sizes: Sequence[float]) -> list[int]:
-        """For each size, how many values of expected are greater in magnitude."""
+        """For each size, how many of expected's real parts are greater in magnitude."""
         guesses = [Guess(scale=0, atol=size, counts_misfits=True) for size in sizes]
-        return [found.count for found in self._backend.test(Operands(self.expected, self.expected), guesses)]
+        values = real_parts(self.expected)
+        return [found.count for found in self._backend.test(Operands(values, values), guesses)]
 
     def sample(self, start: Index, dim: int, count: int) -> list[tuple[complex, complex]]:
         """The pairs of values from an index on, along one dimension."""

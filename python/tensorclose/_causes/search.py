@@ -37,7 +37,11 @@ def causes_of_shapes(evidence: Evidence) -> tuple[Cause, ...]:
 
 
 def _first_of(causes: Sequence[Explain], evidence: Evidence) -> tuple[Cause, ...]:
-    for explain in causes if evidence.can_be_read else ():
-        if cause := explain(evidence):
-            return (cause,)
+    try:
+        for explain in causes if evidence.can_be_read else ():
+            if cause := explain(evidence):
+                return (cause,)
+    except OverflowError:
+        # Python has no modulus for a complex number near the greatest double, so nothing can be guessed.
+        pass
     return ()

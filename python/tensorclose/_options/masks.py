@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensorclose._arrays.conversion import as_array
 from tensorclose._arrays.host import HostArray
-from tensorclose._arrays.kinds import Array, dtype_of, hidden_in, is_nested, layout_of
+from tensorclose._arrays.kinds import Array, dtype_of, has_values, hidden_in, is_nested, layout_of
 from tensorclose._arrays.storage import check_storage
 from tensorclose._arrays.views import broadcast, unrepeated_box
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
@@ -35,6 +35,8 @@ def as_mask(name: str, value: Any) -> Array:
         raise ErrorMeta(
             ValueError, f"{name} must be a plain, dense boolean array, but its dtype is {mask.dtype}."
         )
+    if not has_values(mask):
+        raise ErrorMeta(ValueError, f"{name} is on the meta device, and so has no values.")
     check_storage(mask)
     return mask
 

@@ -38,10 +38,8 @@ def choose_pair(actual: Any, expected: Any, *, id: KeyPath, options: Options) ->
     for choose in others:
         try:
             return choose(actual, expected, id, options)
-        except UnsupportedInputs as refusal:
-            # A pair that gives a reason has recognised the inputs, and no later one may take them.
-            if refusal.args:
-                raise
+        except UnsupportedInputs:
+            continue
     return last(actual, expected, id, options)
 
 
@@ -126,7 +124,7 @@ def _as_arrays(
     import numpy as np
 
     def is_integer(value: Any) -> bool:
-        return type(value) is int or isinstance(value, np.integer)
+        return type(value) is int or (isinstance(value, np.integer) and not isinstance(value, np.timedelta64))
 
     sides = [
         side if is_integer(side) else as_array(side if is_array(side) else np.asarray(side))
@@ -159,7 +157,7 @@ def _integer_as_array(integer: Any, against_floats: Criteria | None) -> Array:
         if float(integer) == int(integer) or min(limits, default=0) >= _DWARFS_ROUNDING:
             return as_array(np.asarray(integer, float))
     if (array := np.asarray(integer)).dtype == object:
-        raise UnsupportedInputs("An integer that no dtype holds cannot be compared as an array.")
+        raise UnsupportedInputs
     return as_array(array)
 
 

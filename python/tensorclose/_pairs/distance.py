@@ -11,8 +11,8 @@ from tensorclose._base.dtypes import GREATEST_EXACT_INTEGER
 def is_within(actual: Any, expected: Any, rtol: Any, atol: Any) -> bool:
     """Whether `|actual - expected| <= atol + rtol * |expected|`, with a finite left side."""
     try:
-        error, allowed = abs(actual - expected), atol + rtol * abs(expected)
-        if not (error < math.inf and error <= allowed):
+        error = abs(actual - expected)
+        if not (error < math.inf and error <= (allowed := atol + rtol * abs(expected))):
             return False
         return not rounds_an_integer(actual, expected) or bool(exact_distance(actual, expected) <= allowed)
     except (OverflowError, TypeError):
