@@ -1,4 +1,4 @@
-"""The command on two safetensors files in the page cache, as whole processes."""
+"""The command on safetensors files in the page cache, as whole processes."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 from safetensors.torch import save_file
 
 from benches.inputs import close_pair
@@ -40,6 +41,22 @@ def test_time(contender, files, timed, with_bytecode):
         return subprocess.run([*COMMANDS[contender], *files], env=with_bytecode, stdout=subprocess.DEVNULL)
 
     assert timed("command, two files of 1 GiB", contender, run).returncode == 0
+
+
+@pytest.fixture(scope="module")
+def small_tensors(tmp_path_factory):
+    path = tmp_path_factory.mktemp("checkpoints") / "small"
+    save_file({f"layer{number}": torch.full((8,), 0.5 * number) for number in range(10_000)}, path)
+    return path
+
+
+@pytest.mark.parametrize("contender", COMMANDS)
+def test_many_small_tensors(contender, small_tensors, timed, with_bytecode):
+    def run():
+        line = [*COMMANDS[contender], small_tensors, small_tensors]
+        return subprocess.run(line, env=with_bytecode, stdout=subprocess.DEVNULL)
+
+    assert timed("command, 10,000 small tensors", contender, run).returncode == 0
 
 
 def peak_memory(command):

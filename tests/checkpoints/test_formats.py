@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import torch
 from safetensors.torch import save_model
 
-from tests.checkpoints.writers import WRITERS, legacy_torch, safetensors, torch_file, weights
+from tests.checkpoints.writers import WRITERS, legacy_torch, npz, safetensors, torch_file, weights
 from tests.outcomes import outcome
 from tests.parity.data import generator
 
@@ -119,6 +120,27 @@ def test_nested_values_and_metadata(command):
         **dict.fromkeys(["optimizer.state.0.step", "optimizer.groups.0.lr", "list.0", "list.1.0"], "close"),
         **dict.fromkeys(["list.1.1", "args.name", "args.seed"], "close"),
         "epoch": "values",
+    }
+
+
+def test_a_tensor_in_an_attribute_of_a_container(command):
+    def saved(path, scale):
+        state = OrderedDict(w=torch.ones(1))
+        state.scale, state._metadata = torch.tensor(scale), {"version": scale}
+        return torch_file(state, path)
+
+    assert statuses(command, saved("a", 1.0), saved("b", 2.0)) == {"w": "close", "scale": "values"}
+
+
+@pytest.mark.parametrize("write", [safetensors, torch_file, npz], ids=lambda write: write.__name__)
+def test_tensors_that_are_large_enough_to_be_mapped(write, command):
+    tensors = {f"w{n}": torch.randn(20_001 + n, generator=generator(n)) for n in range(3)}
+    reference = torch_file(tensors, "reference")
+    tensors["w1"][-1] += 1
+    assert statuses(command, write(tensors, "file"), reference) == {
+        "w0": "close",
+        "w1": "values",
+        "w2": "close",
     }
 
 

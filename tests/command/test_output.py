@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +14,8 @@ import pytest
 import torch
 
 import tensorclose
+from tensorclose._command.arguments import options_of, parse
+from tensorclose._options.table import OPTIONS
 from tests.checkpoints.writers import safetensors, torch_file, weights
 from tests.parity.data import generator
 from tests.processes import WITHOUT_TORCH, run_python
@@ -63,6 +66,33 @@ def test_criteria(flags, status, command):
     assert json.loads(measured.out)["items"][-1]["stats"]["numel"] == 1
 
 
+def test_the_flags_are_those_of_the_table_of_options(command):
+    defaults = {option.name: option.default for option in OPTIONS}
+    unflagged = options_of(parse(["a", "b"]))
+    assert {option.name for option in OPTIONS if option.flag} == set(unflagged) - {
+        "strict",
+        "check_dtype",
+        "ignore",
+        "tolerances",
+    }
+    help_text = " ".join(command("--help").out.split())
+    for name, flag in ((option.name, option.flag) for option in OPTIONS if option.flag):
+        words = [f"--{name.replace('_', '-')}", *["1"] * bool(flag.number)]
+        assert unflagged[name] == defaults[name]
+        assert options_of(parse(["a", "b", *words])) == unflagged | {name: 1}
+        assert re.search(f"{words[0]}( [NX])? {re.escape(flag.help)}", help_text)
+
+
+def test_repeated_flags_keep_their_order_and_their_values(trouble):
+    line = "--ignore a --strip-prefix=p --ignore=b=c x --ignore -1 --ignore= --bitwise"
+    line += " --ignore d y --strip-prefix q"
+    arguments = parse(line.split())
+    assert (arguments.ignore, arguments.strip_prefix) == (["a", "b=c", "-1", "", "d"], ["p", "q"])
+    assert (arguments.actual, arguments.expected) == (Path("x"), Path("y"))
+    assert trouble("x", "y", "--html", "--ignore", "a", "page").startswith("argument --html: expected one")
+    assert trouble("x", "y", "--ignore", "--ignore", "a").startswith("argument --ignore: expected one")
+
+
 def test_nan_and_dtypes(command):
     np.save("single", np.float32([np.nan, 1]))
     np.save("double", np.float64([np.nan, 1]))
@@ -87,6 +117,16 @@ def test_help_and_version(command):
     assert "examples:\n  tensorclose " in command("--help").out
 
 
+def test_help_loads_no_library():
+    code = """
+        import atexit, sys
+        from tensorclose._command.main import main
+        atexit.register(lambda: print("loaded:", *{"numpy", "torch", "rich"} & set(sys.modules)))
+        main(["--help"])
+    """
+    assert run_python(code).endswith("2 trouble\nloaded:\n")
+
+
 def on_a_terminal(*arguments, **environment):
     reader, terminal = os.openpty()
     inherited = {name: value for name, value in os.environ.items() if "COLOR" not in name}
@@ -106,6 +146,8 @@ def test_on_a_terminal():
     coloured = on_a_terminal(*files)
     assert "2.0/2.0 KiB" in coloured
     assert "\x1b[1;31m1 of 1 item differs." in coloured
+    assert "\x1b[1mitem " in coloured
+    assert "\x1b[36m    Worst: " in coloured
     assert "[bold]\\x1b]0;title\\x07<script>:smile:" in coloured
     plain = on_a_terminal(*files, NO_COLOR="1")
     assert plain.startswith("1 of 1 item differs.")

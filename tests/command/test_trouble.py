@@ -1,130 +1,16 @@
 """What cannot be compared gets one line that names the file and the cause, and status 2."""
 
-import io
 import json
 import os
-import pickle
-import random
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from tensorclose._checkpoints.formats import safetensors_files
 from tests.checkpoints import writers
 from tests.checkpoints.writers import safetensors, sharded, torch_file, weights
-
-SINGLE_FILES = [
-    writers.safetensors,
-    writers.torch_file,
-    writers.npz,
-    writers.compressed_npz,
-]
-
-
-@pytest.fixture
-def good(in_a_scratch_folder):
-    return safetensors(weights(), "good")
-
-
-def with_header(data=b"", **entry):
-    header = json.dumps({"w": {"dtype": "F32", **entry}}).encode()
-    return len(header).to_bytes(8, "little") + header + data
-
-
-def npy(shape, data=b"", descr="<f4"):
-    file = io.BytesIO()
-    np.lib.format.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": shape})
-    return file.getvalue() + data
-
-
-def zipped(name, content, claimed_size=None):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(name, content)
-        archive.infolist()[0].file_size = claimed_size or len(content)
-    return file.getvalue()
-
-
-CONTENTS = {
-    "the file is empty": b"",
-    "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 5\n",
-    "not a safetensors, index, NumPy or torch file": b"<!DOCTYPE html>{ not found }",
-    "not a safetensors": pickle.dumps({"w": [1.0] * 9}),
-    "a zip archive, but not": zipped("notes.txt", b"text"),
-    "no weight_map": b'\xef\xbb\xbf{"model_type": "gpt2"}',
-    "invalid JSON": b'{"weight_map": {"w"',
-    "lies outside": b'{"weight_map": {"w": "../good"}}',
-    "the limit is 100,000,000": (2**60).to_bytes(8, "little") + b"{}",
-    "the limit is 10,000": b"\x93NUMPY\x02\x00\xff\xff\xff\xff{",
-    "truncated: the header describes 4,398,046,511,": with_header(shape=[2**40], data_offsets=[0, 2**42]),
-    "truncated: the header describes 4,398,046,511,2": npy((2**40,)),
-    "invalid safetensors header: overflow": with_header(shape=[2**40, 2**40], data_offsets=[0, 0]),
-    "invalid safetensors header: invalid shape": with_header(bytes(4), shape=[2], data_offsets=[0, 4]),
-    "invalid safetensors header: invalid offset": with_header(bytes(8), shape=[1], data_offsets=[4, 8]),
-    "over 1032 times": zipped("w.npy", npy((2**40,)), claimed_size=2**42 + 128),
-    "claims the shape (-1, -1)": npy((-1, -1), bytes(4)),
-    "132 bytes follow": npy((1,), bytes(4)) * 2,
-    "pickled objects": npy((1,), pickle.dumps([1]), "|O"),
-    "its dtype is |V2": npy((1,), bytes(2), "|V2"),
-    "F6_E2M3 is not supported": with_header(bytes(3), dtype="F6_E2M3", shape=[4], data_offsets=[0, 3]),
-}
-
-
-@pytest.mark.parametrize("cause", CONTENTS)
-def test_bad_content(cause, trouble):
-    Path("bad").write_bytes(CONTENTS[cause])
-    line = trouble("bad", "bad")
-    assert line.startswith("bad: ")
-    assert cause in line
-
-
-@pytest.mark.parametrize("write", SINGLE_FILES, ids=lambda write: write.__name__)
-def test_a_file_cut_anywhere(write, good, trouble):
-    whole = Path(write(weights(), "whole")).read_bytes()
-    for length in [*range(1, 20), *range(20, len(whole), 23), len(whole) - 1]:
-        Path("cut").write_bytes(whole[:length])
-        line = trouble(good, "cut")
-        assert line.startswith("cut: ")
-        assert "truncated" in line, length
-
-
-@pytest.mark.parametrize("write", SINGLE_FILES, ids=lambda write: write.__name__)
-def test_damage_anywhere_is_never_a_traceback(write, good, command):
-    whole, rng = Path(write(weights(), "whole")).read_bytes(), random.Random(0)
-    seen = set()
-    for _ in range(100):
-        damaged = bytearray(whole)
-        damaged[rng.randrange(len(whole))] ^= 1 << rng.randrange(8)
-        Path("damaged").write_bytes(damaged)
-        status, _, err = command("damaged", good)
-        assert (err.startswith("tensorclose: damaged: "), err.count("\n")) == (status == 2, status == 2), err
-        seen.add(status)
-    assert 2 in seen
-
-
-def with_a_short_record(tensors, name, number):
-    with zipfile.ZipFile(torch_file(tensors, "whole")) as whole, zipfile.ZipFile(name, "w") as short:
-        for record in whole.namelist():
-            short.writestr(record, whole.read(record)[: 8 if record.endswith(f"data/{number}") else None])
-
-
-@pytest.mark.parametrize("name", ["short", "mapped tensor by tensor.safetensors"])
-def test_a_short_record_is_not_read_past(name, trouble):
-    with_a_short_record({"w": torch.ones(8), "of the same size": torch.ones(8)}, name, 0)
-    assert trouble(name, name) == f"{name}: damaged: a storage of 32 bytes has no record of that size"
-
-
-@pytest.mark.parametrize("kind", ["sparse", "quantized"])
-def test_a_short_record_of_a_part_of_a_tensor(kind, trouble):
-    values = torch.ones(4, 2)
-    if kind == "sparse":
-        tensor = values.to_sparse()
-    else:
-        tensor = torch.quantize_per_channel(values, torch.ones(4), torch.zeros(4).long(), 0, torch.quint8)
-    with_a_short_record({"w": tensor}, "short", 1)
-    assert "a storage of 32 bytes has no record" in trouble("short", "short")
 
 
 @pytest.mark.parametrize("leaf", [1, torch.ones(1)], ids=["number", "tensor"])
@@ -210,5 +96,48 @@ def test_flags(good, trouble):
     assert "not 'nan'" in trouble(good, good, "--tolerance", "w=nan,0")
     assert "GLOB=RTOL,ATOL" in trouble(good, good, "--tolerance", "0.1")
     assert "at most 1" in trouble(good, good, "--max-mismatch-ratio", "2")
-    assert trouble(good, good, "--html", "./good") == "good: --html would overwrite this input"
-    assert "cannot write the page" in trouble(good, good, "--html", "nowhere/report.html")
+
+
+HOSTILE = "\x1b[2J\x07\x9b\r\u202e"
+
+
+def test_users_text_stays_text_in_every_message(good, command):
+    one = torch.ones(1)
+    Path(f"folder{HOSTILE}").mkdir()
+    safetensors({"w": one}, f"folder{HOSTILE}/{HOSTILE}.safetensors")
+    torch_file({"w": one}, f"folder{HOSTILE}/{HOSTILE}.pt")
+    tied = torch_file({"w": one, f"tied{HOSTILE}": one, HOSTILE: HOSTILE}, f"tied{HOSTILE}")
+    texts = [
+        torch_file({"w": one, "text": text, "list": [text]}, name)
+        for name, text in [("a", HOSTILE), ("b", "")]
+    ]
+    renamed = [safetensors({f"{HOSTILE}{name}": one}, f"renamed {name}") for name in "ab"]
+    twice = torch_file({f"{HOSTILE}.w": one, HOSTILE: {"w": one}}, "twice")
+    np.savez("objects.npz", **{HOSTILE: np.array([{}])})
+    Path("index").write_text(json.dumps({"weight_map": {HOSTILE: good}}))
+    Path("lost").write_text(json.dumps({"weight_map": {"w": HOSTILE}}))
+    for arguments in [
+        [f"folder{HOSTILE}", tied],
+        texts,
+        renamed,
+        [twice, good],
+        ["objects.npz", "objects.npz"],
+        ["index", good],
+        ["lost", good],
+        [good, good, HOSTILE],
+        [good, good, f"--{HOSTILE}"],
+        [good, good, f"--json={HOSTILE}"],
+        [good, good, "--rtol", HOSTILE],
+        [good, good, "--tolerance", HOSTILE],
+        [good, good, "--html", tied],
+        [good, good, "--html", f"{HOSTILE}/page.html"],
+        [good, good, "--ignore", HOSTILE, "--ignore", ""],
+    ]:
+        _, out, err = command(*arguments)
+        assert "\\x1b[2J" in out + err, arguments
+        assert (out + err).replace("\n", "").isprintable(), arguments
+
+
+def test_an_unforeseen_error_is_not_called_damage(good, trouble, monkeypatch):
+    monkeypatch.setattr(safetensors_files, "mapped", lambda *_: 1 / 0)
+    assert trouble(good, good) == "good: cannot read steps: unexpected ZeroDivisionError: division by zero"

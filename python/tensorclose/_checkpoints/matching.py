@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.text import printable
-from tensorclose._checkpoints.checkpoint import UNNAMED, Checkpoint, Trouble
+from tensorclose._checkpoints.checkpoint import UNNAMED, Checkpoint
+from tensorclose._checkpoints.trouble import Trouble
 from tensorclose._reports.wording import listed
 
 
 def line_up(actual: Checkpoint, expected: Checkpoint, prefixes: Sequence[str]) -> list[str]:
-    """Changes both, and returns a sentence for each kind of entry that one side's format cannot hold."""
+    """Change both in place, and return a remark for each kind of entry that one format cannot hold."""
     sides = (actual, expected), (expected, actual)
     for side in (actual, expected):
         _restore_ties(side)
@@ -34,7 +35,7 @@ def _rename(side: Checkpoint, renamed: Callable[[str], str]) -> None:
         if (first := origins.setdefault(renamed(name), name)) != name:
             raise Trouble(side.files[0], f"without the prefix, {first} and {name} have the same name")
     side.values = {new: side.values[old] for new, old in origins.items()}
-    side.ties = {renamed(name): list(map(renamed, others)) for name, others in side.ties.items()}
+    side.ties = {renamed(name): renamed(first) for name, first in side.ties.items()}
 
 
 def _name_a_lone_array(side: Checkpoint, other: Checkpoint) -> None:
@@ -43,19 +44,27 @@ def _name_a_lone_array(side: Checkpoint, other: Checkpoint) -> None:
 
 
 def _restore_ties(side: Checkpoint) -> None:
-    for name, (kept, *_) in side.ties.items():
-        side.values.setdefault(name, side.values[kept])
+    """Give a value to each name that the file only lists as tied."""
+    for name, first in side.ties.items():
+        side.values.setdefault(name, side.values[first])
 
 
 def _fill_in_ties(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
-    """Each name is compared, since `--ignore` or a tolerance may apply to its twin alone."""
+    """Give `other` the names that it lacks only because its format stores a tied weight once.
+
+    They are compared and not left out, since `--ignore` or a tolerance may apply to one name alone.
+    """
     if other.holds_ties:
         return
+    # For each of this side's tensors, what the other side has under the first name that they share.
+    twins: dict[str | None, object] = {}
+    for name, first in side.ties.items():
+        if name in other.values:
+            twins.setdefault(first, other.values[name])
     filled = {
-        name: other.values[twins[0]]
+        name: twins[side.ties[name]]
         for name in side.values
-        if name not in other.values
-        and (twins := [twin for twin in side.ties.get(name, ()) if twin in other.values])
+        if name not in other.values and side.ties.get(name) in twins
     }
     if filled:
         other.values |= filled
@@ -63,6 +72,7 @@ def _fill_in_ties(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
 
 
 def _leave_out_metadata(side: Checkpoint, other: Checkpoint) -> Iterator[str]:
+    """Drop the values that `other` lacks only because its format holds nothing but tensors."""
     names = [
         name
         for name, value in side.values.items()

@@ -6,28 +6,40 @@ import json
 import re
 import stat
 from pathlib import Path, PurePath
-from zipfile import BadZipFile, ZipFile
 
 from numpy.lib.format import MAGIC_PREFIX
 
-from tensorclose._checkpoints.checkpoint import MAX_HEADER_BYTES, Checkpoint, Trouble, reading
+from tensorclose._checkpoints.checkpoint import Checkpoint
 from tensorclose._checkpoints.folders import weights_in
+from tensorclose._checkpoints.formats.archives import ZIP_MAGICS, Archive
 from tensorclose._checkpoints.formats.numpy_files import read_npy, read_npz
-from tensorclose._checkpoints.formats.safetensors_files import looks_like_safetensors, read_safetensors
-from tensorclose._checkpoints.formats.torch_files import LEGACY_MAGIC, read_torch
+from tensorclose._checkpoints.formats.safetensors_files import (
+    MAX_HEADER_BYTES,
+    looks_like_safetensors,
+    read_safetensors,
+)
+from tensorclose._checkpoints.formats.torch_files import (
+    looks_like_legacy_torch,
+    read_legacy_torch,
+    read_torch,
+)
+from tensorclose._checkpoints.trouble import Refusal, Trouble, blaming, parsing
 
+# A format is recognised by so many of the first bytes.
 _START_BYTES = 256
+# A file that is no longer than this may have been cut inside its magic number.
+_LONGEST_MAGIC = 16
 _FOREIGN = "not a safetensors, index, NumPy or torch file"
+# JSON can spell a NUL or half a surrogate pair, and no system takes those in a path.
+_FILE_NAME = re.compile(r"[^\0\ud800-\udfff]+")
 
 
 def open_checkpoint(path: Path) -> Checkpoint:
-    with reading(path):
+    with blaming(path):
         file = weights_in(path) if path.is_dir() else path
-    with reading(file):
+    with blaming(file):
         start = _start_of(file)
-        is_json = start.decode("utf-8-sig", "ignore").lstrip().startswith("{")
-        # The length of a safetensors header can begin with a brace, too.
-        return _read_index(file) if is_json and 0 not in start else _read(file, start)
+        return _read_index(file) if _looks_like_json(start) else _read(file, start)
 
 
 def _start_of(path: Path) -> bytes:
@@ -43,34 +55,34 @@ def _start_of(path: Path) -> bytes:
     return start
 
 
+def _looks_like_json(start: bytes) -> bool:
+    # The length of a safetensors header can begin with a brace too, but it ends in zeros.
+    return start.decode("utf-8-sig", "ignore").lstrip().startswith("{") and b"\0" not in start
+
+
 def _read(path: Path, start: bytes) -> Checkpoint:
     if start.startswith(MAGIC_PREFIX):
         return read_npy(path)
     if looks_like_safetensors(start):
         return read_safetensors(path)
-    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return _read_archive(path)
-    if start.startswith(b"\x80") and LEGACY_MAGIC in start[:32]:
-        return read_torch(path, records=())
-    raise Trouble(path, _FOREIGN if len(start) > 16 else f"truncated, or {_FOREIGN}")
+    if start.startswith(ZIP_MAGICS):
+        return _read_archive(Archive(path))
+    if looks_like_legacy_torch(start):
+        return read_legacy_torch(path)
+    raise Trouble(path, _FOREIGN if len(start) > _LONGEST_MAGIC else f"truncated, or {_FOREIGN}")
 
 
-def _read_archive(path: Path) -> Checkpoint:
-    try:
-        # It stays open for as long as a compressed member may be read.
-        archive = ZipFile(path)
-    except BadZipFile:
-        raise Trouble(path, "a truncated or damaged zip archive") from None
-    names = archive.namelist()
+def _read_archive(archive: Archive) -> Checkpoint:
+    names = [member.filename for member in archive.members]
     if all(name.endswith(".npy") for name in names):
-        return read_npz(path, archive)
-    with archive:
-        records = {name.partition("/")[2] for name in names}
-        if "constants.pkl" in records:
-            raise Trouble(path, "this is a TorchScript program, which is never loaded: save its state_dict()")
-        if "data.pkl" not in records:
-            raise Trouble(path, f"a zip archive, but {_FOREIGN}")
-        return read_torch(path, archive.infolist())
+        return read_npz(archive)
+    # torch puts all members in one folder, which it names after the file.
+    in_folder = {name.partition("/")[2] for name in names}
+    if "constants.pkl" in in_folder:
+        raise Refusal("this is a TorchScript program, which is never loaded: save its state_dict()")
+    if "data.pkl" not in in_folder:
+        raise Refusal(f"a zip archive, but {_FOREIGN}")
+    return read_torch(archive)
 
 
 def _read_index(path: Path) -> Checkpoint:
@@ -79,10 +91,10 @@ def _read_index(path: Path) -> Checkpoint:
     shards: dict[str, Checkpoint] = {}
     for name in dict.fromkeys(shard_of.values()):
         if PurePath(name).anchor or ".." in PurePath(name).parts:
-            raise Trouble(path, f"the shard {name} lies outside the index's folder")
+            raise Refusal(f"the shard {name} lies outside the index's folder")
         # Not resolved: in a download cache, the index is a link to a folder that has no shards.
         file = path.parent / name
-        with reading(file, f"cannot read this shard of {path.name}: "):
+        with blaming(file, f"cannot read this shard of {path.name}: "):
             shard = shards[name] = _read(file, _start_of(file))
         for key, value in shard.values.items():
             whole.add(key, value)
@@ -97,10 +109,13 @@ def _read_index(path: Path) -> Checkpoint:
 
 
 def _weight_map(path: Path) -> dict[str, str]:
+    """The file name of the shard that an index lists for each tensor."""
     if (size := path.stat().st_size) > MAX_HEADER_BYTES:
-        raise Trouble(path, f"the index has {size:,} bytes, and the limit is {MAX_HEADER_BYTES:,}")
-    with reading(path, "truncated or invalid JSON: "):
+        raise Refusal(f"the index has {size:,} bytes, and the limit is {MAX_HEADER_BYTES:,}")
+    with parsing("damaged: truncated or invalid JSON"):
         shard_of = json.loads(path.read_bytes()).get("weight_map")
-    if not isinstance(shard_of, dict) or not all(isinstance(name, str) for name in shard_of.values()):
-        raise Trouble(path, "JSON, but not an index of shards: it has no weight_map of file names")
+    if not isinstance(shard_of, dict) or not all(
+        isinstance(name, str) and _FILE_NAME.fullmatch(name) for name in shard_of.values()
+    ):
+        raise Refusal("JSON, but not an index of shards: it has no weight_map of file names")
     return shard_of

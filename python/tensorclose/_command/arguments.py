@@ -1,12 +1,16 @@
 """The command's flags, and the options of `compare` that they stand for."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from tensorclose._base.text import printable
+from tensorclose._checkpoints.trouble import LONGEST_CAUSE
+from tensorclose._command.repeats import joined, splitting
+from tensorclose._command.streams import print_text
 from tensorclose._native import __version__
+from tensorclose._options.table import OPTIONS
 
 _DESCRIPTION = """\
 Compare two checkpoints element by element, and say why they differ.
@@ -21,22 +25,32 @@ examples:
   tensorclose out.npy golden.npy --rtol 1e-3 --atol 1e-5 --json
 
 exit status: 0 close, 1 different, 2 trouble"""
-_LIMITS = [
-    ("rtol", float, "X", "the relative tolerance (default: by dtype)"),
-    ("atol", float, "X", "the absolute tolerance (default: by dtype)"),
-    ("max_ulps", int, "N", "each float within N representable values"),
-    ("max_rel_l2", float, "X", "the limit on each tensor's relative L2 error"),
-    ("max_mismatches", int, "N", "N elements of a tensor may mismatch"),
-    ("max_mismatch_ratio", float, "X", "this share of a tensor may mismatch"),
-]
+_REPEATABLE = ("--tolerance", "--ignore", "--strip-prefix")
+_CRITERIA = {option.name: option.flag for option in OPTIONS if option.flag}
 
 
 class _Parser(argparse.ArgumentParser):
+    """Prints as the rest of the command does. argparse would ignore a stream that is closed or full."""
+
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {printable(message, longest=400)} (see --help)\n")
+        raise ValueError(f"{printable(message, LONGEST_CAUSE)} (see --help)")
+
+    def print_help(self, file: object = None) -> None:
+        print_text("the help", self.format_help().rstrip())
 
 
-def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+class _PrintVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        print_text("the version", f"{parser.prog} {__version__}")
+        parser.exit()
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """The arguments. Invalid ones raise `ValueError`, and `--help` and `--version` exit."""
+    return _parser().parse_intermixed_args(list(joined(words, _REPEATABLE)))
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         "tensorclose",
         "%(prog)s [options] ACTUAL EXPECTED",
@@ -48,42 +62,48 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("actual", metavar="ACTUAL", type=_path, help="the checkpoint to check")
     parser.add_argument("expected", metavar="EXPECTED", type=_path, help="the reference")
-    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
 
     add = parser.add_argument_group("criteria").add_argument
-    for option, kind, metavar, meaning in _LIMITS:
-        add(f"--{option.replace('_', '-')}", type=_limit(kind), metavar=metavar, help=meaning)
-    add("--bitwise", action="store_true", help="the bits must be the same")
-    add("--equal-nan", action="store_true", help="NaN matches NaN")
+    for name, flag in _CRITERIA.items():
+        spelling = f"--{name.replace('_', '-')}"
+        if flag.number:
+            add(
+                spelling, type=_limit(flag.number), metavar="N" if flag.number is int else "X", help=flag.help
+            )
+        else:
+            add(spelling, action="store_true", help=flag.help)
     add("--no-check-dtype", action="store_true", help="compare values whatever their dtypes")
-    repeated: dict[str, Any] = {"action": "append", "default": []}
-    add("--tolerance", type=_tolerance, metavar="GLOB=RTOL,ATOL", help="for the names that match", **repeated)
+    add("--tolerance", metavar="GLOB=RTOL,ATOL", help="for the names that match", **_repeated(_tolerance))
 
     add = parser.add_argument_group("names").add_argument
-    add("--ignore", metavar="GLOB", help="skip the names that match; may be repeated", **repeated)
-    add("--strip-prefix", metavar="PREFIX", help="remove it on both sides; may be repeated", **repeated)
+    add("--ignore", metavar="GLOB", help="skip the names that match; may be repeated", **_repeated(str))
+    add("--strip-prefix", metavar="PREFIX", help="remove it on both sides; may be repeated", **_repeated(str))
 
     output = parser.add_argument_group("output")
     output.add_argument("--html", metavar="FILE", type=_path, help="also write the report as a web page")
     add = output.add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="print every item and its metrics as JSON")
     add("-q", "--quiet", action="store_true", help="print nothing but trouble")
-    return parser.parse_intermixed_args(argv)
+    return parser
 
 
 def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `compare` that the flags stand for."""
     tolerances: dict[str, tuple[float, float]] = {}
     for glob, pair in arguments.tolerance:
         tolerances.setdefault(glob, pair)
     return {
-        **{option: getattr(arguments, option) for option, *_ in _LIMITS},
+        **{name: getattr(arguments, name) for name in _CRITERIA},
         "strict": False,
-        "bitwise": arguments.bitwise,
-        "equal_nan": arguments.equal_nan,
         "check_dtype": not arguments.no_check_dtype,
         "tolerances": tolerances,
         "ignore": arguments.ignore,
     }
+
+
+def _repeated(convert: Callable[[str], object]) -> dict[str, Any]:
+    return {"action": "extend", "type": splitting(convert), "default": []}
 
 
 def _path(text: str) -> Path:
@@ -93,8 +113,10 @@ def _path(text: str) -> Path:
     return Path(text)
 
 
-def _limit(kind: type) -> Any:
-    def limit(text: str) -> Any:
+def _limit(kind: type[int] | type[float]) -> Callable[[str], float]:
+    """The argparse type of a number that is neither negative nor NaN."""
+
+    def limit(text: str) -> float:
         try:
             if (number := kind(text)) >= 0:
                 return number

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
 from tensorclose._base.lazy import LazyTensor
+from tensorclose._command.streams import print_text, printing
+from tensorclose._reports.report import Report
+from tensorclose._reports.text import Line, Role, lines
 
 
 def _is_terminal(stream: TextIO | None) -> bool:
@@ -16,24 +19,28 @@ def _is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and not plain
 
 
-def show(report: str, close: bool) -> None:
+def print_report(report: Report, remarks: Sequence[str]) -> None:
+    report_lines = [*lines(report._table()), *(Line(Role.FOOTER, remark) for remark in remarks)]
     if not _is_terminal(sys.stdout):
-        print(report)
+        print_text("the report", "\n".join(line.text for line in report_lines))
         return
     from rich.console import Console
     from rich.text import Text
 
+    styles = {
+        Role.TITLE: "bold green" if report.ok else "bold red",
+        Role.HEADER: "bold",
+        Role.SENTENCE: "cyan",
+    }
     # A `Text`, unlike a string, is never read as markup.
-    text = Text(report)
-    text.highlight_regex(r"\A.*", "bold green" if close else "bold red")
-    text.highlight_regex(r"(?<=\n\n).*", "bold")
-    text.highlight_regex(r"(?m)^    .*", "cyan")
-    Console(soft_wrap=True).print(text)
+    text = Text("\n").join(Text(line.text, styles.get(line.role, "")) for line in report_lines)
+    with printing("the report", sys.stdout) as stdout:
+        Console(file=stdout, soft_wrap=True).print(text)
 
 
 @contextmanager
 def with_progress(values: Mapping[str, object], wanted: bool) -> Iterator[Mapping[str, object]]:
-    """The same mapping, which moves a bar as its tensors are taken in order."""
+    """The same values, in a mapping that moves a progress bar whenever the walk takes the next one."""
     if not (wanted and _is_terminal(sys.stderr)):
         yield values
         return

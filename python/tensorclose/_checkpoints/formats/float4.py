@@ -9,4 +9,5 @@ from tensorclose._arrays.host import HostArray
 
 
 def unpacked(pairs: NDArray[Any], shape: tuple[int, ...]) -> HostArray:
-    return HostArray(np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(shape), "float4_e2m1fn")
+    """A copy with one value in each byte. The low half of a byte comes first."""
+    return HostArray(np.stack([pairs & 0x0F, pairs >> 4], axis=-1).reshape(shape), "float4_e2m1fn")

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import struct
+import operator
 from collections.abc import Callable
+from functools import lru_cache, partial
 from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, NamedTuple
-from zipfile import ZIP_STORED, ZipFile, ZipInfo
+from zipfile import ZIP_STORED, ZipInfo
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from tensorclose._arrays.host import HostArray
-from tensorclose._checkpoints.checkpoint import UNNAMED, Checkpoint, check_length, check_room, reading
+from tensorclose._checkpoints.checkpoint import UNNAMED, Checkpoint
+from tensorclose._checkpoints.formats.archives import Archive
 from tensorclose._checkpoints.formats.mapping import mapped
+from tensorclose._checkpoints.formats.sizes import check_fills, check_fits, check_header_limit
+from tensorclose._checkpoints.trouble import Refusal, blaming, parsing
 
 # NumPy's own limit, which it applies only once it has read as much as the header claims.
 _MAX_HEADER_BYTES = 10_000
 # Deflate cannot expand its input further.
 _MAX_EXPANSION = 1032
-# The lengths of a member's name and extra field, which end its local header.
-_LOCAL_HEADER = struct.Struct("<26xHH")
+# By major version: the bytes that give the header's length, and the header's encoding. Nothing else differs.
+_VERSIONS = {1: (2, "latin-1"), 2: (4, "latin-1"), 3: (4, "utf-8")}
+# Values of `dtype.kind`.
+_NUMBERS, _STRINGS, _TIMES = "biufc", "SU", "Mm"
 
 Load = Callable[[], NDArray[Any]]
 
@@ -43,79 +48,87 @@ def read_npy(path: Path) -> Checkpoint:
     with path.open("rb") as file:
         header = _header(file, path.stat().st_size)
     checkpoint = Checkpoint([path])
-    _add(checkpoint, UNNAMED, header.shape, header.dtype, functools.partial(header.map, path, 0))
+    load = partial(header.map, path, 0)
+    # The fields of a record share one mapping.
+    _add(checkpoint, UNNAMED, header.shape, header.dtype, lru_cache(load) if header.dtype.names else load)
     return checkpoint
 
 
-def read_npz(path: Path, archive: ZipFile) -> Checkpoint:
-    checkpoint = Checkpoint([path], holds_metadata=True)
-    for member in archive.infolist():
+def read_npz(archive: Archive) -> Checkpoint:
+    checkpoint = Checkpoint([archive.path], holds_metadata=True)
+    # Fields are compared in turn, so the latest array of records is kept, and not unpacked for each.
+    keeping_latest = lru_cache(maxsize=1)(operator.call)
+    for member in archive.members:
         name = member.filename.removesuffix(".npy")
-        with reading(path, f"cannot read {name}: "), archive.open(member) as file:
-            if member.file_size > _MAX_EXPANSION * min(member.compress_size, path.stat().st_size):
-                claim = f"it claims {member.file_size:,} bytes"
-                raise ValueError(f"{claim}, over {_MAX_EXPANSION} times what is stored")
-            header = _header(file, member.file_size)
-            if member.compress_type == ZIP_STORED:
-                load = functools.partial(header.map, path, _start_of(member, path))
-            else:
-                load = functools.partial(_decompressed, archive, member)
+        with blaming(archive.path, f"cannot read {name}: "):
+            header, load = _open_member(archive, member)
+            load = partial(keeping_latest, load) if header.dtype.names else load
             _add(checkpoint, name, header.shape, header.dtype, load)
     return checkpoint
 
 
-def _header(file: IO[bytes], size: int) -> Header:
-    major, _ = npy.read_magic(file)
-    length = int.from_bytes(file.read(2 if major == 1 else 4), "little")
-    if length > _MAX_HEADER_BYTES:
-        raise ValueError(f"the header claims {length:,} bytes, and the limit is {_MAX_HEADER_BYTES:,}")
-    end = file.tell() + length
-    check_room(end, size)
-    # The versions differ only in this encoding and in the width of the length, and NumPy has no reader for 3.
-    text = file.read(length).decode("utf-8" if major == 3 else "latin-1").encode("ascii", "backslashreplace")
-    header = Header(*npy.read_array_header_2_0(BytesIO(len(text).to_bytes(4, "little") + text)), end)
-    if min(header.shape, default=0) < 0:
-        raise ValueError(f"the header claims the shape {header.shape}")
-    if not header.dtype.hasobject:
-        check_length(end + math.prod(header.shape) * header.dtype.itemsize, size)
-    return header
+def _open_member(archive: Archive, member: ZipInfo) -> tuple[Header, Load]:
+    if member.file_size > _MAX_EXPANSION * member.compress_size:
+        claim = f"it claims {member.file_size:,} bytes"
+        raise Refusal(f"damaged: {claim}, over {_MAX_EXPANSION} times what is stored")
+    with archive.open(member) as file:
+        header = _header(file, member.file_size)
+    if member.compress_type == ZIP_STORED:
+        return header, partial(header.map, archive.path, archive.data_offsets[member])
+    return header, partial(_unpacked, archive, member)
 
 
-def _start_of(member: ZipInfo, path: Path) -> int:
-    with path.open("rb") as file:
-        file.seek(member.header_offset)
-        lengths: tuple[int, int] = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
-        start = file.tell() + sum(lengths)
-    check_room(start + member.file_size, path.stat().st_size)
-    return start
-
-
-def _decompressed(archive: ZipFile, member: ZipInfo) -> NDArray[Any]:
+def _unpacked(archive: Archive, member: ZipInfo) -> NDArray[Any]:
     with archive.open(member) as file:
         return npy.read_array(file, allow_pickle=False)
 
 
+def _header(file: IO[bytes], size: int) -> Header:
+    """The header of an array that must fill `size` bytes."""
+    with parsing("truncated or damaged: it does not start as a .npy array does"):
+        major, _ = npy.read_magic(file)
+        length_bytes, encoding = _VERSIONS[major]
+    length = int.from_bytes(file.read(length_bytes), "little")
+    check_header_limit(length, _MAX_HEADER_BYTES)
+    end = npy.MAGIC_LEN + length_bytes + length
+    check_fits(end, size)
+    with parsing("damaged: the .npy header is invalid"):
+        # NumPy has no public reader for version 3, so each header is rewritten as one of version 2.
+        text = file.read(length).decode(encoding).encode("ascii", "backslashreplace")
+        rewritten = BytesIO(len(text).to_bytes(4, "little") + text)
+        header = Header(*npy.read_array_header_2_0(rewritten, max_header_size=len(text)), end)
+    if min(header.shape, default=0) < 0:
+        raise Refusal(f"damaged: the header claims the shape {header.shape}")
+    if not header.dtype.hasobject:
+        check_fills(end + math.prod(header.shape) * header.dtype.itemsize, size)
+    return header
+
+
 def _add(checkpoint: Checkpoint, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], load: Load) -> None:
-    nbytes = math.prod(shape) * dtype.itemsize
+    """Add an array: records field by field, strings and times as metadata, and the rest as a tensor."""
     if dtype.names and not dtype.hasobject:
         for field in dtype.names:
-            part, load_field = dtype[field], functools.partial(_field, load, field)
-            _add(checkpoint, f"{name}.{field}", shape + part.shape, part.base, load_field)
-    elif dtype.kind in "SUMm" and dtype.itemsize:
-        array = load()
-        checkpoint.add(name, (array if dtype.kind in "SU" else array.astype(str)).tolist())
+            part = dtype[field]
+            _add(checkpoint, f"{name}.{field}", shape + part.shape, part.base, partial(_field, load, field))
+    elif dtype.kind in _STRINGS + _TIMES and dtype.itemsize:
+        checkpoint.add(name, _texts(load()))
     else:
-        checkpoint.add_tensor(name, shape, nbytes, functools.partial(_numbers, dtype, load))
+        checkpoint.add_tensor(name, shape, math.prod(shape) * dtype.itemsize, partial(_numbers, dtype, load))
 
 
 def _field(load: Load, name: str) -> NDArray[Any]:
     return load()[name]
 
 
+def _texts(array: NDArray[Any]) -> object:
+    with parsing("damaged: its strings or times are invalid"):
+        return (array if array.dtype.kind in _STRINGS else array.astype(str)).tolist()
+
+
 def _numbers(dtype: np.dtype[Any], load: Load) -> HostArray:
-    """Refuses only now, so that the rest of an archive can be compared by ignoring this."""
+    """The array, if it holds numbers. Any other is refused only now, so that `--ignore` can skip it."""
     if dtype.hasobject:
-        raise ValueError("it holds pickled objects, which are never loaded")
-    if dtype.kind not in "biufc":
-        raise ValueError(f"its dtype is {dtype.str}, which does not say what the bytes mean")
+        raise Refusal("it holds pickled objects, which are never loaded")
+    if dtype.kind not in _NUMBERS:
+        raise Refusal(f"its dtype is {dtype.str}, which does not say what the bytes mean")
     return HostArray.from_numpy(load())

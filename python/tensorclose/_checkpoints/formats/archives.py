@@ -1,0 +1,115 @@
+"""Zip archives, as .npz and torch files are, with every byte accounted for.
+
+`zipfile` finds an archive from the end of a file, and reads only the members that its directory lists. So
+it passes over a second archive before that one, and over any other data. Here nothing may lie between:
+
+    member, member, ..., directory, end record, comment
+
+A member is a local header, its name, an extra field (where torch puts padding), its data, and perhaps a
+data descriptor.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+from zipfile import ZIP_STORED, ZipFile, ZipInfo
+
+from tensorclose._checkpoints.trouble import Refusal, parsing
+
+_MEMBER_MAGIC, _DESCRIPTOR_MAGIC, _END_MAGIC = b"PK\x03\x04", b"PK\x07\x08", b"PK\x05\x06"
+# How a file begins if it is an archive, with members or without.
+ZIP_MAGICS = _MEMBER_MAGIC, _END_MAGIC
+# The magic, and the lengths of the name and the extra field.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+# The magic, and the length of the comment.
+_END_RECORD = struct.Struct("<4s16xH")
+# After an optional magic: a checksum, and the stored and the unpacked size. By length, as zip64's is longer.
+_DESCRIPTORS = {layout.size: layout for layout in map(struct.Struct, ("<4xII", "<4xQQ"))}
+_LONGEST_DESCRIPTOR = len(_DESCRIPTOR_MAGIC) + max(_DESCRIPTORS)
+_HAS_DESCRIPTOR = 1 << 3
+_DAMAGED = "a truncated or damaged zip archive"
+
+
+class Archive:
+    """An archive whose layout has been checked. It stays open for as long as a member may be read."""
+
+    def __init__(self, path: Path) -> None:
+        with parsing(_DAMAGED):
+            self._zip = ZipFile(path)
+        self.path = path
+        self.members = self._zip.infolist()
+        check_distinct(member.filename for member in self.members)
+        with path.open("rb") as file:
+            _check_end(file, self._zip.comment)
+            self.data_offsets = dict(_data_offsets(file, self.members, self._zip.start_dir))
+
+    @contextmanager
+    def open(self, member: ZipInfo) -> Iterator[IO[bytes]]:
+        """The member's unpacked bytes. Reading the last of them verifies the checksum."""
+        with parsing("damaged: its data cannot be unpacked, or does not match its checksum"):
+            try:
+                file = self._zip.open(member)
+            except RuntimeError:
+                raise Refusal("it is damaged, encrypted, or compressed in an unknown way") from None
+            with file:
+                yield file
+
+
+def check_distinct(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise Refusal(f"two entries have the name {name}")
+
+
+def _check_end(file: IO[bytes], comment: bytes) -> None:
+    """Check that the end record and its comment are the last bytes of the file."""
+    file.seek(-_END_RECORD.size - len(comment), os.SEEK_END)
+    magic, comment_length = _END_RECORD.unpack(file.read(_END_RECORD.size))
+    if magic != _END_MAGIC:
+        raise Refusal("other data follows the zip archive")
+    if comment_length != len(comment):
+        raise Refusal(_DAMAGED)
+
+
+def _data_offsets(file: IO[bytes], members: list[ZipInfo], directory: int) -> Iterator[tuple[ZipInfo, int]]:
+    """Each member, and where its data starts. The members must fill the file up to the directory."""
+    members = sorted(members, key=lambda member: member.header_offset)
+    starts = [*(member.header_offset for member in members), directory]
+    if starts[0] < 0 or max(starts) > directory:
+        raise Refusal(_DAMAGED)
+    if starts[0]:
+        raise Refusal(f"damaged, or more than one archive: {starts[0]:,} bytes precede the zip archive")
+    for member, end in zip(members, starts[1:], strict=True):
+        yield member, _data_offset(file, member, end)
+
+
+def _data_offset(file: IO[bytes], member: ZipInfo, end: int) -> int:
+    """Where a member's data starts. The member must reach exactly to `end`."""
+    file.seek(member.header_offset)
+    magic, name_length, extra_length = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+    offset: int = member.header_offset + _LOCAL_HEADER.size + name_length + extra_length
+    left_over = end - offset - member.compress_size
+    sizes_agree = member.compress_type != ZIP_STORED or member.compress_size == member.file_size
+    if magic != _MEMBER_MAGIC or left_over < 0 or not sizes_agree:
+        raise Refusal(_DAMAGED)
+    if left_over and not _is_descriptor(file, member, end - left_over, left_over):
+        raise Refusal(f"damaged: no entry accounts for the {left_over:,} bytes after {member.filename}")
+    return offset
+
+
+def _is_descriptor(file: IO[bytes], member: ZipInfo, start: int, length: int) -> bool:
+    """Whether these bytes repeat a member's sizes, as a writer that cannot seek does after the data."""
+    if not member.flag_bits & _HAS_DESCRIPTOR or length > _LONGEST_DESCRIPTOR:
+        return False
+    file.seek(start)
+    descriptor = file.read(length)
+    if length not in _DESCRIPTORS:
+        descriptor = descriptor.removeprefix(_DESCRIPTOR_MAGIC)
+    layout = _DESCRIPTORS.get(len(descriptor))
+    return layout is not None and layout.unpack(descriptor) == (member.compress_size, member.file_size)

@@ -1,0 +1,22 @@
+"""Checks of the sizes that a header claims. They come before anything is allocated or mapped."""
+
+from tensorclose._checkpoints.trouble import Refusal
+
+
+def check_header_limit(claimed: int, limit: int) -> None:
+    if claimed > limit:
+        raise Refusal(
+            f"damaged or too large: the header claims {claimed:,} bytes, and the limit is {limit:,}"
+        )
+
+
+def check_fits(claimed: int, held: int) -> None:
+    if claimed > held:
+        raise Refusal(f"truncated: the header describes {claimed:,} bytes, and there are {held:,}")
+
+
+def check_fills(claimed: int, held: int) -> None:
+    """Refuse bytes after the data too, since they could be a second checkpoint."""
+    check_fits(claimed, held)
+    if claimed < held:
+        raise Refusal(f"{held - claimed:,} bytes follow the data that the header describes")
