@@ -64,7 +64,7 @@ CONTENTS = {
     "not a safetensors": pickle.dumps({"w": [1.0] * 9}),
     "a zip archive, but not": zipped("notes.txt", b"text"),
     "no weight_map": b'\xef\xbb\xbf{"model_type": "gpt2"}',
-    "invalid JSON": b'{"weight_map": {"w"',
+    "invalid JSON in line 2": b'{"weight_map":\n{"w"',
     "no weight_map of file names": b'{"weight_map": {"w": "\\u0000"}}',
     "damaged: truncated or invalid JSON": b'{"w":' * 100_000,
     "names an unknown dtype": with_header(bytes(4), dtype="F33", shape=[1], data_offsets=[0, 4]),
@@ -169,7 +169,7 @@ damaged or too new: the safetensors header names an unknown dtype
 truncated or damaged: it does not start as a .npy array does
 damaged, or too new for torch [^ ]+
 damaged: a storage of N bytes has no record of that size
-damaged: truncated or invalid JSON
+damaged: truncated or invalid JSON( in line N)?
 it has no weight_map of file names
 this shard lacks X, which damaged lists in it
 cannot read this shard of damaged: No such file or directory

@@ -30,6 +30,7 @@ _START_BYTES = 256
 # A file that is no longer than this may have been cut inside its magic number.
 _LONGEST_MAGIC = 16
 _FOREIGN = "not a safetensors, index, NumPy or torch file"
+_INVALID_JSON = "damaged: truncated or invalid JSON"
 # JSON can spell a NUL or half a surrogate pair, and no system takes those in a path.
 _FILE_NAME = re.compile(r"[^\0\ud800-\udfff]+")
 
@@ -112,8 +113,11 @@ def _weight_map(path: Path) -> dict[str, str]:
     """The file name of the shard that an index lists for each tensor."""
     if (size := path.stat().st_size) > MAX_HEADER_BYTES:
         raise Refusal(f"the index has {size:,} bytes, and the limit is {MAX_HEADER_BYTES:,}")
-    with parsing("damaged: truncated or invalid JSON"):
-        shard_of = json.loads(path.read_bytes()).get("weight_map")
+    with parsing(_INVALID_JSON):
+        try:
+            shard_of = json.loads(path.read_bytes()).get("weight_map")
+        except json.JSONDecodeError as error:
+            raise Refusal(f"{_INVALID_JSON} in line {error.lineno}") from None
     if not isinstance(shard_of, dict) or not all(
         isinstance(name, str) and _FILE_NAME.fullmatch(name) for name in shard_of.values()
     ):

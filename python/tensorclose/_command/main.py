@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tensorclose._command.arguments import parse
 from tensorclose._command.streams import flush_stderr, print_trouble
@@ -30,10 +32,25 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Namespace) -> bool:
-    # NumPy's BLAS is not used, and its threads would spin on the cores that the comparison needs.
-    if "numpy" not in sys.modules:
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imported late, which keeps `--help` quick.
-    from tensorclose._command.comparison import compare_and_report
+    with _starting_up():
+        from tensorclose._command.comparison import compare_and_report
 
     return compare_and_report(arguments)
+
+
+@contextmanager
+def _starting_up() -> Iterator[None]:
+    """Tune the process around the first import of NumPy. A program that has loaded it is left as it is."""
+    if "numpy" in sys.modules:
+        yield
+        return
+    # NumPy's BLAS is not used, and its threads would spin on the cores that the comparison needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Modules live until the end, so the collector would search them in vain, now and at exit.
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
