@@ -10,7 +10,8 @@ import torch
 
 from tensorclose import assert_close, compare
 from tensorclose._backends.kernel import Kernel
-from tensorclose._engine import explanation
+from tensorclose._base.lazy import LazyTensor
+from tensorclose._engine import unmatched_keys
 from tests.outcomes import message, ours
 from tests.parity.test_structure import LEAVES
 
@@ -24,7 +25,7 @@ def notes_of(actual, expected, **options):
     return caught.value.__notes__
 
 
-def faulty(*arguments):
+def faulty(*arguments, **keywords):
     return 1 / 0
 
 
@@ -94,9 +95,23 @@ def test_a_fault_hides_neither_the_verdict_nor_itself(place, monkeypatch, withou
 
 
 def test_a_fault_in_the_search_for_renames_is_reported(monkeypatch):
-    monkeypatch.setattr(explanation, "_hold_the_same_values", faulty)
+    monkeypatch.setattr(unmatched_keys, "_hold_the_same_values", faulty)
     monkeypatch.delenv("TENSORCLOSE_RAISE_FAULTS")
     assert notes_of({"a": ONES}, {"b": ONES}) == [COULD_NOT_EXPLAIN]
+
+
+def test_the_search_for_renames_loads_each_tensor_of_a_file_about_once():
+    loads = []
+
+    def stored(seed):
+        values = torch.randn(8, generator=torch.Generator().manual_seed(seed))
+        return LazyTensor((8,), 32, lambda: loads.append(seed) or values)
+
+    actual, expected = {f"a{n}": stored(n) for n in range(50)}, {f"b{n}": stored(100 + n) for n in range(50)}
+    actual["b9x"], expected["c9x"] = stored(7777), stored(7777)
+    renamed = [item.path for item in compare(actual, expected).items if item.causes]
+    assert renamed == [("c9x",), ("b9x",)]
+    assert len(loads) <= 120
 
 
 def test_a_verdict_that_needs_metrics_is_not_guessed(monkeypatch, without_fast_path):

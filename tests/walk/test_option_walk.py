@@ -99,7 +99,7 @@ def test_an_attribute_that_mirrors_or_stores_the_items_is_no_second_leaf():
 
 
 @pytest.mark.parametrize("strict", [True, False])
-@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview, list])
 def test_bytes_get_no_tolerance(kind, strict):
     for options in ({"rtol": 0.02, "atol": 0}, {"tolerances": {"*": (0, 9)}}, {"max_mismatches": 1}):
         assert message({"hash": kind(b"abc")}, {"hash": b"abd"}, strict=strict, **options)

@@ -75,6 +75,14 @@ def is_bytes(value: object) -> bool:
     return isinstance(value, bytes | bytearray)
 
 
+def are_bytes(actual: Any, expected: Any) -> bool:
+    """Whether one sequence holds bytes, and the other holds bytes too, or as many integers."""
+    for one, other in ((actual, expected), (expected, actual)):
+        if is_bytes(one) and SEQUENCE.recognises(other):
+            return is_bytes(other) or (len(one) == len(other) and all(type(item) is int for item in other))
+    return False
+
+
 def attributes_of(instance: object) -> dict[str, object]:
     """What an instance keeps in its `__dict__` and its slots."""
     slots = {name: getattr(instance, name, _UNSET) for name in _slots_of(type(instance))}

@@ -29,8 +29,8 @@ from tensorclose._collective.pieces import (
 )
 from tensorclose._collective.spread import SpreadPair, choose_collective_pair
 from tensorclose._engine.assertion import about_keys
-from tensorclose._engine.explanation import findings_of_keys
 from tensorclose._engine.judge import Wanted
+from tensorclose._engine.unmatched_keys import findings_of_keys
 from tensorclose._options.options import Options
 from tensorclose._reports.finding import Finding
 from tensorclose._walk.option_walk import OptionWalk, ReportWalk, Unmatched

@@ -10,9 +10,10 @@ from typing import TypeVar
 from tensorclose import _native
 from tensorclose._base.errors import ErrorMeta, Message, notes_are_wanted
 from tensorclose._base.vocabulary import Status
-from tensorclose._engine.explanation import explained, findings_of_keys
+from tensorclose._engine.explanation import explained
 from tensorclose._engine.fast_path import leaves_of
 from tensorclose._engine.judge import Wanted, failure_in, judge
+from tensorclose._engine.unmatched_keys import findings_of_keys
 from tensorclose._options.options import Options
 from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._pairs.choice import AnyPair

@@ -7,9 +7,10 @@ from functools import partial
 
 from tensorclose import _native
 from tensorclose._base.vocabulary import Status
-from tensorclose._engine.explanation import explained, findings_of_keys
+from tensorclose._engine.explanation import explained
 from tensorclose._engine.fast_path import finding_of, leaves_of
 from tensorclose._engine.judge import Wanted, failure_in, judge
+from tensorclose._engine.unmatched_keys import findings_of_keys
 from tensorclose._options.options import Options
 from tensorclose._reports.finding import Finding, LateFinding
 from tensorclose._reports.report import Report

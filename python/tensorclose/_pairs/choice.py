@@ -8,7 +8,7 @@ from typing import Any
 from tensorclose._arrays.conversion import are_related, as_array, check_layout
 from tensorclose._arrays.kinds import Array, dtype_of
 from tensorclose._arrays.storage import check_storage
-from tensorclose._base.containers import is_bytes
+from tensorclose._base.containers import are_bytes, is_bytes
 from tensorclose._base.contents import holds_arrays
 from tensorclose._base.dtypes import as_dtype, dtype_of_number
 from tensorclose._base.errors import UnsupportedInputs
@@ -52,10 +52,11 @@ def _bools(actual: Any, expected: Any, path: KeyPath, options: Options) -> AnyPa
 
 
 def _bytes(actual: Any, expected: Any, path: KeyPath, options: Options) -> AnyPair:
-    if not (is_bytes(actual) and is_bytes(expected)):
+    if not are_bytes(actual, expected):
         raise UnsupportedInputs
     if not (options.strict and len(actual)):
-        return ObjectPair(bytes(actual), bytes(expected), id=path)
+        form = bytes if is_bytes(actual) and is_bytes(expected) else list
+        return ObjectPair(form(actual), form(expected), id=path)
     # torch would meet an invalid tolerance at the first byte.
     criteria = options.criteria((*path, 0), (dtype_of_number(0), dtype_of_number(0)))
     return BytesPair(actual, expected, id=path, limits=(criteria.rtol, criteria.atol))

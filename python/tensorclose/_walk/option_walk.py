@@ -11,6 +11,7 @@ from tensorclose._base.containers import (
     MAX_DEPTH,
     OBJECT,
     SEQUENCE,
+    are_bytes,
     attributes_of,
     container_of,
     is_bytes,
@@ -54,11 +55,7 @@ class OptionWalk(Walk):
         if is_array(actual) and not isinstance(actual, Sequence | Mapping):
             return None
         # Under `strict`, bytes of unequal lengths get torch's message for two sequences.
-        if (
-            is_bytes(actual)
-            and is_bytes(expected)
-            and (len(actual) == len(expected) or not self.options.strict)
-        ):
+        if are_bytes(actual, expected) and (len(actual) == len(expected) or not self.options.strict):
             return None
         if (items := super().open(node)) is None:
             return self._open_objects(node) if node.is_attached or not self.options.strict else None
