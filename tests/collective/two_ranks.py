@@ -215,9 +215,9 @@ def case_a_failure_is_explained_as_the_full_tensors_are():
         "Actual is 0 at every mismatch.": expected * (rows < 8),
         "lie in [4:6, :]": expected + 9 * (rows // 2 == 2),
         "Equal after rounding to bfloat16.": expected.bfloat16().float(),
-        "Equal after rounding to float16.": expected.half(),
-        "scaled by 0.5": expected / 2,
         "plus 3": expected + 3,
+        "scaled by 0.5": expected / 2,
+        "Equal after rounding to float16.": expected.half(),
         "rounding noise of float32": (expected + 3) - 3,
     }
     for number, (cause, actual) in enumerate(faults.items()):

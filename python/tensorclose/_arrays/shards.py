@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from torch.distributed.tensor import DTensor, Partial, Placement
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.indices import Box, Index
 from tensorclose._base.paths import KeyPath
+
+# torch computes a mesh's ranks anew at each request, which takes longer than comparing a small shard.
+_ranks: weakref.WeakKeyDictionary[DeviceMesh, tuple[int, ...]] = weakref.WeakKeyDictionary()
 
 
 class Shard(NamedTuple):
@@ -71,11 +75,13 @@ class Shard(NamedTuple):
 
 
 def ranks_of(mesh: DeviceMesh) -> tuple[int, ...]:
-    return tuple(mesh.mesh.flatten().tolist())
+    if mesh not in _ranks:
+        _ranks[mesh] = tuple(mesh.mesh.flatten().tolist())
+    return _ranks[mesh]
 
 
 def is_in_rank_order(mesh: DeviceMesh) -> bool:
-    return all(one < other for one, other in itertools.pairwise(ranks_of(mesh)))
+    return list(ranks := ranks_of(mesh)) == sorted(ranks)
 
 
 def replicated_dims(tensor: DTensor) -> list[int]:

@@ -9,7 +9,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 from tensorclose._base.errors import ErrorMeta
@@ -68,10 +68,17 @@ class Call:
         said = {Status.CLOSE, *(outcome.finding.status for outcome in outcomes.values())}
         return outcomes if of_call.finding.status in said else outcomes | {_CALL: of_call}
 
-    def measure(self, names: Iterable[str]) -> dict[str, Outcome]:
-        """The outcomes of some leaves once more, now with metrics."""
-        wanted = Wanted.ALL_METRICS
-        return self._outcomes(_Record({name: piece_of(self._leaves[name], wanted) for name in names}), wanted)
+    def measured(self, failed: Mapping[str, Outcome]) -> dict[str, Outcome]:
+        """The same failures, with metrics for those of arrays. That takes the shards that passed, too."""
+        wanted, outcomes = Wanted.ALL_METRICS, dict(failed)
+        own = {name: piece_of(self._leaves[name], wanted) for name in failed if failed[name].is_array}
+        for name, outcome in self._outcomes(_Record(own), wanted).items():
+            finding, verdict = outcome.finding, failed[name].finding
+            if finding.status is Status.INVALID:
+                raise RuntimeError(finding.detail)
+            if finding.status is verdict.status:
+                outcomes[name] = outcome._replace(finding=finding._replace(remarks=verdict.remarks))
+        return outcomes
 
     def explained(self, name: str, outcome: Outcome) -> Finding:
         """The finding with its causes. One about plain arrays has come with them already."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tensorclose._base.errors import ErrorMeta, Message, notes_are_wanted
@@ -29,38 +29,35 @@ def first_failure_of_all_ranks(
     if not failed:
         return None, None
     has_notes = notes_are_wanted() and not isinstance(msg, str)
-    # As on one rank, a fault in the structure or an invalid input comes before any mismatch in values.
-    if faults := [
-        each.finding for each in failed.values() if each.is_structural or not each.finding.is_mismatch
-    ]:
-        # It also comes before a disagreement among the ranks, of which it is the likely reason.
-        first = min(faults, key=lambda finding: finding.status is Status.RANKS)
-        return _failure_in(first, first.remarks if has_notes else ()), None
+    if fault := _first_fault(failed.values()):
+        return _failure_in(fault, fault.remarks if has_notes else ()), None
     # Explaining takes every rank, even one that wants no notes itself.
-    is_explained = any(call.exchange.gather(has_notes).values())
-    are_tensors = all(outcome.is_array for outcome in outcomes.values())
-    notes = _notes(call, failed, len(outcomes), are_tensors) if is_explained else []
+    notes = _notes(call, outcomes, failed) if any(call.exchange.gather(has_notes).values()) else []
     return _failure_in(next(iter(failed.values())).finding, notes), msg
 
 
-def _notes(call: Call, failed: dict[str, Outcome], total: int, are_tensors: bool) -> list[str]:
-    def measured_and_explained() -> list[str]:
-        outcomes = dict(failed)
-        for name, outcome in call.measure(name for name in failed if failed[name].is_array).items():
-            if outcome.finding.status is Status.INVALID:
-                raise RuntimeError(outcome.finding.detail)
-            if outcome.finding.status is (verdict := failed[name].finding).status:
-                outcomes[name] = outcome._replace(finding=outcome.finding._replace(remarks=verdict.remarks))
-        failures = [(outcome.finding, name) for name, outcome in outcomes.items()]
-        return list(
-            notes_about(failures, total, are_tensors, lambda _, name: call.explained(name, outcomes[name]))
-        )
+def _first_fault(failed: Iterable[Outcome]) -> Finding | None:
+    """The first fault in the structure or in an input. As on one rank, it comes before any mismatch."""
+    faults = [each.finding for each in failed if each.is_structural or not each.finding.is_mismatch]
+    # It also comes before a disagreement among the ranks, of which it is the likely reason.
+    return min(faults, key=lambda finding: finding.status is Status.RANKS, default=None)
+
+
+def _notes(call: Call, outcomes: dict[str, Outcome], failed: dict[str, Outcome]) -> list[str]:
+    are_tensors = all(outcome.is_array for outcome in outcomes.values())
+
+    def about(failures: dict[str, Outcome]) -> list[str]:
+        def explain(_: Finding, name: str) -> Finding:
+            return call.explained(name, failures[name])
+
+        findings = [(outcome.finding, name) for name, outcome in failures.items()]
+        return list(notes_about(findings, len(outcomes), are_tensors, explain))
 
     try:
-        return call.exchange.together(measured_and_explained)
+        return call.exchange.together(lambda: about(call.measured(failed)))
     except RankFault as fault:
-        failures = [(outcome.finding, name) for name, outcome in failed.items()]
-        return [*notes_about(failures, total, are_tensors, lambda finding, _: finding), remark_about(fault)]
+        # These findings have no metrics, so nothing is sought for them and no rank is asked.
+        return [*about(failed), remark_about(fault)]
 
 
 def findings_of_all_ranks(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from functools import cache
 from typing import Any
 
 import torch
@@ -23,11 +24,9 @@ from tensorclose._pairs.scalars import NumberPair
 from tensorclose._walk.walk import Leaf
 
 _DIGEST_BYTES = 8
-# The elements that are hashed at a time: what stays in a CPU's cache, and what keeps an accelerator busy.
-_HOST_CHUNK, _DEVICE_CHUNK = 1 << 16, 1 << 23
-_INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-# The multipliers of SplitMix64, as signed integers.
-_POSITION_FACTOR, _MIXING_FACTORS = -0x61C8864680B583EB, (-0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15)
+# The words that are hashed at a time. They still fit a CPU's cache, and are worth a launch on an accelerator.
+_CHUNK_WORDS = 1 << 18
+_WORD_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32}
 
 
 def signature_of_call(options: Options, wanted: Wanted) -> bytes:
@@ -70,29 +69,29 @@ def _digest(facts: list[object]) -> bytes:
 
 
 def fingerprint(array: Array) -> bytes:
-    """A digest of a dense array's shape and bits, computed on its device: a sum of scrambled elements."""
-    bits = _bits_of(array)
-    total, start = torch.zeros((), dtype=torch.int64, device=bits.device), 0
-    for box in boxes(bits.shape, _HOST_CHUNK if bits.is_cpu else _DEVICE_CHUNK):
-        words = bits[box].reshape(-1)
-        mixed = torch.arange(start, start + len(words), device=bits.device).mul_(_POSITION_FACTOR).add_(words)
-        for factor in _MIXING_FACTORS:
-            _fold_halves(mixed).mul_(factor)
-        total += _fold_halves(mixed).sum()
-        start += len(words)
-    return _digest([tuple(array.shape), int(total)])
+    """A digest of a dense array's shape and bits. It is computed on the array's device, and is alike on all.
+
+    Each chunk becomes the sum of its words times random 64-bit weights. A word has at most 32 bits, so two
+    chunks that differ have the same sum with a chance of at most 2**-33.
+    """
+    words = _words_of(array)
+    weights = torch.frombuffer(_random_bytes(), dtype=torch.int64)[: words.numel()].to(words.device)
+    chunks = (words[box].reshape(-1).long() for box in boxes(words.shape, _CHUNK_WORDS))
+    sums = [chunk.mul_(weights[: len(chunk)]).sum() for chunk in chunks]
+    return _digest([tuple(array.shape), torch.stack(sums).tolist() if sums else []])
 
 
-def _bits_of(array: Array) -> torch.Tensor:
+def _words_of(array: Array) -> torch.Tensor:
+    """A view of the bits as integers, with a last dimension for the words of one element."""
     tensor = as_tensor_if_faithful(array)
     if isinstance(tensor, HostArray):
         # A dtype that torch lacks goes by its values, since a long double's padding may hold anything.
         tensor = torch.from_numpy(tensor.data.astype("complex128"))
-    tensor = tensor.detach().resolve_conj().resolve_neg()
-    parts = torch.view_as_real(tensor) if tensor.is_complex() else tensor
-    return parts.view(_INTEGER_OF_SIZE[parts.element_size()])
+    word = _WORD_OF_SIZE.get(tensor.element_size(), torch.int32)
+    return tensor.detach().resolve_conj().resolve_neg().unsqueeze(-1).view(word)
 
 
-def _fold_halves(words: torch.Tensor) -> torch.Tensor:
-    """XOR the upper half of each word into its lower half, in place."""
-    return words.bitwise_xor_((words >> 32).bitwise_and_(0xFFFFFFFF))
+@cache
+def _random_bytes() -> bytearray:
+    """The bytes of the weights, which are the same in every process."""
+    return bytearray(hashlib.shake_128().digest(_CHUNK_WORDS * torch.int64.itemsize))
