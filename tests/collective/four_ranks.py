@@ -1,7 +1,9 @@
 """A 2 by 2 mesh."""
 
 import math
+import os
 import random
+from unittest import mock
 
 import pytest
 import torch
@@ -40,7 +42,9 @@ def case_random_tensors_get_the_outcome_of_the_full_ones():
             spread(expected, *others, on=mesh(2, 2)) if others else expected,
         )
 
-        wanted, outcome = theirs(actual, expected), on_all_ranks(*sides)
+        # Notes take many exchanges, and the report below has their causes.
+        with mock.patch.dict(os.environ, TENSORCLOSE_NOTES="0" if seed % 10 else "1"):
+            wanted, outcome = theirs(actual, expected), on_all_ranks(*sides)
         assert (outcome and outcome[1]) == (wanted and wanted[1]), (seed, placements, others, outcome, wanted)
         verdicts.append(wanted is None)
 
