@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tensorclose import compare
+from tensorclose._backends.kernel import Kernel
 from tests.outcomes import theirs
 from tests.parity.data import generator
 
@@ -234,3 +235,34 @@ def test_renamed():
             f"Renamed: actual has these values under module.layer{n}.weight."
         ]
     assert explained["gone"] == explained["new"] == []
+
+
+def test_many_equal_dimensions_are_not_read_once_for_each_order(monkeypatch):
+    read, is_close = [], Kernel.is_close
+
+    def counted(self, operands, tolerance):
+        read.append(operands.expected.numel())
+        return is_close(self, operands, tolerance)
+
+    monkeypatch.setattr(Kernel, "is_close", counted)
+    for side in (0, 1):
+        sides = torch.ones(2, *[2] * 16).unbind()
+        sides[side].view(-1)[-2] = 1.5
+        assert compare(*sides).items[0].causes == ()
+    assert sum(read) <= 4 * 2**16
+
+
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.numpy])
+@pytest.mark.parametrize("seed", range(10))
+def test_noise_of_complex_values(seed, convert):
+    left, right = (
+        torch.complex(random(32, 32, seed=seed + n), random(32, 32, seed=seed + n + 100)) for n in (0, 50)
+    )
+    exact = (left.cdouble() @ right.cdouble()).cfloat()
+    [item] = compare(convert(left @ right), convert(exact), rtol=0, atol=0).items
+    assert [cause.kind for cause in item.causes] == ["noise"]
+
+
+def test_a_complex_value_without_a_modulus_has_no_cause():
+    actual, expected = torch.tensor([[1.5e308 + 1.5e308j, 1, 2, 3], [1, 2, 3, 4]], dtype=torch.complex128)
+    assert compare(actual, expected).items[0].causes == ()

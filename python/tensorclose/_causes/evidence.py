@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from tensorclose._arrays.kinds import Array, dtype_of, hidden_in
-from tensorclose._arrays.views import unrepeated_size, zeros_like
+from tensorclose._arrays.views import real_parts, unrepeated_size, zeros_like
 from tensorclose._backends.broadcast import WALKED_IN_FULL
 from tensorclose._backends.interface import Backend, Guess, Misfits, Operands
 from tensorclose._base.dtypes import DTYPES
@@ -32,6 +32,7 @@ class Evidence:
         self.shape = operands.shape
         self.dtypes = dtype_of(self.actual), dtype_of(self.expected)
         self.criteria, self.metrics, self._backend = criteria, metrics, backend
+        self._samples: dict[tuple[Index, int, int], list[tuple[complex, complex]]] = {}
 
     @property
     def can_be_read(self) -> bool:
@@ -72,13 +73,16 @@ class Evidence:
         return self._backend.test(operands, guesses)
 
     def counts_above(self, sizes: Sequence[float]) -> list[int]:
-        """For each size, how many values of expected are greater in magnitude."""
+        """For each size, how many of expected's real parts are greater in magnitude."""
         guesses = [Guess(scale=0, atol=size, counts_misfits=True) for size in sizes]
-        return [found.count for found in self._backend.test(Operands(self.expected, self.expected), guesses)]
+        values = real_parts(self.expected)
+        return [found.count for found in self._backend.test(Operands(values, values), guesses)]
 
     def sample(self, start: Index, dim: int, count: int) -> list[tuple[complex, complex]]:
         """The pairs of values from an index on, along one dimension."""
-        return self._backend.sample(Operands(self.actual, self.expected), start, dim, count)
+        if (run := (start, dim, count)) not in self._samples:
+            self._samples[run] = self._backend.sample(Operands(self.actual, self.expected), *run)
+        return self._samples[run]
 
     def mismatches_in(self, box: Box) -> int:
         """The count of elements in a box that fail the tolerance."""

@@ -42,6 +42,11 @@ class OptionWalk(Walk):
         if self.options.ignore and self._has_ignored and not count:
             raise ValueError(f"ignore={self.options.ignore.patterns} leaves nothing to compare.")
 
+    def ends(self, root: Node) -> Iterator[Step]:
+        yield from super().ends(root)
+        # What was searched must neither stay alive, nor be taken for unchanged in a later walk.
+        self._arrays = ArraySearch()
+
     def open(self, node: Node) -> Iterator[Step] | None:
         actual, expected = node.actual, node.expected
         if self.ignores(node.path) or (node.is_attached and not self._has_arrays_to_compare(node)):
@@ -80,7 +85,12 @@ class OptionWalk(Walk):
         """The attributes of two sequences or mappings, in which a subclass may keep arrays."""
         if not {container_of(node.actual), container_of(node.expected)} <= {SEQUENCE, MAPPING}:
             return
-        actual, expected = attached_to(node.actual), attached_to(node.expected)
+        # An attribute that mirrors an item on one side only must be compared too.
+        names = attached_to(node.actual).keys() | attached_to(node.expected).keys()
+        actual, expected = (
+            {name: value for name, value in attributes_of(side).items() if name in names}
+            for side in (node.actual, node.expected)
+        )
         # What one side has as an attribute, the other may have as an item or compute when it is asked.
         if type(node.actual) is not type(node.expected):
             shared = [name for name in expected if name in actual]

@@ -1,27 +1,31 @@
 //! Floats of at most eight bits, stored one to a byte.
 
+use crate::precision::power_of_two;
+
 /// A format, described by what each of the 256 bytes means.
 pub struct Minifloat {
     pub(crate) name: &'static str,
+    /// The value of each byte.
     pub(crate) values: [f32; 256],
-    nan: NanBytes,
-    /// Beyond the byte, for a format without a sign.
+    /// The bytes that are NaN or infinite.
+    nonfinite: ByteSet,
+    /// The bit that holds the sign. In a format without a sign it is 256, which no byte has.
     pub(crate) sign_bit: u32,
 }
 
 /// The bytes whose bits under `mask` lie in `first..=last`.
 #[derive(Clone, Copy)]
-pub(crate) struct NanBytes {
+struct ByteSet {
     mask: u8,
     first: u8,
     last: u8,
 }
 
-impl NanBytes {
-    pub(crate) const NONE: Self = Self { mask: 0, first: 1, last: 1 };
+impl ByteSet {
+    const NONE: Self = Self { mask: 0, first: 1, last: 1 };
 
     #[inline(always)]
-    pub(crate) const fn contains(self, byte: u8) -> bool {
+    const fn contains(self, byte: u8) -> bool {
         (byte & self.mask).wrapping_sub(self.first) <= self.last - self.first
     }
 }
@@ -40,6 +44,7 @@ enum Specials {
     None,
 }
 
+/// Each with its bits of exponent, its bits of fraction and its bias, as ml_dtypes defines them.
 static FORMATS: [Minifloat; 12] = [
     Minifloat::new("float8_e3m4", 3, 4, 3, Specials::Ieee),
     Minifloat::new("float8_e4m3", 4, 3, 7, Specials::Ieee),
@@ -56,6 +61,7 @@ static FORMATS: [Minifloat; 12] = [
 ];
 
 impl Minifloat {
+    /// Every format that torch or ml_dtypes has.
     pub fn all() -> &'static [Self] {
         &FORMATS
     }
@@ -64,8 +70,17 @@ impl Minifloat {
         self.values[usize::from(byte)]
     }
 
-    pub(crate) fn nan_bytes(&self) -> NanBytes {
-        self.nan
+    /// Whether a byte is neither NaN nor infinite. Unlike a look-up in `values`, this vectorizes.
+    #[inline(always)]
+    pub(crate) fn is_finite(&self, byte: u8) -> bool {
+        !self.nonfinite.contains(byte)
+    }
+
+    /// The number of representable values from zero to a finite value, with its sign.
+    #[inline(always)]
+    pub(crate) fn ordinal(&self, byte: u8) -> i16 {
+        let (bits, sign_bit) = (i16::from(byte), self.sign_bit as i16);
+        if bits >= sign_bit { -(bits & (sign_bit - 1)) } else { bits }
     }
 
     const fn new(
@@ -77,29 +92,30 @@ impl Minifloat {
     ) -> Self {
         let sign_bit = 1 << (exponent_bits + fraction_bits);
         let infinity = sign_bit - (1 << fraction_bits);
-        let nan = match specials {
-            Specials::Ieee => NanBytes { mask: 0x7f, first: infinity as u8 + 1, last: 0x7f },
-            Specials::Top => NanBytes { mask: 0x7f, first: 0x7f, last: 0x7f },
-            Specials::NegativeZero => NanBytes { mask: 0xff, first: 0x80, last: 0x80 },
-            Specials::Unsigned => NanBytes { mask: 0xff, first: 0xff, last: 0xff },
-            Specials::None => NanBytes::NONE,
+        let nonfinite = match specials {
+            Specials::Ieee => ByteSet { mask: 0x7f, first: infinity as u8, last: 0x7f },
+            Specials::Top => ByteSet { mask: 0x7f, first: 0x7f, last: 0x7f },
+            Specials::NegativeZero => ByteSet { mask: 0xff, first: 0x80, last: 0x80 },
+            Specials::Unsigned => ByteSet { mask: 0xff, first: 0xff, last: 0xff },
+            Specials::None => ByteSet::NONE,
         };
-        let mut values = [f32::NAN; 256];
+        let mut values = [0.0; 256];
         let mut byte = 0;
         while byte < 256 {
-            if !nan.contains(byte as u8) {
-                let magnitude = match byte % sign_bit {
-                    bits if bits == infinity && matches!(specials, Specials::Ieee) => f32::INFINITY,
-                    bits => finite_magnitude(bits, fraction_bits, bias),
-                };
-                values[byte as usize] = if byte >= sign_bit { -magnitude } else { magnitude };
-            }
+            let magnitude = match byte % sign_bit {
+                bits if bits == infinity && matches!(specials, Specials::Ieee) => f32::INFINITY,
+                _ if nonfinite.contains(byte as u8) => f32::NAN,
+                bits => finite_magnitude(bits, fraction_bits, bias),
+            };
+            let is_negative = byte >= sign_bit && !magnitude.is_nan();
+            values[byte as usize] = if is_negative { -magnitude } else { magnitude };
             byte += 1;
         }
-        Self { name, values, nan, sign_bit }
+        Self { name, values, nonfinite, sign_bit }
     }
 }
 
+/// The value of the bits below the sign.
 const fn finite_magnitude(bits: u32, fraction_bits: u32, bias: i32) -> f32 {
     let one = 1 << fraction_bits;
     let (significand, exponent) = match bits >> fraction_bits {
@@ -107,7 +123,7 @@ const fn finite_magnitude(bits: u32, fraction_bits: u32, bias: i32) -> f32 {
         0 if fraction_bits > 0 => (bits, 1),
         exponent => (one + bits % one, exponent as i32),
     };
-    let scale = f64::from_bits(((1023 + exponent - bias - fraction_bits as i32) as u64) << 52);
+    let scale = power_of_two(exponent - bias - fraction_bits as i32);
     (significand as f64 * scale) as f32
 }
 
