@@ -37,7 +37,7 @@ impl Misfits {
 impl Guess {
     /// Whether all pairs are within the guess's tolerance. This is cheaper than `misfits`.
     #[inline(always)]
-    pub(super) fn are_near(self, [actual, expected]: [&[f64]; 2]) -> bool {
+    pub(super) fn are_near(self, actual: &[f64], expected: &[f64]) -> bool {
         let mut all = true;
         for (&a, &e) in actual.iter().zip(expected) {
             all &= self.is_near(a, self.prediction(e));

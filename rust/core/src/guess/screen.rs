@@ -13,6 +13,7 @@
 use fearless_simd::{Simd, prelude::*};
 
 use super::Guess;
+use super::pass::RUN;
 use crate::precision::power_of_two;
 
 /// The greatest share by which one rounding to float32 moves a normal number.
@@ -24,9 +25,6 @@ const TEST_ERROR: f64 = 8.0 * ROUNDING;
 /// An amount that covers the results that are subnormal in float32, or flushed to zero.
 const UNDERFLOW: f64 = 8.0 * f32::MIN_POSITIVE as f64;
 const FRACTION_BITS: u8 = f32::MANTISSA_DIGITS as u8 - 1;
-
-/// The lanes of the widest vector, which is a whole number of any other.
-pub(super) const WIDEST_VECTOR: usize = 16;
 
 /// A guess in float32, with a stricter tolerance.
 #[derive(Clone, Copy)]
@@ -90,26 +88,49 @@ impl Screen {
         })
     }
 
-    /// Whether the guess surely holds for all pairs. Their number must be a multiple of
-    /// [`WIDEST_VECTOR`].
+    /// Whether the guess surely holds for all pairs. It calls `before_run` before it tests each run.
     #[inline(always)]
-    pub fn accepts<S: Simd>(&self, simd: S, [actual, expected]: [&[f32]; 2]) -> bool {
+    pub fn accepts<S: Simd>(
+        self,
+        simd: S,
+        runs: [&[[f32; RUN]]; 2],
+        before_run: impl FnMut(),
+    ) -> bool {
+        // The common case gets a loop with no branches in it.
+        match self {
+            Self { rounding: None, tie: Tie::None, .. } => {
+                self.scan::<S, true>(simd, runs, before_run)
+            }
+            _ => self.scan::<S, false>(simd, runs, before_run),
+        }
+    }
+
+    #[inline(always)]
+    fn scan<S: Simd, const IS_PLAIN: bool>(
+        self,
+        simd: S,
+        [actual, expected]: [&[[f32; RUN]]; 2],
+        mut before_run: impl FnMut(),
+    ) -> bool {
         let lanes = S::f32s::LEN;
         let mut all = S::mask32s::splat(simd, true);
-        for (a, e) in actual.chunks_exact(lanes).zip(expected.chunks_exact(lanes)) {
-            let (a, mut e) = (S::f32s::from_slice(simd, a), S::f32s::from_slice(simd, e));
-            if let Some(rounding) = self.rounding {
-                e = rounding.apply(e);
+        for (actual, expected) in actual.iter().zip(expected) {
+            before_run();
+            for (a, e) in actual.chunks_exact(lanes).zip(expected.chunks_exact(lanes)) {
+                let (a, mut e) = (S::f32s::from_slice(simd, a), S::f32s::from_slice(simd, e));
+                if !IS_PLAIN && let Some(rounding) = self.rounding {
+                    e = rounding.apply(e);
+                }
+                let prediction = e.mul_add(self.scale, self.offset);
+                // Where anything is not finite, this is infinite or NaN.
+                let excess = prediction.abs().mul_add(-self.rtol, (a - prediction).abs());
+                let is_near = excess.simd_le(self.atol);
+                all &= match if IS_PLAIN { Tie::None } else { self.tie } {
+                    Tie::None => is_near,
+                    Tie::Zeros => is_near | (a.simd_eq(0.0) & e.simd_eq(0.0)),
+                    Tie::Equal => is_near | (a.simd_eq(e) & e.is_finite()),
+                };
             }
-            let prediction = e.mul_add(self.scale, self.offset);
-            // Where anything is not finite, this is infinite or NaN.
-            let excess = prediction.abs().mul_add(-self.rtol, (a - prediction).abs());
-            let is_near = excess.simd_le(self.atol);
-            all &= match self.tie {
-                Tie::None => is_near,
-                Tie::Zeros => is_near | (a.simd_eq(0.0) & e.simd_eq(0.0)),
-                Tie::Equal => is_near | (a.simd_eq(e) & e.is_finite()),
-            };
         }
         all.all_true()
     }

@@ -14,7 +14,7 @@ use fearless_simd::{Level, Simd, dispatch, mask8x64, prelude::*};
 
 use super::BLOCK;
 use super::lanes::{Ahead, Lanes, STEP, padded};
-use super::number::Pairs;
+use super::number::Sides;
 use crate::rule::margins::Margins;
 
 /// The pairs of one word of bits.
@@ -55,7 +55,7 @@ impl Estimate {
 /// Sets `failed` for every suspect. All values must be finite, and no error may overflow.
 pub(super) fn estimate<F: Lanes>(
     level: Level,
-    pairs: &Pairs<'_, F>,
+    pairs: &Sides<'_, F>,
     margins: &Margins,
     failed: &mut [bool],
 ) -> Estimate {
@@ -65,14 +65,16 @@ pub(super) fn estimate<F: Lanes>(
 #[inline(always)]
 fn scan<S: Simd, F: Lanes>(
     simd: S,
-    pairs: &Pairs<'_, F>,
+    pairs: &Sides<'_, F>,
     margins: &Margins,
     failed: &mut [bool],
 ) -> Estimate {
-    let mut greatest = Greatest::<S, F>::new(simd, margins);
-    let mut ahead = Ahead::of(pairs.stored[1]);
     let [mut suspects, mut mismatches] = [[0; BLOCK / STEP]; 2];
     let [(actual, actual_rest), (expected, expected_rest)] = pairs.values.map(<[F]>::as_chunks);
+    // A call between the steps would push the running values out of their registers.
+    let last = [padded(actual_rest), padded(expected_rest)];
+    let (mut greatest, mut ahead) =
+        (Greatest::<S, F>::new(simd, margins), Ahead::of(pairs.stored[1]));
     for ((a, e), (suspects, mismatches)) in
         actual.iter().zip(expected).zip(suspects.iter_mut().zip(&mut mismatches))
     {
@@ -80,39 +82,43 @@ fn scan<S: Simd, F: Lanes>(
         (*suspects, *mismatches) = greatest.add(simd, a, e);
     }
     if !actual_rest.is_empty() {
-        (suspects[actual.len()], mismatches[actual.len()]) =
-            greatest.add(simd, &padded(actual_rest), &padded(expected_rest));
+        (suspects[actual.len()], mismatches[actual.len()]) = greatest.add(simd, &last[0], &last[1]);
     }
-
-    let (mut doubts, mut doubt_count) = ([0; BLOCK / WORD], 0);
-    let words = suspects.as_chunks().0.iter().zip(mismatches.as_chunks().0);
-    for ((failed, doubts), (&suspects, &mismatches)) in
-        failed.chunks_mut(WORD).zip(&mut doubts).zip(words)
-    {
-        let suspects = u64::from_le_bytes(suspects);
-        let flags = mask8x64::from_bitmask(simd, suspects).to_vector();
-        match failed.first_chunk_mut::<WORD>() {
-            Some(failed) => unpack(flags.as_slice(), failed),
-            None => unpack(flags.as_slice(), failed),
-        }
-        *doubts = suspects & !u64::from_le_bytes(mismatches);
-        doubt_count += doubts.count_ones() as usize;
-    }
-    Estimate {
+    let mut estimate = Estimate {
         relative_error: greatest.relative_error.reduce_max().as_(),
         excess: greatest.excess.reduce_max().as_(),
         suspect_error: greatest.suspect_error.reduce_max().as_(),
         suspect_relative_error: greatest.suspect_relative_error.reduce_max().as_(),
-        doubt_count,
-        doubts,
+        doubt_count: 0,
+        doubts: [0; BLOCK / WORD],
+    };
+
+    let (suspects, mismatches) = (suspects.as_chunks().0, mismatches.as_chunks().0);
+    let (failed, failed_rest) = failed.as_chunks_mut::<WORD>();
+    for (failed, &suspects) in failed.iter_mut().zip(suspects) {
+        *failed = unpacked(simd, suspects);
     }
+    if let Some(&suspects) = suspects.get(failed.len()) {
+        failed_rest.copy_from_slice(&unpacked(simd, suspects)[..failed_rest.len()]);
+    }
+    for (doubts, (&suspects, &mismatches)) in
+        estimate.doubts.iter_mut().zip(suspects.iter().zip(mismatches))
+    {
+        *doubts = u64::from_le_bytes(suspects) & !u64::from_le_bytes(mismatches);
+        estimate.doubt_count += doubts.count_ones() as usize;
+    }
+    estimate
 }
 
+/// One flag for each bit of a word.
 #[inline(always)]
-fn unpack(lanes: &[i8], flags: &mut [bool]) {
-    for (flag, &lane) in flags.iter_mut().zip(lanes) {
+fn unpacked(simd: impl Simd, word: [u8; WORD / STEP]) -> [bool; WORD] {
+    let lanes = mask8x64::from_bitmask(simd, u64::from_le_bytes(word)).to_vector();
+    let mut flags = [false; WORD];
+    for (flag, &lane) in flags.iter_mut().zip(lanes.as_slice()) {
         *flag = lane != 0;
     }
+    flags
 }
 
 /// The limits, and the greatest values so far in each lane.
@@ -154,10 +160,12 @@ impl<S: Simd, F: Lanes> Greatest<S, F> {
         let is_mismatch = (-size).mul_add(self.outer_rtol, error).simd_gt(self.outer_atol);
 
         let ratio = error / size;
-        self.relative_error = self.relative_error.max(F::kept(size.simd_gt(F::zero()), ratio));
-        self.excess = self.excess.max(excess);
-        self.suspect_error = self.suspect_error.max(F::kept(is_suspect, error));
-        self.suspect_relative_error = self.suspect_relative_error.max(F::kept(is_suspect, ratio));
+        self.relative_error =
+            F::greater(self.relative_error, F::kept(size.simd_gt(F::zero()), ratio));
+        self.excess = F::greater(self.excess, excess);
+        self.suspect_error = F::greater(self.suspect_error, F::kept(is_suspect, error));
+        self.suspect_relative_error =
+            F::greater(self.suspect_relative_error, F::kept(is_suspect, ratio));
         (is_suspect.to_bitmask() as u8, is_mismatch.to_bitmask() as u8)
     }
 }

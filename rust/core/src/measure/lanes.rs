@@ -26,6 +26,9 @@ pub(super) trait Lanes: Float + SimdFloatElement {
         vector: Self::Vector<S>,
     ) -> Self::Vector<S>;
 
+    /// The greater of each two lanes. One of them must not be negative, and neither may be NaN.
+    fn greater<S: Simd>(one: Self::Vector<S>, other: Self::Vector<S>) -> Self::Vector<S>;
+
     #[inline(always)]
     fn splat<S: Simd>(simd: S, value: f64) -> Self::Vector<S> {
         Self::Vector::splat(simd, Self::of(value))
@@ -46,6 +49,12 @@ impl Lanes for f32 {
         x.mul_add(y, sum)
     }
 
+    /// Compares the bits as integers, which leaves the units for floats to the other work.
+    #[inline(always)]
+    fn greater<S: Simd>(one: f32x8<S>, other: f32x8<S>) -> f32x8<S> {
+        one.to_bits().cast_signed().max(other.to_bits().cast_signed()).bitcast()
+    }
+
     #[inline(always)]
     fn kept<S: Simd>(mask: mask32x8<S>, vector: f32x8<S>) -> f32x8<S> {
         (vector.to_bits() & mask.to_vector().cast_unsigned()).bitcast()
@@ -63,6 +72,11 @@ impl Lanes for f64 {
     #[inline(always)]
     fn add_product<S: Simd>(sum: f64x4<S>, x: f64x4<S>, y: f64x4<S>) -> f64x4<S> {
         sum + x * y
+    }
+
+    #[inline(always)]
+    fn greater<S: Simd>(one: f64x8<S>, other: f64x8<S>) -> f64x8<S> {
+        one.max(other)
     }
 
     #[inline(always)]

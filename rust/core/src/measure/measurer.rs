@@ -7,7 +7,7 @@ use super::columns::Columns;
 use super::estimate::Estimate;
 use super::histogram::Keys;
 use super::judge::Judge;
-use super::number::{Decoded, Number, Pairs};
+use super::number::{Decoded, Number, Sides};
 use super::records::{Ceilings, Judged, Position};
 use super::sums::{Accumulator, BlockSums, Totals};
 use super::{BLOCK, Measurement, Metrics, steps};
@@ -106,7 +106,7 @@ impl<'a> Measurer<'a> {
             let expected = N::decode(self.level, stored[1], expected);
             let actual =
                 if are_identical { expected } else { N::decode(self.level, stored[0], actual) };
-            let pairs = &Pairs { stored, values: [actual, expected], are_identical };
+            let pairs = &Sides { stored, values: [actual, expected], are_identical };
             counted.resize(len, true);
             let mask = mask.map(|mask| &mask[start..][..len]);
             let columns = &mut Columns::new(self.level, mask, counted, failed, sized(errors, len));
@@ -118,7 +118,7 @@ impl<'a> Measurer<'a> {
         &mut self,
         judge: &mut dyn Judge,
         position: Position<'_>,
-        pairs: &Pairs<'_, N>,
+        pairs: &Sides<'_, N>,
         columns: &mut Columns<'_>,
         scratch: &mut StepScratch,
     ) {
@@ -164,7 +164,7 @@ impl<'a> Measurer<'a> {
     /// Finds the totals by the quickest way that the block allows, and estimates it if it can.
     fn add_errors<N: Number>(
         &self,
-        pairs: &Pairs<'_, N>,
+        pairs: &Sides<'_, N>,
         columns: &mut Columns<'_>,
         scratch: &mut StepScratch,
     ) -> (Totals, Option<Estimate>) {
@@ -192,11 +192,11 @@ impl<'a> Measurer<'a> {
     /// The totals and the estimate of the counted pairs, if those are finite and moderate.
     fn try_quickly<N: Number>(
         &self,
-        pairs: &Pairs<'_, N>,
+        pairs: &Sides<'_, N>,
         columns: &mut Columns<'_>,
         scratch: &mut StepScratch,
     ) -> Option<(Totals, Option<Estimate>)> {
-        let pairs = &Pairs {
+        let pairs = &Sides {
             values: columns.blanked(self.level, pairs.values, &mut scratch.blanked),
             ..*pairs
         };
@@ -220,7 +220,7 @@ impl<'a> Measurer<'a> {
     fn find_mismatches<N: Number>(
         &mut self,
         judge: &mut dyn Judge,
-        pairs: &Pairs<'_, N>,
+        pairs: &Sides<'_, N>,
         columns: &mut Columns<'_>,
         estimate: Option<&Estimate>,
     ) {
@@ -235,7 +235,14 @@ impl<'a> Measurer<'a> {
         if steps::have_steps([stored[0].dtype, stored[1].dtype]) && columns.counted_count > 0 {
             let steps = match max_ulps {
                 _ if pairs.are_identical => 0,
-                None if columns.counts_all() => steps::greatest(level, stored),
+                None if columns.counts_all() => {
+                    // Crossing zero takes a relative error of 1 or more.
+                    steps::greatest(
+                        level,
+                        stored,
+                        estimate.is_none_or(|estimate| estimate.relative_error >= 1.0),
+                    )
+                }
                 limit => steps::greatest_and_mark(
                     level,
                     stored,
@@ -257,7 +264,7 @@ impl<'a> Measurer<'a> {
     /// Adds to the counts of mismatches. Returns the block's, and how many of them are not finite.
     fn count_mismatches<N: Number>(
         &mut self,
-        pairs: &Pairs<'_, N>,
+        pairs: &Sides<'_, N>,
         columns: &mut Columns<'_>,
         may_have_zeros: [bool; 2],
     ) -> (usize, usize) {

@@ -36,8 +36,12 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Adds what another thread found in the same leaf. The sums are left as they are.
+    /// Adds what another thread found in the same leaf. Neither has its sums yet.
     pub(super) fn merge(&mut self, other: Self) {
+        if self.numel == 0 {
+            *self = other;
+            return;
+        }
         self.numel += other.numel;
         self.mismatches += other.mismatches;
         self.nonfinite_mismatches += other.nonfinite_mismatches;

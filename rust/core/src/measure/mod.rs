@@ -5,11 +5,18 @@
 //!
 //! # The method
 //!
-//! A leaf is cut into blocks that stay in the nearest cache, and a few short loops run over each.
-//! Every block pays for what adds up: the sums, the histogram and the verdict of each pair.
+//! A leaf is cut into blocks that stay in the nearest cache. Every block pays for what adds up, in
+//! four short loops:
 //!
-//! The other metrics are *records*, such as the greatest error and its index. A record is costly to
-//! find but seldom broken, so a block is searched only if its greatest error says that it may be:
+//! | Loop | What it gives |
+//! |---|---|
+//! | [`quick`], or [`careful`] for extreme values | the sums, and the exponent of each error |
+//! | [`estimate`], and [`judge`] for pairs in doubt | the verdict of each pair |
+//! | [`histogram`] | the counts of the exponents |
+//! | [`steps`] | the greatest distance in ULPs |
+//!
+//! The other metrics are [`records`], such as the greatest error and its index. A record is costly
+//! to find but seldom broken, so a block is searched only if those loops show that it may break one:
 //!
 //! ```text
 //! block                0     1     2     3     4     5
@@ -17,9 +24,9 @@
 //! searched            yes   no    yes   no    no    no
 //! ```
 //!
-//! In noise, block `n` breaks a record with a chance of `1 / n`. A search is exact, and ties go to
-//! the lowest index, so no record depends on which thread saw which block. Sums are added in the
-//! order of the blocks and in lanes of a fixed width, so threads and SIMD levels change no bit.
+//! In noise, the `n`th block breaks a record with a chance of `1 / n`. A search is exact, and ties
+//! go to the lowest index, so no record depends on which thread saw which block. Sums are added in
+//! the order of the blocks and in lanes of a fixed width, so threads and SIMD levels change no bit.
 
 mod careful;
 mod columns;
@@ -33,28 +40,29 @@ mod number;
 mod places;
 mod quick;
 mod records;
+mod run;
 mod search;
 mod steps;
 mod sums;
 mod worst;
 
-use std::ops::ControlFlow;
-
 pub use histogram::Histogram;
 pub use metrics::Metrics;
 pub use places::{Frame, Places};
+pub use run::measure;
 pub use sums::{Sums, Wide};
 pub use worst::Worst;
 
 use fearless_simd::Level;
 
-use crate::operands::{Gathered, Operands};
+use crate::operands::Operands;
 use crate::rule::with_rule;
-use crate::{Criteria, Dims, Error, Execution, Interrupted, Layout, Magnitude, Summary, View};
+use crate::{Criteria, Dims, Error, Layout, Magnitude, Summary, View};
 use judge::Applied;
-use measurer::{Measurer, Scratch};
+use measurer::Measurer;
+use run::Buffers;
 
-/// The elements of a block: as many as keep their values and errors in a cache of 32 KiB.
+/// The elements of a block. Both sides of a float32 block, and of the next, fill a cache of 32 KiB.
 const BLOCK: usize = 2048;
 /// About how many times as long as reading a leaf it takes to measure it.
 const COST: usize = 4;
@@ -120,6 +128,17 @@ impl<'a> Measurement<'a> {
         measurer.sums.total()
     }
 
+    /// Shows the greatest difference of integers as a whole number, though a float has judged it.
+    fn finish(&self, mut metrics: Metrics) -> Metrics {
+        if let Some(summary) = &mut metrics.summary
+            && let Magnitude::Float(whole) = summary.absolute.value
+            && self.operands.dtypes().iter().all(|dtype| dtype.is_integer())
+        {
+            summary.absolute.value = Magnitude::Integer(whole as u128);
+        }
+        metrics
+    }
+
     /// The metrics of no elements.
     fn blank(&self) -> Metrics {
         Metrics { summary: self.has_summary.then(Summary::default), ..Metrics::default() }
@@ -134,83 +153,4 @@ fn is_contiguous(layout: &Layout) -> bool {
         dense = dense.saturating_mul(len);
         is_dense
     })
-}
-
-/// The memory that one thread reuses from task to task.
-#[derive(Default)]
-struct Buffers {
-    gathered: Gathered,
-    scratch: Scratch,
-}
-
-/// What one thread has found.
-#[derive(Default)]
-struct Progress {
-    /// Each leaf that the thread has worked on, and its metrics but for the sums.
-    metrics: Vec<(usize, Metrics)>,
-    /// Each task, its leaf and its sums, which must be added in the order of the tasks.
-    sums: Vec<(usize, usize, Sums)>,
-    buffers: Buffers,
-}
-
-impl Progress {
-    fn merge(mut self, other: Self) -> Self {
-        self.metrics.extend(other.metrics);
-        self.sums.extend(other.sums);
-        self
-    }
-}
-
-/// Returns the metrics of each leaf. The leaves share one set of threads.
-pub fn measure(
-    measurements: &[Measurement<'_>],
-    execution: Execution<'_>,
-) -> Result<Vec<Metrics>, Interrupted> {
-    let (mut tasks, mut bytes) = (0_usize, 0_usize);
-    let mut first_tasks = Dims::with_capacity(measurements.len());
-    for measurement in measurements {
-        first_tasks.push(tasks);
-        tasks = tasks.saturating_add(measurement.operands.tasks());
-        bytes = bytes.saturating_add(measurement.bytes());
-    }
-
-    let level = execution.level;
-    let work = |Progress { metrics, sums, buffers }: &mut Progress, task| {
-        let leaf = first_tasks.partition_point(|&first| first <= task) - 1;
-        let measurement = &measurements[leaf];
-        if metrics.last().is_none_or(|&(last, _)| last != leaf) {
-            metrics.push((leaf, measurement.blank()));
-        }
-        if let Some((_, own)) = metrics.last_mut() {
-            sums.push((
-                task,
-                leaf,
-                measurement.run_task(level, task - first_tasks[leaf], own, buffers),
-            ));
-        }
-        ControlFlow::Continue(())
-    };
-    let Progress { metrics, mut sums, .. } = execution.run(tasks, bytes, work, Progress::merge)?;
-
-    let mut all: Vec<_> = measurements.iter().map(Measurement::blank).collect();
-    for (leaf, part) in metrics {
-        match all[leaf].numel {
-            0 => all[leaf] = part,
-            _ => all[leaf].merge(part),
-        }
-    }
-    sums.sort_unstable_by_key(|&(task, ..)| task);
-    for (_, leaf, part) in sums {
-        all[leaf].sums = all[leaf].sums.plus(part);
-    }
-    for (metrics, measurement) in all.iter_mut().zip(measurements) {
-        // Narrow integers are judged as floats, but torch's message shows whole numbers.
-        if let Some(summary) = &mut metrics.summary
-            && let Magnitude::Float(whole) = summary.absolute.value
-            && measurement.operands.dtypes().iter().all(|dtype| dtype.is_integer())
-        {
-            summary.absolute.value = Magnitude::Integer(whole as u128);
-        }
-    }
-    Ok(all)
 }

@@ -30,14 +30,14 @@ pub(super) trait Number: Pod + PartialEq {
     fn is_nan(self) -> bool;
 
     /// What [`quick::totals`] returns, for the types that it takes.
-    fn quick_totals(_: Level, _: &Pairs<'_, Self>, _: &mut Keys) -> Option<Totals> {
+    fn quick_totals(_: Level, _: &Sides<'_, Self>, _: &mut Keys) -> Option<Totals> {
         None
     }
 
     /// What [`estimate::estimate`] returns, for the types that it takes.
     fn estimate(
         _: Level,
-        _: &Pairs<'_, Self>,
+        _: &Sides<'_, Self>,
         _: &Margins,
         _failed: &mut [bool],
     ) -> Option<Estimate> {
@@ -47,14 +47,14 @@ pub(super) trait Number: Pod + PartialEq {
 
 /// The elements of a block, as they are stored and as they are decoded.
 #[derive(Clone, Copy)]
-pub(super) struct Pairs<'a, N> {
+pub(super) struct Sides<'a, N> {
     pub stored: &'a [Block<'a>; 2],
     pub values: [&'a [N]; 2],
     /// Whether both sides have the same dtype and the same bytes.
     pub are_identical: bool,
 }
 
-impl<'a, N: Number> Pairs<'a, N> {
+impl<'a, N: Number> Sides<'a, N> {
     /// The blocks to hand to the rule: those already decoded, where it would decode them alike.
     pub fn for_rule(&self) -> [Block<'a>; 2] {
         match N::DTYPE.is_complex() || self.stored.iter().any(|side| side.dtype.is_integer()) {
@@ -102,13 +102,13 @@ macro_rules! real {
                 self.is_nan()
             }
 
-            fn quick_totals(level: Level, pairs: &Pairs<Self>, keys: &mut Keys) -> Option<Totals> {
+            fn quick_totals(level: Level, pairs: &Sides<Self>, keys: &mut Keys) -> Option<Totals> {
                 quick::totals(level, pairs, keys)
             }
 
             fn estimate(
                 level: Level,
-                pairs: &Pairs<Self>,
+                pairs: &Sides<Self>,
                 margins: &Margins,
                 failed: &mut [bool],
             ) -> Option<Estimate> {

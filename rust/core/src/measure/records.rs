@@ -1,12 +1,13 @@
 //! The metrics that are a greatest value, and the ceilings that spare most blocks a search for them.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch, mask64x4, prelude::*};
 
 use super::Metrics;
 use super::columns::Columns;
 use super::estimate::Estimate;
 use super::judge::Judge;
-use super::number::{Number, Pairs};
+use super::lanes::Lanes;
+use super::number::{Number, Sides};
 use super::search::{first_nonzero, first_pair};
 use super::sums::Totals;
 use super::worst::{self, NONFINITE_MISMATCH, Worst};
@@ -58,7 +59,7 @@ impl Ceilings {
             shortfall: margins.shortfall(error, estimate.excess),
             mismatch_error,
             absolute: margins.absolute(estimate.suspect_error),
-            relative: margins.relative(estimate.suspect_relative_error),
+            relative: margins.relative(estimate.suspect_relative_error, N::DTYPE),
         }
     }
 
@@ -111,7 +112,7 @@ impl<'a> Position<'a> {
 pub(super) struct Judged<'a, 'b, N> {
     pub level: Level,
     pub position: Position<'a>,
-    pub pairs: &'a Pairs<'a, N>,
+    pub pairs: &'a Sides<'a, N>,
     pub columns: &'a mut Columns<'b>,
     pub ceilings: Ceilings,
     pub mismatches: usize,
@@ -181,6 +182,9 @@ impl<N: Number> Judged<'_, '_, N> {
         if !self.ceilings.relative_error.is_some_and(|ceiling| self.may_beat(ceiling, *peak)) {
             return;
         }
+        if peak.is_some_and(|peak| self.is_surely_within(peak)) {
+            return;
+        }
         self.columns.fill_errors(self.level, self.pairs.values);
         let (errors, expected) = (&*self.columns.errors, self.pairs.values[1]);
         dispatch!(self.level, _ => {
@@ -196,6 +200,17 @@ impl<N: Number> Judged<'_, '_, N> {
         });
     }
 
+    /// Whether a test with no division shows that no relative error beats an earlier peak.
+    ///
+    /// Scaled float32 comes here often: its relative errors are too close for the estimate to tell.
+    fn is_surely_within(&self, peak: Peak) -> bool {
+        if N::DTYPE != Dtype::F32 || self.position.first < peak.index {
+            return false;
+        }
+        let values = self.pairs.values.map(bytemuck::cast_slice);
+        dispatch!(self.level, simd => are_within(simd, values, peak.value.to_f64()))
+    }
+
     fn may_beat(&self, value: f64, peak: Option<Peak>) -> bool {
         peak.is_none_or(|peak| self.position.may_beat(Magnitude::Float(value), peak))
     }
@@ -206,6 +221,21 @@ impl<N: Number> Judged<'_, '_, N> {
             peak.get_or_insert(found).merge(found);
         }
     }
+}
+
+/// True only if no relative error is above `limit`.
+#[inline(always)]
+fn are_within(simd: impl Simd, values: [&[f32]; 2], limit: f64) -> bool {
+    // Without these bits of the limit, its product with a float32 is exact.
+    let limit = f64::from_bits(limit.to_bits() & (u64::MAX << f32::MANTISSA_DIGITS));
+    let [(actual, rest), (expected, _)] = values.map(<[f32]>::as_chunks);
+    let mut beyond = mask64x4::splat(simd, false);
+    for (a, e) in actual.iter().zip(expected) {
+        for (a, e) in Lanes::widen(simd, a).into_iter().zip(Lanes::widen(simd, e)) {
+            beyond |= (a - e).abs().simd_gt(e.abs() * limit) & e.simd_ne(0.0);
+        }
+    }
+    rest.is_empty() && beyond.all_false()
 }
 
 /// The key of a pair that has no relative error.

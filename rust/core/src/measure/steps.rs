@@ -15,10 +15,10 @@ pub(super) fn have_steps([actual, expected]: [Dtype; 2]) -> bool {
 /// Evaluates an expression with the number of steps between the two values of each pair, in lanes
 /// no wider than they need. For complex numbers it is that of the further parts.
 macro_rules! with_steps {
-    ($blocks:expr, $steps:ident => $body:expr) => {{
+    ($blocks:expr, $may_cross:literal, $steps:ident => $body:expr) => {{
         macro_rules! apply {
             ($bits:ty, $lane:ty, $parts:literal, $sign_bit:expr) => {{
-                let $steps = steps::<$bits, $lane, $parts>($blocks, $sign_bit);
+                let $steps = steps::<$bits, $lane, $parts, $may_cross>($blocks, $sign_bit);
                 $body
             }};
         }
@@ -35,8 +35,13 @@ macro_rules! with_steps {
 }
 
 /// The most steps between the values of any pair, all of which must be finite.
-pub(super) fn greatest(level: Level, blocks: [Block<'_>; 2]) -> u64 {
-    dispatch!(level, _ => with_steps!(blocks, steps => max_of(steps)))
+///
+/// It is quicker to find unless a pair `may_cross` zero, from a negative to a positive value.
+pub(super) fn greatest(level: Level, blocks: [Block<'_>; 2], may_cross: bool) -> u64 {
+    match may_cross {
+        true => dispatch!(level, _ => with_steps!(blocks, true, steps => max_of(steps))),
+        false => dispatch!(level, _ => with_steps!(blocks, false, steps => max_of(steps))),
+    }
 }
 
 /// The most steps between the values of a `counted` pair. Marks those with more than `limit`.
@@ -47,7 +52,7 @@ pub(super) fn greatest_and_mark(
     limit: u64,
     failed: &mut [bool],
 ) -> u64 {
-    dispatch!(level, _ => with_steps!(blocks, steps => mark_beyond(steps, counted, limit, failed)))
+    dispatch!(level, _ => with_steps!(blocks, true, steps => mark_beyond(steps, counted, limit, failed)))
 }
 
 #[inline(always)]
@@ -77,7 +82,12 @@ fn mark_beyond<Lane: PrimInt + Into<u64>>(
 }
 
 #[inline(always)]
-fn steps<Bits: Pod + Into<Lane>, Lane: PrimInt + Unsigned + WrappingAdd, const PARTS: usize>(
+fn steps<
+    Bits: Pod + Into<Lane>,
+    Lane: PrimInt + Unsigned + WrappingAdd,
+    const PARTS: usize,
+    const MAY_CROSS: bool,
+>(
     [actual, expected]: [Block<'_>; 2],
     sign_bit: Lane,
 ) -> impl Iterator<Item = Lane> {
@@ -87,16 +97,21 @@ fn steps<Bits: Pod + Into<Lane>, Lane: PrimInt + Unsigned + WrappingAdd, const P
         move |(a, e)| {
             let (a, e): ([Bits; PARTS], [Bits; PARTS]) =
                 (pod_read_unaligned(a), pod_read_unaligned(e));
-            let first = between(a[0].into(), e[0].into(), sign_bit);
-            first.max(between(a[PARTS - 1].into(), e[PARTS - 1].into(), sign_bit))
+            let first = between(a[0].into(), e[0].into(), sign_bit, MAY_CROSS);
+            first.max(between(a[PARTS - 1].into(), e[PARTS - 1].into(), sign_bit, MAY_CROSS))
         },
     )
 }
 
 /// The steps between two floats. The bits below the sign count the steps from zero.
 #[inline(always)]
-fn between<Lane: PrimInt + Unsigned + WrappingAdd>(one: Lane, other: Lane, sign_bit: Lane) -> Lane {
-    let have_same_sign = (one >= sign_bit) == (other >= sign_bit);
+fn between<Lane: PrimInt + Unsigned + WrappingAdd>(
+    one: Lane,
+    other: Lane,
+    sign_bit: Lane,
+    may_cross: bool,
+) -> Lane {
+    let have_same_sign = !may_cross || (one >= sign_bit) == (other >= sign_bit);
     let (one, other) = (one & (sign_bit - Lane::one()), other & (sign_bit - Lane::one()));
     if have_same_sign { one.max(other) - one.min(other) } else { one.wrapping_add(&other) }
 }

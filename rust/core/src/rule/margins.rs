@@ -19,7 +19,8 @@ const FLOAT_ROUNDINGS: f64 = 16.0;
 /// The margins for one pair of dtypes and one tolerance.
 #[derive(Clone, Copy)]
 pub(crate) struct Margins {
-    /// Rounds a magnitude as the rule does.
+    /// The format in which the rule computes, and the rounding of a magnitude to it.
+    dtype: Dtype,
     round: fn(f64) -> f64,
     /// A share that outweighs all the roundings of one result, where they are normal.
     share: f64,
@@ -72,6 +73,7 @@ impl Margins {
         let share = share + share * share;
         let amount = HALF_ROUNDINGS * half_amount + FLOAT_ROUNDINGS * float_amount;
         Self {
+            dtype: P::DTYPE,
             round: |magnitude| P::round(Float::of(magnitude)).as_(),
             share,
             amount,
@@ -89,10 +91,12 @@ impl Margins {
         (self.round)(error)
     }
 
-    /// The greatest relative difference of pairs whose relative errors are at most this one.
-    pub fn relative(&self, relative_error: f64) -> f64 {
-        // The difference of two floats within a factor of two is exact (Sterbenz's lemma).
-        let share = if relative_error < 0.5 { 0.0 } else { self.share };
+    /// The greatest relative difference of pairs whose relative errors, as computed in the dtype
+    /// `lanes`, are at most this one.
+    pub fn relative(&self, relative_error: f64, lanes: Dtype) -> f64 {
+        // The rule divides the same error if it rounds it alike, or not at all: the difference of
+        // two floats within a factor of two is exact (Sterbenz's lemma).
+        let share = if lanes == self.dtype || relative_error < 0.5 { 0.0 } else { self.share };
         (self.round)(relative_error * (1.0 + share))
     }
 

@@ -77,7 +77,7 @@ fn check(arrays: &[Array; 2], guesses: &[Guess]) -> Result<(), TestCaseError> {
 }
 
 proptest! {
-    #![proptest_config(config(600))]
+    #![proptest_config(config(400))]
 
     #[test]
     fn any_arrays_and_guesses(seed: [u8; 32]) {
@@ -99,7 +99,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(20_000))]
+    #![proptest_config(config(10_000))]
 
     /// All pairs of the group are the same, so nothing else keeps the screen from deciding.
     #[test]

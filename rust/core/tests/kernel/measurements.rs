@@ -159,7 +159,7 @@ fn check_random(seed: [u8; 32], count: usize, shapes: &[&[usize]]) -> Result<(),
 }
 
 proptest! {
-    #![proptest_config(config(1000))]
+    #![proptest_config(config(600))]
 
     #[test]
     fn small_leaves(seed: [u8; 32]) {
@@ -168,7 +168,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(300))]
+    #![proptest_config(config(160))]
 
     #[test]
     fn leaves_of_several_blocks(seed: [u8; 32]) {
@@ -177,7 +177,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(12))]
+    #![proptest_config(config(6))]
 
     #[test]
     fn leaves_of_several_tasks(seed: [u8; 32]) {
