@@ -221,40 +221,47 @@ impl Plane<'_> {
     ) -> [Area; 2] {
         let side = WIDTH * LANES;
         let (Area { rows, columns }, rest) = area.split(side);
+        let squares = rows.len() / side;
+        if squares == 0 {
+            return rest;
+        }
         for column in columns.step_by(side) {
-            // The next strip of columns is prefetched in the order of memory, as this one is
-            // copied.
+            // Each column of this strip, cut into one line for each square.
+            let mut strip: [[&[[[u8; VECTOR]; WIDTH]]; LANES]; WIDTH] = [[&[]; LANES]; WIDTH];
+            for (number, lines) in strip.as_flattened_mut().iter_mut().enumerate() {
+                let bytes = self.at(rows.start, column + number, rows.len() * SIZE);
+                *lines = &bytes.as_chunks().0.as_chunks().0[..squares];
+            }
+            // The next strip is prefetched in the order of memory, while this one is copied.
             let (mut next_row, mut next_column) = (rows.start, column + side);
-            for row in rows.clone().step_by(side) {
+            let mut prefetch_next_line = || {
+                prefetch(simd.level(), &self.source[..1], self.offset(next_row, next_column));
+                next_row += side;
+                if next_row == rows.end {
+                    (next_row, next_column) = (rows.start, next_column + 1);
+                }
+            };
+            for number in 0..squares {
                 let mut square = [[[[0; VECTOR]; WIDTH]; LANES]; WIDTH];
-                for x in 0..WIDTH {
-                    let mut lines: [&[[u8; VECTOR]]; LANES] = [&[]; LANES];
-                    for (lane, line) in lines.iter_mut().enumerate() {
-                        *line = self.at(row, column + x * LANES + lane, side * SIZE).as_chunks().0;
-                        if WIDTH > 1 {
-                            prefetch(
-                                simd.level(),
-                                &self.source[..1],
-                                self.offset(next_row, next_column),
-                            );
-                            next_row += side;
-                            if next_row == rows.end {
-                                (next_row, next_column) = (rows.start, next_column + 1);
-                            }
+                for (x, columns) in strip.iter().enumerate() {
+                    if WIDTH * VECTOR == CACHE_LINE {
+                        for _ in 0..LANES {
+                            prefetch_next_line();
                         }
                     }
-                    for y in 0..WIDTH {
+                    for (y, lines) in square.iter_mut().enumerate() {
                         let mut vectors = [V::from_bytes(V::ByteVector::splat(simd, 0)); LANES];
-                        for (vector, line) in vectors.iter_mut().zip(lines) {
-                            *vector = V::from_bytes(V::ByteVector::from_slice(simd, &line[y]));
+                        for (vector, column) in vectors.iter_mut().zip(columns) {
+                            *vector =
+                                V::from_bytes(V::ByteVector::from_slice(simd, &column[number][y]));
                         }
-                        for (line, vector) in square[y].iter_mut().zip(transposed(vectors)) {
+                        for (line, vector) in lines.iter_mut().zip(transposed(vectors)) {
                             vector.to_bytes().store_slice(&mut line[x]);
                         }
                     }
                 }
-                for (number, line) in square.as_flattened().iter().enumerate() {
-                    let slots = &mut copy[(row + number) * self.rows.pitch + column..][..side];
+                for (row, line) in (rows.start + number * side..).zip(square.as_flattened()) {
+                    let slots = &mut copy[row * self.rows.pitch + column..][..side];
                     slots.as_flattened_mut().copy_from_slice(line.as_flattened());
                 }
             }
