@@ -5,7 +5,8 @@ use crate::precision::power_of_two;
 /// The guess that `actual` is `scale * round(expected) + offset`, the *prediction*, to within
 /// `atol + rtol * |prediction|`.
 ///
-/// The arithmetic is that of float64, and treats the parts of complex numbers apart. A NaN fits a NaN.
+/// The arithmetic is that of float64, and treats the parts of complex numbers apart. Where both
+/// sides are NaN, every guess holds.
 #[derive(Clone, Copy, Debug)]
 pub struct Guess {
     pub scale: f64,

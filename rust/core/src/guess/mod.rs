@@ -1,12 +1,11 @@
 //! Tests whether one array is a simple function of the other: a multiple, a shift or a rounding.
 //!
-//! All guesses share one pass. It takes the arrays in blocks, decodes each block once, and
-//! tries every guess that is still alive on it. For each, the first of three tests that can tell
-//! has the word:
+//! All guesses share one pass. It decodes each block once, and tries on it every guess that has not
+//! been dropped. A guess goes through three tests, and stops at the first that accepts the block:
 //!
-//! 1. the [`screen`] in float32, which can only accept;
-//! 2. the tolerance in float64, which can only accept too, since it knows nothing of NaN;
-//! 3. the count of misfits.
+//! 1. the [`screen`] in float32;
+//! 2. the tolerance in float64, which refuses any NaN or infinity;
+//! 3. the [`exact`] count of misfits.
 
 mod exact;
 mod pass;

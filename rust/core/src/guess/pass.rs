@@ -90,7 +90,11 @@ fn test_block(
             singles(level, blocks[0], actual).as_chunks().0,
             singles(level, blocks[1], expected).as_chunks().0,
         ];
-        let mut accepts = |screen: Screen| dispatch!(level, simd => screen.accepts(simd, runs, #[inline(always)] || ahead.advance(simd)));
+        let mut accepts = |screen: Screen| {
+            dispatch!(level, simd => {
+                screen.accepts(simd, runs, #[inline(always)] || ahead.advance(simd))
+            })
+        };
         open.retain(|(trial, _)| !trial.screen.is_some_and(&mut accepts));
     }
     if open.is_empty() {
@@ -103,8 +107,8 @@ fn test_block(
         doubles(level, blocks[1], is_complex, expected),
     ];
     for (Trial { guess, is_dropped, .. }, misfits) in open {
-        misfits
-            .merge(dispatch!(level, simd => find_misfits(simd, *guess, values, is_complex, ahead)));
+        let found = dispatch!(level, simd => find_misfits(simd, *guess, values, is_complex, ahead));
+        misfits.merge(found);
         if misfits.count > 0 && !guess.counts_misfits {
             is_dropped.store(true, Relaxed);
         }

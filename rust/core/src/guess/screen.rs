@@ -1,8 +1,8 @@
-//! Shows in float32 that a guess holds, which takes a third of the time that float64 does.
+//! Shows in float32 that a guess holds, in whose vectors twice as many pairs fit as in float64.
 //!
-//! Rounding to a narrower float is exact in both. The rest of a prediction is not: with `u = 2^-24`,
-//! float32 moves the scale, the product, the offset and the sum by a share `u` each. The product is
-//! at most `|prediction| + |offset|`, so the prediction moves by about `3u` times that. The screen
+//! Rounding to a narrower float is exact in both. The rest of a prediction is not: float32 moves
+//! the scale, the product, the offset and the sum by a share of `u = 2^-24` each. The product is at
+//! most `|prediction| + |offset|`, so the prediction moves by about `3u` times that. The screen
 //! takes this *drift* off the tolerance, and so never accepts a misfit:
 //!
 //! ```text
@@ -88,7 +88,7 @@ impl Screen {
         })
     }
 
-    /// Whether the guess surely holds for all pairs. It calls `before_run` before it tests each run.
+    /// Whether the guess surely holds for all pairs. It calls `before_run` before each run.
     #[inline(always)]
     pub fn accepts<S: Simd>(
         self,

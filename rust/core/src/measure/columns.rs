@@ -101,53 +101,64 @@ impl<'a> Columns<'a> {
     }
 
     /// Judges the pairs that are not counted: a NaN or an infinity must be matched by the same.
-    #[inline(always)]
-    pub fn judge_nonfinite<N: Number>(&mut self, [actual, expected]: [&[N]; 2], equal_nan: bool) {
-        let flags = self.failed.iter_mut().zip(&*self.counted);
-        for ((failed, &counted), (&a, &e)) in flags.zip(actual.iter().zip(expected)) {
-            let is_matched = (a == e) | (equal_nan & a.is_nan() & e.is_nan());
-            *failed = (counted & *failed) | (!counted & !is_matched);
-        }
+    pub fn judge_nonfinite<N: Number>(
+        &mut self,
+        level: Level,
+        [actual, expected]: [&[N]; 2],
+        equal_nan: bool,
+    ) {
+        let (failed, counted) = (&mut *self.failed, &*self.counted);
+        dispatch!(level, _ => {
+            let flags = failed.iter_mut().zip(counted);
+            for ((failed, &counted), (&a, &e)) in flags.zip(actual.iter().zip(expected)) {
+                let is_matched = (a == e) | (equal_nan & a.is_nan() & e.is_nan());
+                *failed = (counted & *failed) | (!counted & !is_matched);
+            }
+        });
     }
 
-    /// Passes the pairs that the mask drops, and returns the number of mismatches.
-    #[inline(always)]
-    pub fn count_mismatches(&mut self, simd: impl Simd) -> usize {
-        for (failed, &kept) in self.failed.iter_mut().zip(self.mask.unwrap_or_default()) {
-            *failed &= kept != 0;
-        }
-        count(simd, self.failed)
+    /// Passes the pairs that the mask drops. Returns the number of mismatches, and of those that
+    /// are not finite.
+    pub fn count_mismatches(&mut self, level: Level) -> (usize, usize) {
+        let counted = if self.has_nonfinite() { &*self.counted } else { &[] };
+        let (failed, mask) = (&mut *self.failed, self.mask.unwrap_or_default());
+        dispatch!(level, simd => {
+            for (failed, &kept) in failed.iter_mut().zip(mask) {
+                *failed &= kept != 0;
+            }
+            let mut nonfinite = 0_u16;
+            for (&failed, &counted) in failed.iter().zip(counted) {
+                nonfinite = nonfinite.wrapping_add((failed & !counted).into());
+            }
+            (count(simd, failed), nonfinite.into())
+        })
     }
 
-    /// The mismatches at which one side meets `test`.
-    #[inline(always)]
-    pub fn count_mismatches_at<N: Number>(&self, values: &[N], test: impl Fn(N) -> bool) -> usize {
-        // Mostly no value does, which is quicker to see.
-        let mut any = false;
-        for &value in values {
-            any |= test(value);
-        }
-        if !any {
-            return 0;
-        }
-        let mut count = 0_u32;
-        for (&failed, &value) in bytemuck::cast_slice::<_, u8>(self.failed).iter().zip(values) {
-            count = count.wrapping_add(if test(value) { failed.into() } else { 0 });
-        }
-        count as usize
+    /// The number of mismatches at which one side meets `test`.
+    pub fn count_mismatches_at<N: Number>(
+        &self,
+        level: Level,
+        values: &[N],
+        test: impl Fn(N) -> bool,
+    ) -> usize {
+        let failed: &[u8] = bytemuck::cast_slice(self.failed);
+        dispatch!(level, _ => {
+            // Mostly no value does, which is quicker to see.
+            let mut any = false;
+            for &value in values {
+                any |= test(value);
+            }
+            let mut count = 0_u32;
+            if any {
+                for (&failed, &value) in failed.iter().zip(values) {
+                    count = count.wrapping_add(if test(value) { failed.into() } else { 0 });
+                }
+            }
+            count as usize
+        })
     }
 
-    /// The mismatches at which either side is not finite.
-    #[inline(always)]
-    pub fn count_nonfinite_mismatches(&self) -> usize {
-        let mut count = 0_u16;
-        for (&failed, &counted) in self.failed.iter().zip(&*self.counted) {
-            count = count.wrapping_add((failed & !counted).into());
-        }
-        count.into()
-    }
-
-    /// Notes that the errors of the counted pairs have been written, and must not be computed again.
+    /// Notes that the errors of the counted pairs have been written, and must stay as they are.
     pub fn keep_errors(&mut self) {
         self.errors_state = Errors::Unmarked;
     }
@@ -155,18 +166,21 @@ impl<'a> Columns<'a> {
     /// Completes the column of errors. The pairs must have been judged.
     pub fn fill_errors<N: Number>(&mut self, level: Level, [actual, expected]: [&[N]; 2]) {
         let state = std::mem::replace(&mut self.errors_state, Errors::Ready);
-        if state == Errors::Stale {
-            dispatch!(level, _ => for (error, (a, &e)) in self.errors.iter_mut().zip(actual.iter().zip(expected)) {
-                *error = a.distance(e);
-            });
-        }
-        if state != Errors::Ready && !self.counts_all() {
-            let flags = self.counted.iter().zip(&*self.failed);
-            dispatch!(level, _ => for (error, (&counted, &failed)) in self.errors.iter_mut().zip(flags) {
-                let mark = if failed { NONFINITE_MISMATCH } else { NO_ERROR };
-                *error = if counted { *error } else { mark };
-            });
-        }
+        let needs_marks = state != Errors::Ready && !self.counts_all();
+        let (errors, flags) = (&mut *self.errors, self.counted.iter().zip(&*self.failed));
+        dispatch!(level, _ => {
+            if state == Errors::Stale {
+                for (error, (a, &e)) in errors.iter_mut().zip(actual.iter().zip(expected)) {
+                    *error = a.distance(e);
+                }
+            }
+            if needs_marks {
+                for (error, (&counted, &failed)) in errors.iter_mut().zip(flags) {
+                    let mark = if failed { NONFINITE_MISMATCH } else { NO_ERROR };
+                    *error = if counted { *error } else { mark };
+                }
+            }
+        });
     }
 }
 

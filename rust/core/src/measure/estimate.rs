@@ -14,7 +14,7 @@ use fearless_simd::{Level, Simd, dispatch, mask8x64, prelude::*};
 
 use super::BLOCK;
 use super::lanes::{Ahead, Lanes, STEP, padded};
-use super::number::Sides;
+use super::number::DecodedPairs;
 use crate::rule::margins::Margins;
 
 /// The pairs of one word of bits.
@@ -26,9 +26,11 @@ pub(super) struct Estimate {
     pub relative_error: f64,
     /// `error - rtol * |expected|`, at the `rtol` of the inner limit.
     pub excess: f64,
+    /// The error of a suspect.
     pub suspect_error: f64,
-    /// Infinite if a suspect expects zero.
+    /// The relative error of a suspect. Infinite if one expects zero.
     pub suspect_relative_error: f64,
+    /// The number of pairs in doubt.
     pub doubt_count: usize,
     /// One bit for each pair in doubt.
     doubts: [u64; BLOCK / WORD],
@@ -38,6 +40,11 @@ impl Estimate {
     /// For each side, false if no suspect is zero there: that makes a relative error 1 or infinite.
     pub fn may_have_zeros(&self) -> [bool; 2] {
         [self.suspect_relative_error >= 1.0, self.suspect_relative_error == f64::INFINITY]
+    }
+
+    /// False if no pair has values on both sides of zero: that makes a relative error 1 or more.
+    pub fn may_cross_zero(&self) -> bool {
+        self.relative_error >= 1.0
     }
 
     /// Shows `visit` the offset of each pair in doubt.
@@ -55,7 +62,7 @@ impl Estimate {
 /// Sets `failed` for every suspect. All values must be finite, and no error may overflow.
 pub(super) fn estimate<F: Lanes>(
     level: Level,
-    pairs: &Sides<'_, F>,
+    pairs: &DecodedPairs<'_, F>,
     margins: &Margins,
     failed: &mut [bool],
 ) -> Estimate {
@@ -65,7 +72,7 @@ pub(super) fn estimate<F: Lanes>(
 #[inline(always)]
 fn scan<S: Simd, F: Lanes>(
     simd: S,
-    pairs: &Sides<'_, F>,
+    pairs: &DecodedPairs<'_, F>,
     margins: &Margins,
     failed: &mut [bool],
 ) -> Estimate {

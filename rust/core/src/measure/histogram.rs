@@ -48,7 +48,9 @@ impl Keys {
     }
 }
 
-/// How many errors there are of each exponent. Bin 0 is for zero, and bin `b` ends at `2^(b - 1023)`.
+/// How many errors there are of each exponent.
+///
+/// Bin 0 is for zero, and bin `b` ends just below `2^(b - 1023)`.
 #[derive(Clone, Debug, Default)]
 pub struct Histogram {
     zeros: usize,
@@ -88,7 +90,7 @@ impl Histogram {
     /// Counts the keys that are not zero, and returns their number.
     fn add_nonzero(&mut self, level: Level, keys: &[u16], greatest: u16) -> usize {
         let top = bin_of(greatest);
-        // Subnormal errors have the exponent of zero, so their bin must be too deep for the vectors.
+        // Subnormal errors have the exponent of zero, so the vectors must not count that deep.
         if top <= DEPTHS {
             return self.add_one_by_one(keys, top);
         }

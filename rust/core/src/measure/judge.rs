@@ -14,6 +14,9 @@ use crate::{Peak, Summary};
 /// Judging one pair alone takes about as long as judging so many in a vector loop.
 const COST_OF_A_DOUBT: usize = 16;
 
+/// The pairs whose shortfalls are held at once.
+const RUN: usize = 256;
+
 /// What a measurement asks of the rule, whichever that is.
 pub(super) trait Judge {
     /// Sets `failed` for each pair.
@@ -125,11 +128,20 @@ fn greatest_shortfall<R: Rule>(
     [actual, expected]: [&[R::Value]; 2],
     counted: &[bool],
 ) -> f64 {
+    // In one loop, the compiler would branch round the pairs that do not count, and not vectorize.
+    let mut shortfalls = [R::Shortfall::zero(); RUN];
     let mut greatest = Default::default();
-    for ((&a, &e), &counted) in actual.iter().zip(expected).zip(counted) {
-        let shortfall = rule.shortfall(a, e);
-        let needed = if !counted | (shortfall <= Zero::zero()) { Zero::zero() } else { shortfall };
-        greatest = needed.key().max(greatest);
+    for ((actual, expected), counted) in
+        actual.chunks(RUN).zip(expected.chunks(RUN)).zip(counted.chunks(RUN))
+    {
+        for (slot, (&a, &e)) in shortfalls.iter_mut().zip(actual.iter().zip(expected)) {
+            let shortfall = rule.shortfall(a, e);
+            *slot = if shortfall <= Zero::zero() { Zero::zero() } else { shortfall };
+        }
+        for (&shortfall, &counted) in shortfalls.iter().zip(counted) {
+            let key = shortfall.key();
+            greatest = if counted { key } else { Default::default() }.max(greatest);
+        }
     }
     R::Shortfall::from_key(greatest).as_()
 }

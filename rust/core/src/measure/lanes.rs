@@ -110,7 +110,7 @@ impl<'a> Ahead<'a> {
         Self { start, distance: block.bytes.len(), element_size: block.dtype.size() }
     }
 
-    /// Asks for as many elements as the loop has just taken. None is stored wider than it is decoded.
+    /// Asks for as many elements as the loop has taken. None is stored wider than it is decoded.
     #[inline(always)]
     pub fn advance<F, const LEN: usize>(&mut self, simd: impl Simd, taken: &[F; LEN]) {
         for line in 0..size_of_val(taken).div_ceil(CACHE_LINE) {

@@ -1,13 +1,13 @@
 //! Takes the blocks of a leaf through the steps of a measurement.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 
 use super::careful::{self, LAST_SAFE_INTEGER};
 use super::columns::Columns;
 use super::estimate::Estimate;
 use super::histogram::Keys;
 use super::judge::Judge;
-use super::number::{Decoded, Number, Sides};
+use super::number::{DecodeScratch, DecodedPairs, Number};
 use super::records::{Ceilings, Judged, Position};
 use super::sums::{Accumulator, BlockSums, Totals};
 use super::{BLOCK, Measurement, Metrics, steps};
@@ -19,18 +19,18 @@ use crate::{Criteria, Dtype};
 /// The memory that one thread reuses from block to block.
 #[derive(Default)]
 pub(super) struct Scratch {
-    decoded: [Decoded; 2],
+    decoded: [DecodeScratch; 2],
     counted: Vec<bool>,
     /// For a whole tile, since places are cheaper to find for many lines at once.
     failed: Vec<bool>,
     errors: Vec<f64>,
     places: Vec<u8>,
-    steps: StepScratch,
+    totals: TotalsScratch,
 }
 
-/// The part of that memory which only one step of a block uses.
+/// The part of that memory in which the totals of a block are found.
 #[derive(Default)]
-struct StepScratch {
+struct TotalsScratch {
     keys: Keys,
     blanked: [Vec<f64>; 2],
     careful: careful::Scratch,
@@ -97,7 +97,7 @@ impl<'a> Measurer<'a> {
         mask: Option<&[u8]>,
         scratch: &mut Scratch,
     ) {
-        let Scratch { decoded: [actual, expected], counted, failed, errors, steps, .. } = scratch;
+        let Scratch { decoded: [actual, expected], counted, failed, errors, totals, .. } = scratch;
         for (start, failed) in (0..).step_by(BLOCK).zip(failed.chunks_mut(BLOCK)) {
             let len = failed.len();
             let stored = &[sides[0].slice(start, len), sides[1].slice(start, len)];
@@ -106,11 +106,11 @@ impl<'a> Measurer<'a> {
             let expected = N::decode(self.level, stored[1], expected);
             let actual =
                 if are_identical { expected } else { N::decode(self.level, stored[0], actual) };
-            let pairs = &Sides { stored, values: [actual, expected], are_identical };
+            let pairs = &DecodedPairs { stored, values: [actual, expected], are_identical };
             counted.resize(len, true);
             let mask = mask.map(|mask| &mask[start..][..len]);
             let columns = &mut Columns::new(self.level, mask, counted, failed, sized(errors, len));
-            self.add_block(judge, Position::new(tile, start), pairs, columns, steps);
+            self.add_block(judge, Position::new(tile, start), pairs, columns, totals);
         }
     }
 
@@ -118,55 +118,61 @@ impl<'a> Measurer<'a> {
         &mut self,
         judge: &mut dyn Judge,
         position: Position<'_>,
-        pairs: &Sides<'_, N>,
+        pairs: &DecodedPairs<'_, N>,
         columns: &mut Columns<'_>,
-        scratch: &mut StepScratch,
+        scratch: &mut TotalsScratch,
     ) {
-        let (level, criteria) = (self.level, &self.measurement.criteria);
-        let (totals, estimate) = self.add_errors(pairs, columns, scratch);
+        let level = self.level;
+        let (totals, estimate) = self.find_totals(pairs, columns, scratch);
+        let estimate = estimate.as_ref();
         self.metrics.numel += columns.kept_count;
         self.metrics.histogram.add(level, &scratch.keys, totals.error, columns.counted_count);
 
-        let mut ceilings = match (&estimate, &self.margins) {
-            (Some(estimate), Some(margins)) => Ceilings::estimated::<N>(&totals, estimate, margins),
-            _ => Ceilings::loose(&totals),
-        };
-        if let Some(estimate) = &estimate
-            && matches!(
-                self.measurement.operands.dtypes(),
-                [Dtype::F16, Dtype::F16] | [Dtype::BF16, Dtype::BF16]
-            )
-        {
-            ceilings.settle_tie(estimate, self.metrics.max_rel);
-        }
-        // Under these criteria, a pair can fail that the estimate did not suspect.
-        let compares_bits = criteria.bitwise || criteria.max_ulps.is_some();
-        if compares_bits {
-            ceilings.mismatch_error = totals.error;
-        }
-
-        self.find_mismatches(judge, pairs, columns, estimate.as_ref());
-        let may_have_zeros = estimate
-            .as_ref()
-            .filter(|_| !compares_bits)
-            .map_or([true; 2], Estimate::may_have_zeros);
-        let (mismatches, nonfinite) = self.count_mismatches(pairs, columns, may_have_zeros);
-        if nonfinite > 0 {
-            ceilings.admit_nonfinite();
-        }
+        self.find_mismatches(judge, pairs, columns, estimate);
+        let (mismatches, nonfinite) = self.count_mismatches(pairs, columns, estimate);
         if columns.counted_count > 0 || mismatches > 0 {
-            Judged { level, position, pairs, columns, ceilings, mismatches }
-                .raise_records(judge, self.metrics);
+            let ceilings = self.ceilings::<N>(&totals, estimate, nonfinite > 0);
+            let block = Judged { level, position, pairs, columns, ceilings, mismatches };
+            block.raise_records(judge, self.metrics);
         }
         self.sums.add(totals.sums);
     }
 
-    /// Finds the totals by the quickest way that the block allows, and estimates it if it can.
-    fn add_errors<N: Number>(
+    /// Whether a pair can fail that is within the tolerance, and so is no suspect of an estimate.
+    fn compares_bits(&self) -> bool {
+        self.measurement.criteria.bitwise || self.measurement.criteria.max_ulps.is_some()
+    }
+
+    /// The lowest ceilings that are known for a block.
+    fn ceilings<N: Number>(
         &self,
-        pairs: &Sides<'_, N>,
+        totals: &Totals,
+        estimate: Option<&Estimate>,
+        has_nonfinite_mismatch: bool,
+    ) -> Ceilings {
+        let mut ceilings = Ceilings::loose(totals);
+        if let (Some(estimate), Some(margins)) = (estimate, &self.margins) {
+            ceilings = Ceilings::estimated::<N>(totals, estimate, margins);
+            if let [Dtype::F16, Dtype::F16] | [Dtype::BF16, Dtype::BF16] =
+                self.measurement.operands.dtypes()
+            {
+                ceilings.settle_tie(estimate, self.metrics.max_rel);
+            }
+        }
+        if has_nonfinite_mismatch {
+            ceilings.admit_nonfinite();
+        } else if self.compares_bits() {
+            ceilings.mismatch_error = totals.error;
+        }
+        ceilings
+    }
+
+    /// Finds the totals by the quickest way that the block allows, and estimates it if it can.
+    fn find_totals<N: Number>(
+        &self,
+        pairs: &DecodedPairs<'_, N>,
         columns: &mut Columns<'_>,
-        scratch: &mut StepScratch,
+        scratch: &mut TotalsScratch,
     ) -> (Totals, Option<Estimate>) {
         if let Some(found) = self.try_quickly(pairs, columns, scratch) {
             return found;
@@ -192,11 +198,11 @@ impl<'a> Measurer<'a> {
     /// The totals and the estimate of the counted pairs, if those are finite and moderate.
     fn try_quickly<N: Number>(
         &self,
-        pairs: &Sides<'_, N>,
+        pairs: &DecodedPairs<'_, N>,
         columns: &mut Columns<'_>,
-        scratch: &mut StepScratch,
+        scratch: &mut TotalsScratch,
     ) -> Option<(Totals, Option<Estimate>)> {
-        let pairs = &Sides {
+        let pairs = &DecodedPairs {
             values: columns.blanked(self.level, pairs.values, &mut scratch.blanked),
             ..*pairs
         };
@@ -220,7 +226,7 @@ impl<'a> Measurer<'a> {
     fn find_mismatches<N: Number>(
         &mut self,
         judge: &mut dyn Judge,
-        pairs: &Sides<'_, N>,
+        pairs: &DecodedPairs<'_, N>,
         columns: &mut Columns<'_>,
         estimate: Option<&Estimate>,
     ) {
@@ -236,25 +242,14 @@ impl<'a> Measurer<'a> {
             let steps = match max_ulps {
                 _ if pairs.are_identical => 0,
                 None if columns.counts_all() => {
-                    // Crossing zero takes a relative error of 1 or more.
-                    steps::greatest(
-                        level,
-                        stored,
-                        estimate.is_none_or(|estimate| estimate.relative_error >= 1.0),
-                    )
+                    steps::greatest(level, stored, estimate.is_none_or(Estimate::may_cross_zero))
                 }
-                limit => steps::greatest_and_mark(
-                    level,
-                    stored,
-                    columns.counted,
-                    limit.unwrap_or(u64::MAX),
-                    columns.failed,
-                ),
+                limit => steps::greatest_and_mark(level, stored, limit, columns),
             };
             self.metrics.max_ulps = self.metrics.max_ulps.max(Some(steps));
         }
         if columns.has_nonfinite() {
-            dispatch!(level, _ => columns.judge_nonfinite(pairs.values, tolerance.equal_nan || bitwise));
+            columns.judge_nonfinite(level, pairs.values, tolerance.equal_nan || bitwise);
         }
         if bitwise && !pairs.are_identical {
             steps::mark_unequal_bits(level, stored, columns.failed);
@@ -264,26 +259,29 @@ impl<'a> Measurer<'a> {
     /// Adds to the counts of mismatches. Returns the block's, and how many of them are not finite.
     fn count_mismatches<N: Number>(
         &mut self,
-        pairs: &Sides<'_, N>,
+        pairs: &DecodedPairs<'_, N>,
         columns: &mut Columns<'_>,
-        may_have_zeros: [bool; 2],
+        estimate: Option<&Estimate>,
     ) -> (usize, usize) {
+        let may_have_zeros = match estimate {
+            Some(estimate) if !self.compares_bits() => estimate.may_have_zeros(),
+            _ => [true; 2],
+        };
         let metrics = &mut *self.metrics;
-        dispatch!(self.level, simd => {
-            let all = columns.count_mismatches(simd);
-            let nonfinite = if columns.has_nonfinite() { columns.count_nonfinite_mismatches() } else { 0 };
-            for (side, values) in pairs.values.into_iter().enumerate() {
-                if nonfinite > 0 || (all > 0 && may_have_zeros[side]) {
-                    metrics.zeros[side] += columns.count_mismatches_at(values, #[inline(always)] |value| value == N::zeroed());
-                }
-                if nonfinite > 0 {
-                    metrics.nonfinite[side] += columns.count_mismatches_at(values, #[inline(always)] |value| !value.is_finite());
-                }
+        let (level, [actual, expected]) = (self.level, pairs.values);
+        let (all, nonfinite) = columns.count_mismatches(level);
+        for (side, values) in [actual, expected].into_iter().enumerate() {
+            if nonfinite > 0 || (all > 0 && may_have_zeros[side]) {
+                metrics.zeros[side] += columns.count_mismatches_at(level, values, N::is_zero);
             }
-            metrics.mismatches += all;
-            metrics.nonfinite_mismatches += nonfinite;
-            (all, nonfinite)
-        })
+            if nonfinite > 0 {
+                metrics.nonfinite[side] +=
+                    columns.count_mismatches_at(level, values, |value| !value.is_finite());
+            }
+        }
+        metrics.mismatches += all;
+        metrics.nonfinite_mismatches += nonfinite;
+        (all, nonfinite)
     }
 }
 

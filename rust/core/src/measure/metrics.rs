@@ -6,7 +6,9 @@ use super::sums::Sums;
 use super::worst::{self, Worst};
 use crate::{Peak, Summary};
 
-/// What a measurement found. Indices are row-major; whatever is not a count covers the finite pairs.
+/// What a measurement found.
+///
+/// Indices are row-major. Whatever is not a count covers the finite pairs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metrics {
     /// The elements that the mask keeps.
@@ -22,7 +24,7 @@ pub struct Metrics {
     pub max_abs: Option<Peak>,
     /// The greatest error over `|expected|`, where that is not zero.
     pub max_rel: Option<Peak>,
-    /// The most representable values that lie between a pair, for floats of one dtype.
+    /// The greatest distance in steps between representable values, for floats of one dtype.
     pub max_ulps: Option<u64>,
     /// An `atol` that clears every finite pair; infinite if there is none.
     pub needed_atol: f64,

@@ -16,7 +16,7 @@
 //! | [`steps`] | the greatest distance in ULPs |
 //!
 //! The other metrics are [`records`], such as the greatest error and its index. A record is costly
-//! to find but seldom broken, so a block is searched only if those loops show that it may break one:
+//! to find but seldom broken, so a block is searched only if it may break one:
 //!
 //! ```text
 //! block                0     1     2     3     4     5
@@ -122,7 +122,8 @@ impl<'a> Measurement<'a> {
         let mut measurer = Measurer::new(level, self, metrics);
         self.operands.visit(level, task, &mut buffers.gathered, |tile, sides, mask| {
             with_rule!(for sides, self.criteria.tolerance, rule => {
-                measurer.add_tile(&mut Applied::new(level, rule), tile, sides, mask, &mut buffers.scratch);
+                let judge = &mut Applied::new(level, rule);
+                measurer.add_tile(judge, tile, sides, mask, &mut buffers.scratch);
             });
         });
         measurer.sums.total()

@@ -17,7 +17,7 @@ pub(super) trait Number: Pod + PartialEq {
     const DTYPE: Dtype;
 
     /// The values of a block, in place or in `scratch`.
-    fn decode<'a>(level: Level, block: Block<'a>, scratch: &'a mut Decoded) -> &'a [Self];
+    fn decode<'a>(level: Level, block: Block<'a>, scratch: &'a mut DecodeScratch) -> &'a [Self];
 
     /// The absolute value.
     fn length(self) -> f64;
@@ -25,19 +25,29 @@ pub(super) trait Number: Pod + PartialEq {
     /// `|self - other|`, computed in float64.
     fn distance(self, other: Self) -> f64;
 
+    /// A lower bound on the length that is cheap to find.
+    fn least_length(self) -> f64 {
+        self.length()
+    }
+
+    #[inline(always)]
+    fn is_zero(self) -> bool {
+        self == Self::zeroed()
+    }
+
     fn is_finite(self) -> bool;
 
     fn is_nan(self) -> bool;
 
     /// What [`quick::totals`] returns, for the types that it takes.
-    fn quick_totals(_: Level, _: &Sides<'_, Self>, _: &mut Keys) -> Option<Totals> {
+    fn quick_totals(_: Level, _: &DecodedPairs<'_, Self>, _: &mut Keys) -> Option<Totals> {
         None
     }
 
     /// What [`estimate::estimate`] returns, for the types that it takes.
     fn estimate(
         _: Level,
-        _: &Sides<'_, Self>,
+        _: &DecodedPairs<'_, Self>,
         _: &Margins,
         _failed: &mut [bool],
     ) -> Option<Estimate> {
@@ -47,14 +57,14 @@ pub(super) trait Number: Pod + PartialEq {
 
 /// The elements of a block, as they are stored and as they are decoded.
 #[derive(Clone, Copy)]
-pub(super) struct Sides<'a, N> {
+pub(super) struct DecodedPairs<'a, N> {
     pub stored: &'a [Block<'a>; 2],
     pub values: [&'a [N]; 2],
     /// Whether both sides have the same dtype and the same bytes.
     pub are_identical: bool,
 }
 
-impl<'a, N: Number> Sides<'a, N> {
+impl<'a, N: Number> DecodedPairs<'a, N> {
     /// The blocks to hand to the rule: those already decoded, where it would decode them alike.
     pub fn for_rule(&self) -> [Block<'a>; 2] {
         match N::DTYPE.is_complex() || self.stored.iter().any(|side| side.dtype.is_integer()) {
@@ -68,7 +78,7 @@ impl<'a, N: Number> Sides<'a, N> {
 
 /// The memory into which one side is decoded.
 #[derive(Default)]
-pub(super) struct Decoded {
+pub(super) struct DecodeScratch {
     singles: Vec<f32>,
     doubles: Vec<f64>,
 }
@@ -78,7 +88,11 @@ macro_rules! real {
         impl Number for $float {
             const DTYPE: Dtype = $dtype;
 
-            fn decode<'a>(level: Level, block: Block<'a>, scratch: &'a mut Decoded) -> &'a [Self] {
+            fn decode<'a>(
+                level: Level,
+                block: Block<'a>,
+                scratch: &'a mut DecodeScratch,
+            ) -> &'a [Self] {
                 block.reals::<$precision>(level, &mut scratch.$scratch)
             }
 
@@ -102,13 +116,17 @@ macro_rules! real {
                 self.is_nan()
             }
 
-            fn quick_totals(level: Level, pairs: &Sides<Self>, keys: &mut Keys) -> Option<Totals> {
+            fn quick_totals(
+                level: Level,
+                pairs: &DecodedPairs<Self>,
+                keys: &mut Keys,
+            ) -> Option<Totals> {
                 quick::totals(level, pairs, keys)
             }
 
             fn estimate(
                 level: Level,
-                pairs: &Sides<Self>,
+                pairs: &DecodedPairs<Self>,
                 margins: &Margins,
                 failed: &mut [bool],
             ) -> Option<Estimate> {
@@ -123,13 +141,18 @@ real!(f64, Dtype::F64, Double, doubles);
 impl Number for [f64; 2] {
     const DTYPE: Dtype = Dtype::C128;
 
-    fn decode<'a>(level: Level, block: Block<'a>, scratch: &'a mut Decoded) -> &'a [Self] {
+    fn decode<'a>(level: Level, block: Block<'a>, scratch: &'a mut DecodeScratch) -> &'a [Self] {
         block.complexes::<Double>(level, &mut scratch.doubles)
     }
 
     #[inline(always)]
     fn length(self) -> f64 {
         self[0].hypot(self[1])
+    }
+
+    #[inline(always)]
+    fn least_length(self) -> f64 {
+        self[0].abs().max(self[1].abs())
     }
 
     #[inline(always)]

@@ -88,7 +88,8 @@ impl Places {
             let mut done = 0;
             while let Some(skipped) = first_nonzero(&run[done..]) {
                 done += skipped;
-                done += self.add_band(&grid, tile.index(number * run_len + done), &run[done..], scratch);
+                let index = tile.index(number * run_len + done);
+                done += self.add_band(&grid, index, &run[done..], scratch);
             }
         });
     }

@@ -7,7 +7,7 @@ use fearless_simd::{Level, Simd, dispatch, f64x4, prelude::*, u16x16, u64x4};
 
 use super::histogram::{KEY_SHIFT, Keys};
 use super::lanes::{Ahead, Lanes, STEP, padded};
-use super::number::Sides;
+use super::number::DecodedPairs;
 use super::sums::{BlockSums, Plain, Totals};
 use crate::Dtype;
 use crate::decode::Block;
@@ -25,7 +25,7 @@ const LEAST_DERIVED_SHARE: f64 = 1.0 / 64.0;
 /// Fills `keys` and returns the totals, or None unless all values are finite and moderate.
 pub(super) fn totals<F: Lanes>(
     level: Level,
-    pairs: &Sides<'_, F>,
+    pairs: &DecodedPairs<'_, F>,
     keys: &mut Keys,
 ) -> Option<Totals> {
     let [actual, expected] = pairs.values;
@@ -58,7 +58,7 @@ pub(super) fn totals<F: Lanes>(
 
 /// The sums and the greatest error.
 #[inline(always)]
-fn scan<S: Simd, F: Lanes>(simd: S, pairs: &Sides<'_, F>, keys: &mut Keys) -> (Plain, f64) {
+fn scan<S: Simd, F: Lanes>(simd: S, pairs: &DecodedPairs<'_, F>, keys: &mut Keys) -> (Plain, f64) {
     let [(actual, actual_rest), (expected, expected_rest)] = pairs.values.map(<[F]>::as_chunks);
     let keys = keys.slots(pairs.values[0].len().next_multiple_of(GROUP)).as_chunks_mut().0;
     // A call between the groups would push the running values out of their registers.

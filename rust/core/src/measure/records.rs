@@ -1,4 +1,4 @@
-//! The metrics that are a greatest value, and the ceilings that spare most blocks a search for them.
+//! The metrics that are a greatest value, and the ceilings that spare most blocks a search.
 
 use fearless_simd::{Level, Simd, dispatch, mask64x4, prelude::*};
 
@@ -7,13 +7,13 @@ use super::columns::Columns;
 use super::estimate::Estimate;
 use super::judge::Judge;
 use super::lanes::Lanes;
-use super::number::{Number, Sides};
+use super::number::{DecodedPairs, Number};
 use super::search::{first_nonzero, first_pair};
 use super::sums::Totals;
 use super::worst::{self, NONFINITE_MISMATCH, Worst};
 use crate::rule::margins::Margins;
 use crate::tiling::Tile;
-use crate::{Dtype, Magnitude, Peak};
+use crate::{Dtype, Magnitude, Peak, Summary};
 
 /// Values that no pair of a block exceeds. NaN is the greatest, as it is in a summary.
 pub(super) struct Ceilings {
@@ -112,7 +112,7 @@ impl<'a> Position<'a> {
 pub(super) struct Judged<'a, 'b, N> {
     pub level: Level,
     pub position: Position<'a>,
-    pub pairs: &'a Sides<'a, N>,
+    pub pairs: &'a DecodedPairs<'a, N>,
     pub columns: &'a mut Columns<'b>,
     pub ceilings: Ceilings,
     pub mismatches: usize,
@@ -127,27 +127,25 @@ impl<N: Number> Judged<'_, '_, N> {
         if self.ceilings.shortfall > metrics.needed_atol {
             judge.raise_atol(self.pairs.for_rule(), self.columns.counted, &mut metrics.needed_atol);
         }
-        if let Some(summary) = &mut metrics.summary
-            && self.mismatches > 0
+        if let Some(summary) = metrics.summary.as_mut().filter(|_| self.mismatches > 0) {
+            self.summarize(judge, summary);
+        }
+    }
+
+    /// Adds the block's mismatches to torch's summary.
+    fn summarize(&self, judge: &mut dyn Judge, summary: &mut Summary) {
+        let (position, failed) = (self.position, &*self.columns.failed);
+        summary.mismatches += self.mismatches;
+        if summary.first.is_none_or(|first| position.first < first) {
+            let first = first_nonzero(bytemuck::cast_slice(failed)).map(|i| position.index(i));
+            summary.first = first.into_iter().chain(summary.first).min();
+        }
+        // A ceiling is a float, and the peak of integers may not be.
+        let as_float = |peak: Peak| Peak { value: Magnitude::Float(peak.value.to_f64()), ..peak };
+        if self.may_beat(self.ceilings.absolute, Some(as_float(summary.absolute)))
+            || self.may_beat(self.ceilings.relative, Some(summary.relative))
         {
-            let Self { position, ceilings, columns, .. } = self;
-            summary.mismatches += self.mismatches;
-            if summary.first.is_none_or(|first| position.first < first) {
-                let first = first_nonzero(bytemuck::cast_slice(columns.failed))
-                    .map(|offset| position.index(offset));
-                summary.first = first.into_iter().chain(summary.first).min();
-            }
-            let may_beat = |ceiling, peak: Peak| {
-                position.may_beat(
-                    Magnitude::Float(ceiling),
-                    Peak { value: Magnitude::Float(peak.value.to_f64()), ..peak },
-                )
-            };
-            if may_beat(ceilings.absolute, summary.absolute)
-                || may_beat(ceilings.relative, summary.relative)
-            {
-                judge.raise_peaks(self.pairs.for_rule(), columns.failed, position, summary);
-            }
+            judge.raise_peaks(self.pairs.for_rule(), failed, position, summary);
         }
     }
 
@@ -173,7 +171,9 @@ impl<N: Number> Judged<'_, '_, N> {
         if self.may_beat(greatest, *peak) {
             self.columns.fill_errors(self.level, self.pairs.values);
             let errors = &*self.columns.errors;
-            let offset = dispatch!(self.level, _ => first_pair(errors, errors, #[inline(always)] |error, _| error == greatest));
+            let offset = dispatch!(self.level, _ => {
+                first_pair(errors, errors, #[inline(always)] |error, _| error == greatest)
+            });
             self.enter(peak, greatest, offset);
         }
     }
@@ -186,15 +186,18 @@ impl<N: Number> Judged<'_, '_, N> {
             return;
         }
         self.columns.fill_errors(self.level, self.pairs.values);
+        let record = peak.map_or(0.0, |peak| peak.value.to_f64());
         let (errors, expected) = (&*self.columns.errors, self.pairs.values[1]);
         dispatch!(self.level, _ => {
             let mut greatest = NO_KEY;
             for (&error, &e) in errors.iter().zip(expected) {
-                greatest = relative_key(error, e).max(greatest);
+                greatest = relative_key(error, e, record).max(greatest);
             }
             let value = f64::from_bits(greatest as u64);
             if greatest != NO_KEY && self.may_beat(value, *peak) {
-                let offset = first_pair(errors, expected, #[inline(always)] |error, e| relative_key(error, e) == greatest);
+                let offset = first_pair(errors, expected, #[inline(always)] |error, e| {
+                    relative_key(error, e, record) == greatest
+                });
                 self.enter(peak, value, offset);
             }
         });
@@ -238,12 +241,16 @@ fn are_within(simd: impl Simd, values: [&[f32]; 2], limit: f64) -> bool {
     rest.is_empty() && beyond.all_false()
 }
 
-/// The key of a pair that has no relative error.
+/// The key of a pair that has no relative error, or one that cannot be a record.
 const NO_KEY: i64 = -1;
 
 /// The bits of a relative error, which order as it does: a maximum of integers vectorizes.
 #[inline(always)]
-fn relative_key<N: Number>(error: f64, expected: N) -> i64 {
+fn relative_key<N: Number>(error: f64, expected: N, record: f64) -> i64 {
+    // The length of a complex number is slow to find, and most errors are far below the record.
+    if N::DTYPE.is_complex() && 2.0 * error < record * expected.least_length() {
+        return NO_KEY;
+    }
     let size = expected.length();
     // The lengths of two finite complex numbers can both overflow, and must not give NaN.
     let relative = if N::DTYPE.is_complex() && error == size { 1.0 } else { error / size };

@@ -1,9 +1,9 @@
 //! The criteria that look at stored bits: `max_ulps` and `bitwise`.
 
-use bytemuck::{Pod, pod_read_unaligned};
 use fearless_simd::{Level, dispatch};
 use num_traits::{PrimInt, Unsigned, WrappingAdd};
 
+use super::columns::Columns;
 use crate::Dtype;
 use crate::decode::Block;
 
@@ -12,13 +12,15 @@ pub(super) fn have_steps([actual, expected]: [Dtype; 2]) -> bool {
     actual == expected && !actual.is_integer()
 }
 
-/// Evaluates an expression with the number of steps between the two values of each pair, in lanes
-/// no wider than they need. For complex numbers it is that of the further parts.
+/// Evaluates an expression with the stored bits of both sides, and with a function that gives the
+/// steps between two elements, in lanes no wider than they need.
 macro_rules! with_steps {
-    ($blocks:expr, $may_cross:literal, $steps:ident => $body:expr) => {{
+    ($blocks:expr, $may_cross:literal, |$sides:ident, $steps:ident| $body:expr) => {{
         macro_rules! apply {
             ($bits:ty, $lane:ty, $parts:literal, $sign_bit:expr) => {{
-                let $steps = steps::<$bits, $lane, $parts, $may_cross>($blocks, $sign_bit);
+                let [actual, expected] = $blocks.map(Block::elements::<[$bits; $parts]>);
+                let $sides = [&actual[..], &expected[..]];
+                let $steps = steps::<$bits, $lane, $parts, $may_cross>($sign_bit);
                 $body
             }};
         }
@@ -38,69 +40,72 @@ macro_rules! with_steps {
 ///
 /// It is quicker to find unless a pair `may_cross` zero, from a negative to a positive value.
 pub(super) fn greatest(level: Level, blocks: [Block<'_>; 2], may_cross: bool) -> u64 {
-    match may_cross {
-        true => dispatch!(level, _ => with_steps!(blocks, true, steps => max_of(steps))),
-        false => dispatch!(level, _ => with_steps!(blocks, false, steps => max_of(steps))),
-    }
+    dispatch!(level, _ => match may_cross {
+        true => with_steps!(blocks, true, |sides, steps| max_of(sides, steps)),
+        false => with_steps!(blocks, false, |sides, steps| max_of(sides, steps)),
+    })
 }
 
-/// The most steps between the values of a `counted` pair. Marks those with more than `limit`.
+/// The most steps between the values of a counted pair. Marks those with more than `limit`.
 pub(super) fn greatest_and_mark(
     level: Level,
     blocks: [Block<'_>; 2],
-    counted: &[bool],
-    limit: u64,
-    failed: &mut [bool],
+    limit: Option<u64>,
+    columns: &mut Columns<'_>,
 ) -> u64 {
-    dispatch!(level, _ => with_steps!(blocks, true, steps => mark_beyond(steps, counted, limit, failed)))
+    let (counted, failed) = (&*columns.counted, &mut *columns.failed);
+    dispatch!(level, _ => with_steps!(blocks, true, |sides, steps| {
+        mark_beyond(sides, steps, limit, counted, failed)
+    }))
 }
 
 #[inline(always)]
-fn max_of<Lane: PrimInt + Into<u64>>(steps: impl Iterator<Item = Lane>) -> u64 {
+fn max_of<T: Copy, Lane: PrimInt + Into<u64>>(
+    [actual, expected]: [&[T]; 2],
+    steps: impl Fn(T, T) -> Lane,
+) -> u64 {
     let mut greatest = Lane::zero();
-    for steps in steps {
-        greatest = greatest.max(steps);
+    for (&a, &e) in actual.iter().zip(expected) {
+        greatest = greatest.max(steps(a, e));
     }
     greatest.into()
 }
 
 #[inline(always)]
-fn mark_beyond<Lane: PrimInt + Into<u64>>(
-    steps: impl Iterator<Item = Lane>,
+fn mark_beyond<T: Copy, Lane: PrimInt + Into<u64>>(
+    [actual, expected]: [&[T]; 2],
+    steps: impl Fn(T, T) -> Lane,
+    limit: Option<u64>,
     counted: &[bool],
-    limit: u64,
     failed: &mut [bool],
 ) -> u64 {
-    let limit = Lane::from(limit).unwrap_or(Lane::max_value());
+    let limit = limit.and_then(Lane::from).unwrap_or(Lane::max_value());
+    let len = failed.len();
+    let (actual, expected, counted) = (&actual[..len], &expected[..len], &counted[..len]);
     let mut greatest = Lane::zero();
-    for ((steps, &counted), failed) in steps.zip(counted).zip(failed) {
-        let steps = if counted { steps } else { Lane::zero() };
-        *failed |= steps > limit;
+    for i in 0..len {
+        let steps = steps(actual[i], expected[i])
+            & if counted[i] { Lane::max_value() } else { Lane::zero() };
+        failed[i] |= steps > limit;
         greatest = greatest.max(steps);
     }
     greatest.into()
 }
 
+/// The steps between two elements. For complex numbers, they are those of the further parts.
 #[inline(always)]
-fn steps<
-    Bits: Pod + Into<Lane>,
-    Lane: PrimInt + Unsigned + WrappingAdd,
-    const PARTS: usize,
-    const MAY_CROSS: bool,
->(
-    [actual, expected]: [Block<'_>; 2],
+fn steps<Bits, Lane, const PARTS: usize, const MAY_CROSS: bool>(
     sign_bit: Lane,
-) -> impl Iterator<Item = Lane> {
-    let size = size_of::<[Bits; PARTS]>();
-    actual.bytes.chunks_exact(size).zip(expected.bytes.chunks_exact(size)).map(
-        #[inline(always)]
-        move |(a, e)| {
-            let (a, e): ([Bits; PARTS], [Bits; PARTS]) =
-                (pod_read_unaligned(a), pod_read_unaligned(e));
-            let first = between(a[0].into(), e[0].into(), sign_bit, MAY_CROSS);
-            first.max(between(a[PARTS - 1].into(), e[PARTS - 1].into(), sign_bit, MAY_CROSS))
-        },
-    )
+) -> impl Fn([Bits; PARTS], [Bits; PARTS]) -> Lane
+where
+    Bits: Copy + Into<Lane>,
+    Lane: PrimInt + Unsigned + WrappingAdd,
+{
+    #[inline(always)]
+    move |a, e| {
+        let first = between(a[0].into(), e[0].into(), sign_bit, MAY_CROSS);
+        first.max(between(a[PARTS - 1].into(), e[PARTS - 1].into(), sign_bit, MAY_CROSS))
+    }
 }
 
 /// The steps between two floats. The bits below the sign count the steps from zero.

@@ -96,7 +96,14 @@ impl Margins {
     pub fn relative(&self, relative_error: f64, lanes: Dtype) -> f64 {
         // The rule divides the same error if it rounds it alike, or not at all: the difference of
         // two floats within a factor of two is exact (Sterbenz's lemma).
-        let share = if lanes == self.dtype || relative_error < 0.5 { 0.0 } else { self.share };
+        let is_exact = lanes == self.dtype || relative_error < 0.5;
+        // Nor can it round an error past `|expected|` or its double, which the format holds. These
+        // are the errors of an `actual` that is zero, doubled or negated.
+        let share = if is_exact || relative_error == 1.0 || relative_error == 2.0 {
+            0.0
+        } else {
+            self.share
+        };
         (self.round)(relative_error * (1.0 + share))
     }
 

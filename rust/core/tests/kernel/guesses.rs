@@ -76,46 +76,53 @@ fn check(arrays: &[Array; 2], guesses: &[Guess]) -> Result<(), TestCaseError> {
     Ok(())
 }
 
+fn check_random_arrays(rng: &mut TestRng) -> Result<(), TestCaseError> {
+    let shapes: [&[usize]; 7] = [&[], &[0, 2], &[16], &[700], &[9, 1, 33], &[64, 48], &[520, 530]];
+    let sizes = if below(rng, 100) == 0 { &shapes[6..] } else { &shapes[..6] };
+    let (shape, is_dense, options) = (pick(rng, sizes), below(rng, 2) == 0, random_options(rng));
+    let mut arrays = random_dtypes(rng).map(|dtype| patterns::array(rng, dtype, shape, is_dense));
+    let mut guesses: Vec<_> = (0..below(rng, 7)).map(|_| random_guess(rng)).collect();
+    let relation = guesses.first().map_or([1.0, 0.0], |guess| [guess.scale, guess.offset]);
+    patterns::fill(rng, &mut arrays, options, relation);
+
+    // Rounding is meant for values far from the end of float64's range.
+    let expected = &arrays[1];
+    let has_finite_part = |index| parts(expected.get(index)).iter().any(|part| part.is_normal());
+    if (0..expected.layout.numel()).any(|i| !expected.is_moderate(i) && has_finite_part(i)) {
+        guesses.iter_mut().for_each(|guess| guess.rounding = None);
+    }
+    check(&arrays, &guesses)
+}
+
+/// All pairs of the block are the same, so nothing else keeps the screen from deciding.
+fn check_pair_at_the_edge(rng: &mut TestRng) -> Result<(), TestCaseError> {
+    let guess = random_guess(rng);
+    let dtype = pick(rng, &[Dtype::F32, Dtype::F32, Dtype::F16, Dtype::BF16]);
+    let e = encode(dtype, [random_number(rng), 0.0], 0);
+    let prediction = prediction(guess, parts(crate::reference::read(dtype, &e))[0]);
+    let allowed = guess.atol + guess.rtol * prediction.abs();
+    let edge = prediction + pick(rng, &[-1.0, 0.0, 1.0]) * allowed;
+    let a = encode(Dtype::F32, [edge, 0.0], below(rng, 5) as i128 - 2);
+    let arrays = [(Dtype::F32, a), (dtype, e)].map(|(dtype, bytes)| {
+        let mut array = Array::new(Layout::contiguous(dtype, [256][..].into()).unwrap(), 0);
+        (0..256).for_each(|index| array.set(index, bytes.clone()));
+        array
+    });
+    check(&arrays, &[guess])
+}
+
 proptest! {
     #![proptest_config(config(400))]
 
     #[test]
     fn any_arrays_and_guesses(seed: [u8; 32]) {
-        let rng = &mut rng(seed);
-        let shapes: [&[usize]; 7] = [&[], &[0, 2], &[16], &[700], &[9, 1, 33], &[64, 48], &[520, 530]];
-        let sizes = if below(rng, 100) == 0 { &shapes[6..] } else { &shapes[..6] };
-        let (shape, is_dense, options) = (pick(rng, sizes), below(rng, 2) == 0, random_options(rng));
-        let mut arrays = random_dtypes(rng).map(|dtype| patterns::array(rng, dtype, shape, is_dense));
-        let mut guesses: Vec<_> = (0..below(rng, 7)).map(|_| random_guess(rng)).collect();
-        let relation = guesses.first().map_or([1.0, 0.0], |guess| [guess.scale, guess.offset]);
-        patterns::fill(rng, &mut arrays, options, relation);
-        // Rounding is meant for values far from the end of float64's range.
-        let expected = &arrays[1];
-        if !(0..expected.layout.numel()).all(|index| expected.is_moderate(index) || parts(expected.get(index)).iter().all(|part| !part.is_finite() || *part == 0.0)) {
-            guesses.iter_mut().for_each(|guess| guess.rounding = None);
-        }
-        check(&arrays, &guesses)?;
+        check_random_arrays(&mut rng(seed))?;
     }
-}
 
-proptest! {
-    #![proptest_config(config(10_000))]
-
-    /// All pairs of the group are the same, so nothing else keeps the screen from deciding.
     #[test]
-    fn one_pair_at_the_edge_of_a_guess(seed: [u8; 32]) {
+    fn pairs_at_the_edge_of_a_guess(seed: [u8; 32]) {
         let rng = &mut rng(seed);
-        let (guess, dtype) = (random_guess(rng), pick(rng, &[Dtype::F32, Dtype::F32, Dtype::F16, Dtype::BF16]));
-        let e = encode(dtype, [random_number(rng), 0.0], 0);
-        let prediction = prediction(guess, parts(crate::reference::read(dtype, &e))[0]);
-        let edge = prediction + pick(rng, &[-1.0, 0.0, 1.0]) * (guess.atol + guess.rtol * prediction.abs());
-        let a = encode(Dtype::F32, [edge, 0.0], below(rng, 5) as i128 - 2);
-        let arrays = [(Dtype::F32, a), (dtype, e)].map(|(dtype, bytes)| {
-            let mut array = Array::new(Layout::contiguous(dtype, [256][..].into()).unwrap(), 0);
-            (0..256).for_each(|index| array.set(index, bytes.clone()));
-            array
-        });
-        check(&arrays, &[guess])?;
+        (0..25).try_for_each(|_| check_pair_at_the_edge(rng))?;
     }
 }
 

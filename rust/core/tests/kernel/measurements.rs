@@ -163,7 +163,9 @@ proptest! {
 
     #[test]
     fn small_leaves(seed: [u8; 32]) {
-        check_random(seed, 4, &[&[], &[0, 2], &[1, 1], &[3], &[16], &[71], &[8, 8], &[3, 1, 5, 2], &[130]])?;
+        let shapes: [&[usize]; 9] =
+            [&[], &[0, 2], &[1, 1], &[3], &[16], &[71], &[8, 8], &[3, 1, 5, 2], &[130]];
+        check_random(seed, 4, &shapes)?;
     }
 }
 
@@ -172,7 +174,9 @@ proptest! {
 
     #[test]
     fn leaves_of_several_blocks(seed: [u8; 32]) {
-        check_random(seed, 1, &[&[9001], &[3, 2100], &[9, 25, 33], &[2500, 3], &[6200, 1], &[100, 70]])?;
+        let shapes: [&[usize]; 6] =
+            [&[9001], &[3, 2100], &[9, 25, 33], &[2500, 3], &[6200, 1], &[100, 70]];
+        check_random(seed, 1, &shapes)?;
     }
 }
 
@@ -185,7 +189,7 @@ proptest! {
     }
 }
 
-/// Each finite `expected`, against the values of `actual` on either side of each end of its tolerance.
+/// Each finite `expected`, against the values of `actual` round both ends of its tolerance.
 #[test]
 fn every_half_float_at_the_edge_of_its_tolerance() {
     for dtype in [Dtype::F16, Dtype::BF16] {
@@ -207,7 +211,7 @@ fn every_half_float_at_the_edge_of_its_tolerance() {
                 let edges = [-1.0, 1.0]
                     .map(|sign| nearest(value(e) + sign * (atol + rtol * value(e).abs())));
                 for a in edges.into_iter().flat_map(|edge| [edge.wrapping_sub(1), edge, edge + 1]) {
-                    // Among many equal pairs, those in doubt are too few to send the block to the rule.
+                    // Equal pairs keep those in doubt too few to send the whole block to the rule.
                     actual.extend([a].into_iter().chain([e; 15]));
                     expected.extend([e; 16]);
                 }
