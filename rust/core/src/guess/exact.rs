@@ -5,7 +5,8 @@ use crate::precision::power_of_two;
 /// The guess that `actual` is `scale * round(expected) + offset`, the *prediction*, to within
 /// `atol + rtol * |prediction|`.
 ///
-/// The arithmetic is that of float64, and treats the parts of complex numbers apart. A NaN fits a NaN.
+/// The arithmetic is that of float64, and treats the parts of complex numbers apart. Where both
+/// sides are NaN, every guess holds.
 #[derive(Clone, Copy, Debug)]
 pub struct Guess {
     pub scale: f64,
@@ -37,7 +38,7 @@ impl Misfits {
 impl Guess {
     /// Whether all pairs are within the guess's tolerance. This is cheaper than `misfits`.
     #[inline(always)]
-    pub(super) fn are_near(self, [actual, expected]: [&[f64]; 2]) -> bool {
+    pub(super) fn are_near(self, actual: &[f64], expected: &[f64]) -> bool {
         let mut all = true;
         for (&a, &e) in actual.iter().zip(expected) {
             all &= self.is_near(a, self.prediction(e));

@@ -6,7 +6,9 @@ use super::sums::Sums;
 use super::worst::{self, Worst};
 use crate::{Peak, Summary};
 
-/// What a measurement found. Indices are row-major; whatever is not a count covers the finite pairs.
+/// What a measurement found.
+///
+/// Indices are row-major. Whatever is not a count covers the finite pairs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metrics {
     /// The elements that the mask keeps.
@@ -22,7 +24,7 @@ pub struct Metrics {
     pub max_abs: Option<Peak>,
     /// The greatest error over `|expected|`, where that is not zero.
     pub max_rel: Option<Peak>,
-    /// The most representable values that lie between a pair, for floats of one dtype.
+    /// The greatest distance in steps between representable values, for floats of one dtype.
     pub max_ulps: Option<u64>,
     /// An `atol` that clears every finite pair; infinite if there is none.
     pub needed_atol: f64,
@@ -36,8 +38,12 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Adds what another thread found in the same leaf. The sums are left as they are.
+    /// Adds what another thread found in the same leaf. Neither has its sums yet.
     pub(super) fn merge(&mut self, other: Self) {
+        if self.numel == 0 {
+            *self = other;
+            return;
+        }
         self.numel += other.numel;
         self.mismatches += other.mismatches;
         self.nonfinite_mismatches += other.nonfinite_mismatches;
