@@ -91,7 +91,8 @@ def _words(value):
     """The tensor's own memory; for a dict, a copy of all its bytes in one piece, which is the ideal."""
     if isinstance(value, dict):
         value = torch.cat([tensor.flatten().view(torch.uint8) for tensor in value.values()])
-    return value.view(torch.int64)
+    # Flat in the order of memory, for a transposed matrix too.
+    return value.as_strided((value.numel(),), (1,)).view(torch.int64)
 
 
 def read(actual, expected):

@@ -161,7 +161,7 @@ def made(name):
 def contender_for(name, contender):
     sides, options = made(name)
     if contender == "read":
-        return read(*(side.t() if side.dim() == 2 and side.stride(0) == 1 else side for side in sides))
+        return read(*sides)
     if contender == "torch":
         # It refuses a dataclass in some versions, so there it gets the tensor alone.
         return torch_testing(*(side.x if isinstance(side, Box) else side for side in sides))

@@ -266,3 +266,19 @@ def test_noise_of_complex_values(seed, convert):
 def test_a_complex_value_without_a_modulus_has_no_cause():
     actual, expected = torch.tensor([[1.5e308 + 1.5e308j, 1, 2, 3], [1, 2, 3, 4]], dtype=torch.complex128)
     assert compare(actual, expected).items[0].causes == ()
+
+
+@pytest.mark.parametrize("backend", ["kernel"], indirect=True)
+def test_noise_in_a_large_tensor_is_confirmed_on_every_element():
+    def kinds(actual, expected):
+        return [cause.kind for cause in compare(actual.bfloat16(), expected.bfloat16()).items[0].causes]
+
+    expected = random(1201, 1024)
+    actual = expected + 4e-3 * random(1201, 1024, seed=1)
+    assert kinds(actual, expected) == ["noise"]
+    wrong = actual.clone()
+    wrong[700, 500] += 0.5
+    assert "noise" not in kinds(wrong, expected)
+    # Masked scores raise the typical value so far that the wrong element would fit.
+    wrong[:, 512:] = expected[:, 512:] = -1e4
+    assert "noise" not in kinds(wrong, expected)

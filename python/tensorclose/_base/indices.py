@@ -32,6 +32,17 @@ def boxes(shape: Sequence[int], limit: int) -> Iterator[Box]:
         yield tuple(slice(place * step, min((place + 1) * step, size)) for place, step, size in places)
 
 
+def thinning(shape: Sequence[int], limit: int) -> Box:
+    """The slices that take at most `limit` elements, evenly from all over a shape."""
+    steps, sizes = [1] * len(shape), list(shape)
+    while math.prod(sizes) > limit:
+        dim = sizes.index(max(sizes))
+        # Powers of three do not fall into step with a kernel's tiles.
+        steps[dim] *= 3
+        sizes[dim] = -(-sizes[dim] // 3)
+    return tuple(slice(None, None, step) for step in steps)
+
+
 def in_whole(box: Box, index: Index) -> Index:
     """An index inside a box, as an index of the whole array."""
     return tuple(at + cut.start for at, cut in zip(index, box, strict=True))

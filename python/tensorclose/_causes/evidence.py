@@ -10,7 +10,7 @@ from tensorclose._arrays.views import real_parts, unrepeated_size, zeros_like
 from tensorclose._backends.broadcast import WALKED_IN_FULL
 from tensorclose._backends.interface import Backend, Guess, Misfits, Operands
 from tensorclose._base.dtypes import DTYPES
-from tensorclose._base.indices import Box, Index, boxes, line
+from tensorclose._base.indices import Box, Index, boxes, line, thinning
 from tensorclose._metrics.metrics import Metrics
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance, loosest
@@ -22,6 +22,8 @@ _BEYOND_ROUNDING = 0.1
 # A rearranged broadcast repeats less, so more of it must be read: a row that is expanded to a square and
 # transposed, in full. A guess is skipped if it needs more than this many times the reading.
 _MOST_GROWTH = 4
+# Enough elements to show how values are distributed, and the size from which taking them saves time.
+_THINNED_ELEMENTS, _THINNED_FROM = 1 << 14, 1 << 20
 
 
 class Evidence:
@@ -71,6 +73,14 @@ class Evidence:
             if found[0].count:
                 return found
         return self._backend.test(operands, guesses)
+
+    def thinned(self) -> Evidence | None:
+        """The evidence of some elements from all over large arrays; None if they are small."""
+        if self.metrics.numel <= _THINNED_FROM:
+            return None
+        operands = Operands(self.actual, self.expected).inside(thinning(self.shape, _THINNED_ELEMENTS))
+        criteria = self.criteria.for_every_element()
+        return Evidence(operands, self._backend, criteria, self._backend.measure(operands, criteria))
 
     def counts_above(self, sizes: Sequence[float]) -> list[int]:
         """For each size, how many of expected's real parts are greater in magnitude."""

@@ -22,6 +22,8 @@ class _Allowance(NamedTuple):
 _OF_FINE_FLOATS = _Allowance(typical=16, most=128)
 # Half types are added up in float32, and their steps are so coarse that a real fault could hide in many.
 _OF_HALF_TYPES = _Allowance(typical=2, most=8)
+# So many values may lie anywhere by chance.
+_FEW = 3
 
 
 def noise(evidence: Evidence) -> Cause | None:
@@ -31,11 +33,7 @@ def noise(evidence: Evidence) -> Cause | None:
     allowance = _OF_FINE_FLOATS if epsilon <= DTYPES["float32"].epsilon else _OF_HALF_TYPES
     if not 0 < metrics.rel_l2 <= allowance.typical * epsilon:
         return None
-    rtol = allowance.most * epsilon
-    # Cancellation leaves a small value with the error of a typical one.
-    with_cancellation = Guess(rtol=rtol, atol=rtol * metrics.root_mean(metrics.sums.squared_expected))
-    unexplained, cancelled = evidence.test([with_cancellation, Guess(rtol=rtol, counts_misfits=True)])
-    if unexplained.count or not _is_cancellation(evidence, cancelled, rtol):
+    if not _explains_every_error(evidence, allowance.most * epsilon):
         return None
     coarser = min(evidence.dtypes, key=lambda dtype: dtype.fraction_bits)
     text = f"The differences are rounding noise of {coarser.name}"
@@ -43,6 +41,18 @@ def noise(evidence: Evidence) -> Cause | None:
     if not criteria.need_one_dtype and criteria.max_rel_l2 is None and metrics.passing_atol is not None:
         text += f": rtol={criteria.rtol}, atol={metrics.passing_atol} passes"
     return Cause(CauseKind.NOISE, f"{text}.")
+
+
+def _explains_every_error(evidence: Evidence, rtol: float) -> bool:
+    """Whether each error is within `rtol` of its value, or of a typical value that has cancelled."""
+    typical = evidence.metrics.root_mean(evidence.metrics.sums.squared_expected)
+    with_cancellation, without = Guess(rtol=rtol, atol=rtol * typical), Guess(rtol=rtol, counts_misfits=True)
+    # Counting takes longer than testing. Where a sample shows ordinary values, it need not be done on all.
+    sample = evidence.thinned()
+    if sample and _is_ordinary(typical, sample) and _is_cancellation(sample, sample.test([without])[0], rtol):
+        return evidence.fits(with_cancellation)
+    unexplained, cancelled = evidence.test([with_cancellation, without])
+    return not unexplained.count and _is_cancellation(evidence, cancelled, rtol)
 
 
 def _is_cancellation(evidence: Evidence, cancelled: Misfits, rtol: float) -> bool:
@@ -55,8 +65,13 @@ def _is_cancellation(evidence: Evidence, cancelled: Misfits, rtol: float) -> boo
         return True
     if 2 * cancelled.count > evidence.metrics.unequal:
         return False
-    # Terms of this size must have cancelled. Ordinary data has values below it, and most not far below.
-    terms = cancelled.greatest / rtol
-    nonzero, above_a_quarter, above = evidence.counts_above([0, terms / 4, terms])
+    # Terms of this size must have cancelled.
+    return _is_ordinary(cancelled.greatest / rtol, evidence)
+
+
+def _is_ordinary(size: float, evidence: Evidence) -> bool:
+    """Whether expected has values below a size, and most of those not far below it."""
+    nonzero, above_a_quarter, above = evidence.counts_above([0, size / 4, size])
     just_below, far_below = above_a_quarter - above, nonzero - above_a_quarter
-    return nonzero > above and far_below <= 2 * just_below + 3
+    # Values that are spread evenly have a third as many far below as just below.
+    return nonzero > above and far_below <= 2 * just_below + _FEW

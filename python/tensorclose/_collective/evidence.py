@@ -55,6 +55,9 @@ class _SpreadEvidence(Evidence):
         answers = self._ask(lambda block: block.test(guesses, swapped))
         return [reduce(Misfits.plus, of_guess) for of_guess in zip(*answers, strict=True)]
 
+    def thinned(self) -> None:
+        return None
+
     def counts_above(self, sizes: Sequence[float]) -> list[int]:
         return list(map(sum, zip(*self._ask(lambda block: block.counts_above(sizes)), strict=True)))
 

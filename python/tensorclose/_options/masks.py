@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,9 @@ from tensorclose._base.paths import KeyPath
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# The search for a kept element goes in chunks, since it nearly always ends in the first.
-_SEARCHED_ELEMENTS = 1 << 18
+# The search for a kept element nearly always ends in the first few. So few do not wake torch's threads,
+# which would then spin on the cores that the kernel needs.
+_SEARCHED_FIRST, _SEARCHED_AT_ONCE = 1 << 12, 1 << 22
 
 
 def as_mask(name: str, value: Any) -> Array:
@@ -71,7 +73,9 @@ def _on_host(mask: Array) -> NDArray[Any]:
 def _keeps_anything(mask: Array, hidden: HostArray | None) -> bool:
     once = unrepeated_box(mask, hidden) if hidden else unrepeated_box(mask)
     mask, hidden = mask[once], hidden and hidden[once]
-    for box in boxes(mask.shape, _SEARCHED_ELEMENTS):
+    for box in itertools.chain(
+        [next(boxes(mask.shape, _SEARCHED_FIRST))], boxes(mask.shape, _SEARCHED_AT_ONCE)
+    ):
         kept = without_hidden(mask[box], hidden[box]) if hidden else mask[box]
         if (kept.data if isinstance(kept, HostArray) else kept).any():
             return True
