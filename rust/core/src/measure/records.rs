@@ -186,7 +186,8 @@ impl<N: Number> Judged<'_, '_, N> {
             return;
         }
         self.columns.fill_errors(self.level, self.pairs.values);
-        let record = peak.map_or(0.0, |peak| peak.value.to_f64());
+        // The cap lets a relative error that overflows tie with an infinite record.
+        let record = peak.map_or(0.0, |peak| peak.value.to_f64().min(f64::MAX));
         let (errors, expected) = (&*self.columns.errors, self.pairs.values[1]);
         dispatch!(self.level, _ => {
             let mut greatest = NO_KEY;

@@ -170,7 +170,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(160))]
+    #![proptest_config(config(300))]
 
     #[test]
     fn leaves_of_several_blocks(seed: [u8; 32]) {
