@@ -23,7 +23,7 @@ def without_fast_path(monkeypatch):
 
     monkeypatch.setattr(_native, "FastPath", lambda rules: SimpleNamespace(screen=whole, measure=whole))
     for module in (assertions, compare):
-        monkeypatch.setattr(module, "plan_for", _native.Remembered(plans._new_plan).get)
+        monkeypatch.setattr(module, "plan_for", _native.OptionCache(plans._new_plan).get)
 
 
 @pytest.fixture(params=["kernel", "torch-ops"])

@@ -70,7 +70,10 @@ def test_the_kernel_passes_all_that_numpy_does_in_the_same_arithmetic(dtypes, rt
     bounded = np.isfinite(actual - desired * 1.0)
     wanted = np.isclose(actual, desired, rtol, atol)[bounded]
     pairs = zip(actual[bounded, None], desired[bounded, None], strict=True)
-    assert [is_provably_close(*pair, rtol, atol, True, False) for pair in pairs] == wanted.tolist()
+    sure = np.array([is_provably_close(*pair, rtol, atol, True, False) for pair in pairs])
+    # The kernel does not round an integer above 2**53 as NumPy does, and so leaves some of those to it.
+    is_huge = [(side.dtype.kind == "i") & (abs(side[bounded] * 1.0) >= 2**53) for side in (actual, desired)]
+    assert sure.tolist() == np.where(is_huge[0] | is_huge[1], wanted & sure, wanted).tolist()
     assert 0 < wanted.sum() < len(wanted)
 
 

@@ -8,7 +8,7 @@ __all__ = [
     "FastPath",
     "Leaf",
     "Measured",
-    "Remembered",
+    "OptionCache",
     "Summary",
     "Walked",
     "__version__",
@@ -124,7 +124,7 @@ class FastPath:
     def measure(self, actual: object, expected: object) -> Walked: ...
 
 @final
-class Remembered(Generic[_T]):
+class OptionCache(Generic[_T]):
     def __new__(cls, function: Callable[[tuple[Any, ...], Mapping[str, Any]], _T]) -> Self: ...
     def get(self, values: tuple[Any, ...], named: Mapping[str, Any]) -> _T: ...
 

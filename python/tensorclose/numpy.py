@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.testing import assert_allclose as _numpys
+from numpy.testing import assert_allclose as _numpy_assert_allclose
 
 from tensorclose._api import numpy_rules
 
@@ -42,7 +42,7 @@ def assert_allclose(
         return
     newer: dict[str, Any] = {"strict": strict} if strict else {}
     try:
-        _numpys(actual, desired, rtol, atol, equal_nan, err_msg, verbose, **newer)
+        _numpy_assert_allclose(actual, desired, rtol, atol, equal_nan, err_msg, verbose, **newer)
     except AssertionError as error:
         for note in numpy_rules.explanation(actual, desired, rtol, atol, equal_nan, strict):
             error.add_note(note)

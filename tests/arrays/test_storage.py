@@ -168,7 +168,7 @@ def test_freed_and_shrunk_storage():
         ("del torch._C._len_torch_dispatch_stack", False),
     ],
 )
-def test_a_torch_that_lacks_what_the_gate_prefers(removal, readable):
+def test_a_torch_that_lacks_what_the_storage_check_prefers(removal, readable):
     code = f"""
         import torch
         {removal}

@@ -68,10 +68,10 @@ def test_without_torch_the_thread_count_follows_openmp_and_then_the_cores():
 
 
 @pytest.mark.parametrize("setting", ["0", "-1", "two", "1.5"])
-@pytest.mark.parametrize("shortcut_or_not", [float, np.float32])
-def test_a_bad_thread_count_is_named(setting, shortcut_or_not, monkeypatch):
+@pytest.mark.parametrize("number_type", [float, np.float32])
+def test_a_bad_thread_count_is_named(setting, number_type, monkeypatch):
     monkeypatch.setenv("TENSORCLOSE_NUM_THREADS", setting)
-    kind, text = ours(np.ones(LARGE), np.ones(LARGE), rtol=0, atol=shortcut_or_not(0))
+    kind, text = ours(np.ones(LARGE), np.ones(LARGE), rtol=0, atol=number_type(0))
     assert (kind, text) == (
         ValueError,
         f'TENSORCLOSE_NUM_THREADS must be a positive whole number, but is "{setting}".',
@@ -124,8 +124,8 @@ def test_after_a_fork():
 
 
 @posix_only
-@pytest.mark.parametrize("by_the_shortcut", [False, True])
-def test_ctrl_c_ends_a_comparison_that_would_take_days(by_the_shortcut):
+@pytest.mark.parametrize("on_the_fast_path", [False, True])
+def test_ctrl_c_ends_a_comparison_that_would_take_days(on_the_fast_path):
     # The timer thread can send the signal only if the interpreter has been released.
     code = f"""
         import os, signal, threading, numpy as np
@@ -134,7 +134,7 @@ def test_ctrl_c_ends_a_comparison_that_would_take_days(by_the_shortcut):
         rows = np.broadcast_to(np.ones(1 << 24, "f4"), (1 << 24, 1 << 24))
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            assert_close(rows, rows.T, atol={"0.0" if by_the_shortcut else "np.float32(0)"}, rtol=0)
+            assert_close(rows, rows.T, atol={"0.0" if on_the_fast_path else "np.float32(0)"}, rtol=0)
         except KeyboardInterrupt:
             print("interrupted")
     """

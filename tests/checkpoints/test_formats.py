@@ -55,7 +55,10 @@ def test_every_dtype_of_safetensors_has_torchs_values(command):
     stored = safetensors(tensors, "stored")
     assert set(statuses(command, stored, torch_file(tensors, "same"), "--bitwise").values()) == {"close"}
     wide = torch_file({name: tensor.to(torch.complex128) for name, tensor in tensors.items()}, "wide")
-    assert command(stored, wide, "--no-check-dtype", "--rtol=0", "--atol=0").status == 0
+    # Negative values wrap round to integers above 2**53 in uint64, which no double holds.
+    exact = statuses(command, stored, wide, "--no-check-dtype", "--rtol=0", "--atol=0")
+    assert [name for name, status in exact.items() if status != "close"] == ["uint64"]
+    assert command(stored, wide, "--no-check-dtype", "--rtol=1e-16", "--atol=0").status == 0
     other = safetensors({name: (values * 0).to(tensor.dtype) for name, tensor in tensors.items()}, "other")
     assert set(statuses(command, other, stored).values()) == {"values"}
 

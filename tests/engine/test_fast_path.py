@@ -164,7 +164,7 @@ def test_remembered_options_are_never_taken_for_others():
 
 def test_options_are_parsed_once_for_each_set():
     made = []
-    remembered = _native.Remembered(lambda values, named: made.append(values) or len(made))
+    remembered = _native.OptionCache(lambda values, named: made.append(values) or len(made))
     assert [remembered.get((value,), {"a": ["b"]}) for value in (1, 1.0, 1, True, 1.0)] == [1, 2, 1, 3, 2]
     endless = []
     endless.append(endless)

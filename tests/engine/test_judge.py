@@ -45,6 +45,10 @@ def test_an_int_against_a_float_differs_in_dtype():
     assert (item.status, item.stats.mismatches) == ("dtype", 0)
 
 
+def test_a_number_does_not_pass_against_a_tensor_without_values():
+    assert compare(1.0, torch.empty((), device="meta")).items[0].status == "device"
+
+
 class Unprintable:
     def __repr__(self):
         raise RuntimeError

@@ -1,4 +1,4 @@
-"""The figures of a report, against a plain float64 NumPy reference, on both back ends."""
+"""The metrics of a report, against a plain float64 NumPy reference, on both back ends."""
 
 import math
 

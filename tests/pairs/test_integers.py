@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tensorclose import assert_close, compare
-from tests.outcomes import message, ours
+from tests.outcomes import agree, message, ours
 
 EXACT = {"rtol": 0, "atol": 0, "check_dtype": False, "strict": False}
 FORMS = {
@@ -32,6 +32,11 @@ def test_a_large_integer_against_a_float(form, power, backend):
         [item] = compare(*apart, **EXACT).items
         assert (item.status, item.stats.mismatches, item.stats.max_abs) == ("values", 1, 1.0)
         assert not compare(*apart, max_rel_l2=0, check_dtype=False)
+
+
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_a_large_integer_that_torch_fails_too_keeps_its_message(shape, backend):
+    assert agree(torch.full(shape, 2**60 + 2**38 + 5), torch.full(shape, 2.0**59), check_dtype=False)
 
 
 def test_a_duration_is_no_integer():

@@ -29,7 +29,7 @@ def test_values_near_the_tolerance(dtype, rtol, atol, backend):
     assert agree(actual, expected, rtol=rtol, atol=atol) is not None
     finite = actual.isfinite() & expected.isfinite()
     agree(actual[finite], expected[finite], rtol=rtol, atol=atol)
-    # Alone, a pair is decided by the screen and the shortcut.
+    # Alone, a pair is decided by the screen and the fast path.
     for one, other in zip(actual[:100], expected[:100], strict=True):
         agree(one, other, rtol=rtol, atol=atol)
 

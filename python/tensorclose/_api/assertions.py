@@ -63,14 +63,25 @@ def assert_close(
         TypeError: If two leaves cannot be compared.
         ValueError: If an option is invalid, or a tensor cannot be read.
     """
-    torchs = allow_subclasses, rtol, atol, equal_nan, check_device, check_dtype, check_layout, check_stride
+    torch_options = (
+        allow_subclasses,
+        rtol,
+        atol,
+        equal_nan,
+        check_device,
+        check_dtype,
+        check_layout,
+        check_stride,
+    )
     if extra and (collective := extra.pop("collective", None)):
         group = process_group(collective)
         from tensorclose._collective.collective import first_failure_of_all_ranks
 
-        failure, msg = first_failure_of_all_ranks(actual, expected, keywords_of(torchs, extra), group, msg)
+        failure, msg = first_failure_of_all_ranks(
+            actual, expected, keywords_of(torch_options, extra), group, msg
+        )
     else:
-        plan = plan_for(torchs, extra)
+        plan = plan_for(torch_options, extra)
         if (walked := plan.screen(actual, expected)) is None:
             return
         # Imported late, since pytest imports the package in every run and most calls end above.

@@ -35,12 +35,21 @@ def compare(
     Raises:
         ValueError: If an option is invalid, or a tensor cannot be read.
     """
-    torchs = allow_subclasses, rtol, atol, equal_nan, check_device, check_dtype, check_layout, check_stride
+    torch_options = (
+        allow_subclasses,
+        rtol,
+        atol,
+        equal_nan,
+        check_device,
+        check_dtype,
+        check_layout,
+        check_stride,
+    )
     extra.setdefault("strict", False)
     if collective := extra.pop("collective", None):
         group = process_group(collective)
         from tensorclose._collective.collective import findings_of_all_ranks
 
-        return Report(findings_of_all_ranks(actual, expected, keywords_of(torchs, extra), group))
-    plan = plan_for(torchs, extra)
+        return Report(findings_of_all_ranks(actual, expected, keywords_of(torch_options, extra), group))
+    plan = plan_for(torch_options, extra)
     return report_of(plan.measure(actual, expected), plan.options)

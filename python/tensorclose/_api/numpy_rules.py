@@ -21,14 +21,14 @@ _IN_DOUBLES = {(one, "d") for one in _INTEGERS + "efd"} | {("d", other) for othe
 _IN_NARROW_FLOATS = {("f", "f"), ("e", "f"), ("e", "e")}
 # NumPy subtracts integers as doubles, and its complex modulus has a rounding of its own.
 _ONLY_IF_EQUAL = {(one, other) for one in _INTEGERS for other in _INTEGERS} | {("F", "F"), ("D", "D")}
-# NumPy 1 lets a larger tolerance widen the arithmetic.
+# Just below float16's greatest value. NumPy 1 lets a larger tolerance widen the arithmetic.
 _NARROW_LIMIT = 60_000
 # NumPy refuses an int that no dtype holds.
 _WIDE_LIMIT = 1e18
 
 
 def is_provably_close(actual: Any, desired: Any, rtol: Any, atol: Any, equal_nan: Any, strict: Any) -> bool:
-    """False means only that NumPy must decide."""
+    """Whether NumPy is certain to pass these arrays. False means only that it must decide."""
     if type(actual) is not np.ndarray or type(desired) is not np.ndarray:
         return False
     if strict is not False and (actual.shape != desired.shape or actual.dtype != desired.dtype):

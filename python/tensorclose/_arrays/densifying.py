@@ -15,6 +15,7 @@ from tensorclose._base.paths import KeyPath
 if TYPE_CHECKING:
     import torch
 
+# A dense float32 copy of this size takes 64 MiB. Of larger tensors only the stored values are compared.
 _DENSIFIED_ELEMENTS = 1 << 24
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tensorclose import _native
-from tensorclose._base.dtypes import dtype_named
+from tensorclose._base.dtypes import DTYPES, dtype_named
 from tensorclose._base.errors import UnsupportedInputs
 from tensorclose._base.libraries import is_from_ml_dtypes, loaded_types
 
@@ -42,6 +42,10 @@ class HostArray:
         if dtype.kind not in "biufc" and not is_from_ml_dtypes(dtype.type):
             raise UnsupportedInputs(f"Arrays of dtype {dtype} cannot be compared: it is not numeric.")
         name = _names.get(dtype.type) or _names.setdefault(dtype.type, dtype.name)
+        if name not in DTYPES:
+            raise UnsupportedInputs(
+                f"Arrays of dtype {dtype} cannot be compared: tensorclose does not know it."
+            )
         is_masked = isinstance(array, loaded_types("numpy.ma", "MaskedArray"))
         mask: Any = np.ma.getmask(array) if is_masked else None
         # A broadcast mask is searched once, not once for each repeat.
@@ -102,6 +106,7 @@ class HostArray:
     def bits(self) -> NDArray[Any]:
         """The data in a dtype that NumPy can export."""
         dtype = self.data.dtype
+        # Long doubles and unsigned longs vary by platform, so they are named by their size.
         if dtype_named(self.dtype).in_numpy and dtype.char not in "gGLQ":
             return self.data
         kind = dtype.kind if dtype_named(self.dtype).in_numpy else "u"

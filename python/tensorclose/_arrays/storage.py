@@ -24,11 +24,11 @@ def check_storages_in(container: object, path: KeyPath) -> None:
         check_storage(tensor, path)
 
 
-def storage_fault_in(container: object, path: KeyPath) -> ErrorMeta | None:
+def storage_failure_in(container: object, path: KeyPath) -> ErrorMeta | None:
     try:
         check_storages_in(container, path)
-    except ErrorMeta as fault:
-        return fault.detached()
+    except ErrorMeta as failure:
+        return failure.detached()
     return None
 
 

@@ -17,7 +17,7 @@ from tensorclose._options.tolerances import Tolerance
 
 
 class LongDouble(Backend):
-    """It gives verdicts and messages only: metrics and guesses are doubles."""
+    """The back end for long doubles. It gives only verdicts and messages, since metrics are doubles."""
 
     def summarize(self, operands: Operands, tolerance: Tolerance) -> Summary | None:
         actual, expected = _promoted(operands)

@@ -28,6 +28,8 @@ from tensorclose._metrics.summary import Peak
 from tensorclose._metrics.wide import Wide
 from tensorclose._options.criteria import Criteria
 
+# torch has no unsigned arithmetic, so an unsigned 64-bit number is held in an int64, less this.
+_UNSIGNED_BIAS = 2**63
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -56,7 +58,7 @@ class Chunk:
             return self.rule.close(self.tolerance)
         near = self.rule.close(self.tolerance) if criteria.enforces_tolerance else self.finite
         if criteria.max_ulps is not None and self.steps is not None:
-            near = near & (self.steps <= criteria.max_ulps - 2**63)
+            near = near & (self.steps <= criteria.max_ulps - _UNSIGNED_BIAS)
         same = self.actual == self.expected
         if self.tolerance.equal_nan or criteria.bitwise:
             same |= self.actual.isnan() & self.expected.isnan()
@@ -83,7 +85,7 @@ class Chunk:
             nonfinite=Counts(failures(~self.actual.isfinite()), failures(~self.expected.isfinite())),
             max_abs=self._peak(self.errors),
             max_rel=self._peak(relative),
-            max_ulps=int(self.steps[self.counted].max()) + 2**63
+            max_ulps=int(self.steps[self.counted].max()) + _UNSIGNED_BIAS
             if self.steps is not None and len(errors)
             else None,
             needed_atol=self.rule.needed_atol(self.tolerance, self.counted),
@@ -121,17 +123,19 @@ class Chunk:
         )
 
     def _worst(self) -> tuple[Element, ...]:
-        # torch has no unsigned arithmetic, so these are the kernel's ranks less 2**63.
-        ranks = torch.where(self.counted, self.errors.view(torch.int64) + 1, self.failed * (2**63 - 1))
-        ranks = torch.where(self.failed, ranks, ranks - 2**62 - 2**62)
+        # The kernel's badness, less the bias.
+        badness = torch.where(
+            self.counted, self.errors.view(torch.int64) + 1, self.failed * (_UNSIGNED_BIAS - 1)
+        )
+        badness = torch.where(self.failed, badness, badness + -_UNSIGNED_BIAS)
         worst = []
         for _ in range(WORST):
-            rank, position = map(int, ranks.max(0))
-            if rank == -(2**63):
+            greatest, position = map(int, badness.max(0))
+            if greatest == -_UNSIGNED_BIAS:
                 break
-            ranks[position] = -(2**63)
+            badness[position] = -_UNSIGNED_BIAS
             values = self.stored[0][position].item(), self.stored[1][position].item()
-            worst.append(Element(rank + 2**63, self._index(position), *values))
+            worst.append(Element(greatest + _UNSIGNED_BIAS, self._index(position), *values))
         return tuple(worst)
 
     def _places(self) -> tuple[tuple[tuple[int, int], ...], dict[int, int]]:
@@ -174,7 +178,7 @@ def _bits(floats: Tensor) -> Tensor:
 
 
 def _steps(actual: Tensor, expected: Tensor) -> Tensor:
-    """The distance in representable values, less 2**63, so that it fits an int64."""
+    """The distance in representable values, less the bias, so that it fits an int64."""
 
     def ordinals(floats: Tensor) -> Tensor:
         bits = _bits(floats)
@@ -186,4 +190,4 @@ def _steps(actual: Tensor, expected: Tensor) -> Tensor:
 
     one, other = ordinals(actual), ordinals(expected)
     # The difference wraps round as an unsigned number would, and flipping its top bit restores the order.
-    return ((one.maximum(other) - one.minimum(other)) ^ -(2**63)).amax(-1)
+    return ((one.maximum(other) - one.minimum(other)) ^ -_UNSIGNED_BIAS).amax(-1)

@@ -121,16 +121,30 @@ class IntegersAndFloats(Floats):
         integers, promoted = (expected, self.expected) if is_inexact(actual.dtype) else (actual, self.actual)
         words = Words.of(integers)
         is_large = (integers.double().abs() > GREATEST_EXACT_INTEGER) | (words.rounded_away() != 0)
-        self.exact_errors = differences(actual, expected).abs().masked_fill(~is_large, 0)
-        self.overflowed = promoted.real.isinf() & (self.actual == self.expected)
+        self._exact_errors = differences(actual, expected).abs().masked_fill(~is_large, 0)
+        self._sizes = widened(actual, expected)[1].abs()
+        self._overflowed = promoted.real.isinf() & (self.actual == self.expected)
+        # The mismatches that promotion would hide, once `close` has found them.
+        self._hidden = torch.zeros_like(is_large)
 
     def close(self, tolerance: Tolerance) -> Tensor:
-        allowed = (self.expected * tolerance.rtol).abs() + tolerance.atol
-        return super().close(tolerance) & ~self.overflowed & ~(self.exact_errors > allowed.double())
+        close = super().close(tolerance) & ~self._overflowed
+        self._hidden = close & (self._exact_errors > self._sizes * tolerance.rtol + tolerance.atol)
+        return close & ~self._hidden
 
     def errors(self) -> Tensor:
-        errors = super().errors().masked_fill(self.overflowed, torch.inf)
-        return torch.where(self.exact_errors > errors.double(), self.exact_errors.to(errors.dtype), errors)
+        return super().errors().masked_fill(self._overflowed, torch.inf)
+
+    def peaks(self, close: Tensor) -> tuple[Peak, Peak]:
+        errors = self.errors()
+        absolute = torch.where(self._hidden, self._exact_errors, errors)
+        relative = torch.where(self._hidden, self._exact_errors / self._sizes, errors / self.expected.abs())
+        return _peak(absolute, close), _peak(relative, close)
+
+    def needed_atol(self, tolerance: Tolerance, counted: Tensor) -> float:
+        gaps = _gaps(self._exact_errors, self._sizes * tolerance.rtol)
+        exact = _greatest_gap(gaps, counted & (self._exact_errors != 0), self.errors().dtype)
+        return max(exact, super().needed_atol(tolerance, counted))
 
 
 class Words(NamedTuple):

@@ -1,4 +1,4 @@
-"""The table of containers. Whatever opens a value, such as the walk, `ignore` or a copy, asks it."""
+"""The table of containers, for `ignore`, copies and searches. `Walk.open` says when two of a kind match."""
 
 from __future__ import annotations
 

@@ -83,6 +83,15 @@ class ArraySearch:
         return False
 
 
+def keyed_items(value: object, arrays: ArraySearch, opens_objects: bool) -> list[tuple[Any, Any]]:
+    """The keys and items of a container, with those of its attributes that hold arrays."""
+    container = None if is_array(value) or is_bytes(value) else container_of(value)
+    if container is None or (container is OBJECT and not opens_objects):
+        return []
+    attached = attached_to(value).items() if container in (SEQUENCE, MAPPING) else ()
+    return [*container.items(value), *((name, each) for name, each in attached if arrays.finds_in(each))]
+
+
 def holds_arrays(value: object) -> bool:
     return ArraySearch().finds_in(value)
 

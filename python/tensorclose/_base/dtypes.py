@@ -115,7 +115,7 @@ ALLCLOSE_TOLERANCES = {"float16": (1e-3, 1e-3), "float32": (1e-4, 1e-5), "float6
 
 @cache
 def dtype_named(name: object) -> Dtype:
-    """The entry for a name or for a dtype of torch. A dtype that the table lacks is compared exactly."""
+    """The entry for a name or for a dtype of torch. A dtype that the table lacks gets zero tolerances."""
     plain = str(name).removeprefix("torch.")
     return DTYPES.get(plain) or Dtype(plain)
 

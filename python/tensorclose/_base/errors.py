@@ -50,7 +50,6 @@ class ErrorMeta(Exception):
     def to_error(self, msg: Message = None) -> Exception:
         """The exception to raise. A string replaces its message, and a callable rewrites it."""
         if isinstance(msg, str):
-            # No notes: `pytest.raises(match=...)` reads them too, and the caller chose the text.
             return self.type(msg)
         error = self.type(msg(str(self)) if callable(msg) else str(self))
         if notes_are_wanted():
@@ -69,8 +68,9 @@ class ErrorMeta(Exception):
         return self.with_traceback(None)
 
 
-def notes_are_wanted() -> bool:
-    return os.environ.get("TENSORCLOSE_NOTES") != "0"
+def notes_are_wanted(msg: Message = None) -> bool:
+    """False for a message of the caller's own, since `pytest.raises(match=...)` reads notes too."""
+    return not isinstance(msg, str) and os.environ.get("TENSORCLOSE_NOTES") != "0"
 
 
 def unexpected(actual: object, expected: object, path: KeyPath, cause: Exception) -> RuntimeError:

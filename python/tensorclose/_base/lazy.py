@@ -7,7 +7,10 @@ from typing import Any
 
 
 class LazyTensor:
-    """`load` returns a tensor or a host array, or raises an `ErrorMeta`. Nothing keeps what it returns."""
+    """A tensor in a file, with its shape and size.
+
+    `load` returns a tensor or a host array, or raises an `ErrorMeta`. Nothing keeps what it returns.
+    """
 
     __slots__ = ("load", "nbytes", "shape")
 

@@ -2,6 +2,8 @@
 
 from enum import StrEnum, auto
 
+SIDES = ("actual", "expected")
+
 
 class _Word(StrEnum):
     def __repr__(self) -> str:

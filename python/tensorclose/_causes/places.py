@@ -6,7 +6,7 @@ import math
 
 from tensorclose._base.cause import Cause
 from tensorclose._base.indices import Index
-from tensorclose._base.vocabulary import CauseKind
+from tensorclose._base.vocabulary import SIDES, CauseKind
 from tensorclose._causes.evidence import Evidence
 from tensorclose._metrics.metrics import Metrics
 
@@ -17,7 +17,6 @@ _BLOCKS = [2**power for power in range(3, 11)]
 _LEAST_ZEROS = 3
 # A stride needs so many steps. So many of the possible ones are tried, up to this length.
 _LEAST_STEPS, _STRIDES_TRIED, _LONGEST_STRIDE = 3, 8, 4096
-_SIDES = ("actual", "expected")
 
 
 def nonfinite(evidence: Evidence) -> Cause | None:
@@ -25,7 +24,7 @@ def nonfinite(evidence: Evidence) -> Cause | None:
     if not metrics.nonfinite_mismatches:
         return None
     first = metrics.worst[0].index
-    counts = [f"{side} at {count:,}" for side, count in zip(_SIDES, metrics.nonfinite, strict=True) if count]
+    counts = [f"{side} at {count:,}" for side, count in zip(SIDES, metrics.nonfinite, strict=True) if count]
     where = f", first at {list(first)}" if first else ""
     return Cause(
         CauseKind.NONFINITE, f"NaN or infinity in {' and in '.join(counts)} of the mismatches{where}."
@@ -37,7 +36,7 @@ def zeros(evidence: Evidence) -> Cause | None:
     if metrics.mismatches < _LEAST_ZEROS:
         return None
     norms = metrics.sums.squared_actual, metrics.sums.squared_expected
-    for side, count, squares in zip(_SIDES, metrics.zeros, norms, strict=True):
+    for side, count, squares in zip(SIDES, metrics.zeros, norms, strict=True):
         if count == metrics.mismatches:
             extent = "0 at every mismatch" if squares.value else "all zeros"
             return Cause(CauseKind.ZEROS, f"{side.capitalize()} is {extent}.")

@@ -6,9 +6,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from tensorclose._base.containers import MAPPING, OBJECT, SEQUENCE, container_of, is_bytes
-from tensorclose._base.contents import ArraySearch, attached_to
-from tensorclose._base.libraries import is_array
+from tensorclose._base.containers import SEQUENCE
+from tensorclose._base.contents import ArraySearch, keyed_items
 from tensorclose._checkpoints.checkpoint import UNNAMED
 from tensorclose._checkpoints.trouble import Refusal
 
@@ -34,13 +33,8 @@ def _entries(value: object, path: tuple[str, ...], arrays: ArraySearch) -> Itera
 
 
 def _items_of(value: object, arrays: ArraySearch) -> list[tuple[Any, Any]]:
-    """The keys and items of a container, and those of its attributes that hold arrays."""
-    container = None if is_array(value) or is_bytes(value) else container_of(value)
     # The other objects that a file can hold are torch's own, such as a storage.
-    if container is None or (container is OBJECT and not isinstance(value, Namespace)):
-        return []
-    attached = attached_to(value).items() if container is MAPPING else ()
-    return [*container.items(value), *((name, each) for name, each in attached if arrays.finds_in(each))]
+    return keyed_items(value, arrays, opens_objects=isinstance(value, Namespace))
 
 
 def _check_limits(content: object, arrays: ArraySearch) -> None:

@@ -28,7 +28,7 @@ def first_failure_of_all_ranks(
     failed = {name: outcome for name, outcome in outcomes.items() if not outcome.finding.is_close}
     if not failed:
         return None, None
-    has_notes = notes_are_wanted() and not isinstance(msg, str)
+    has_notes = notes_are_wanted(msg)
     if fault := _first_fault(failed.values()):
         return _failure_in(fault, fault.remarks if has_notes else ()), None
     # Explaining takes every rank, even one that wants no notes itself.
@@ -37,7 +37,7 @@ def first_failure_of_all_ranks(
 
 
 def _first_fault(failed: Iterable[Outcome]) -> Finding | None:
-    """The first fault in the structure or in an input. As on one rank, it comes before any mismatch."""
+    """The first structural failure or in an input. As on one rank, it comes before any mismatch."""
     faults = [each.finding for each in failed if each.is_structural or not each.finding.is_mismatch]
     # It also comes before a disagreement among the ranks, of which it is the likely reason.
     return min(faults, key=lambda finding: finding.status is Status.RANKS, default=None)
@@ -76,9 +76,7 @@ def findings_of_all_ranks(
         return call.exchange.together(lambda: [call.explained(*each) for each in outcomes.items()])
     except RankFault as fault:
         remark = remark_about(fault)
-        return [
-            each if each.is_close else each._replace(remarks=(*each.remarks, remark)) for each in findings
-        ]
+        return [each if each.is_close else each.with_remarks(remark) for each in findings]
 
 
 def _failure_in(finding: Finding, notes: Sequence[str]) -> ErrorMeta:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import KeyPath
-from tensorclose._base.vocabulary import Status
+from tensorclose._base.vocabulary import SIDES, Status
 from tensorclose._collective.exchange import named
 from tensorclose._collective.merged import MergedPair
 from tensorclose._collective.pieces import Piece, path_of
-from tensorclose._collective.spread import SIDES, Share, SpreadPair
+from tensorclose._collective.spread import Share, SpreadPair
 from tensorclose._engine.judge import Wanted, judge
 from tensorclose._metrics.wide import Wide
 from tensorclose._reports.finding import Finding
@@ -68,7 +68,7 @@ def fold(pieces: Pieces, ranks: Sequence[int], leaf: Leaf | None, wanted: Wanted
     if not finding.is_close:
         alike = [other for other in pieces if _wording(pieces[other]) == _wording(pieces[rank])]
         if len(alike) < len(ranks):
-            finding = _with_remark(finding, f"This happened on {named(alike)}.")
+            finding = finding.with_remarks(f"This happened on {named(alike)}.")
         outcome = outcome._replace(finding=finding, is_structural=pieces[rank].is_structural)
     elif disagreement:
         outcome = outcome._replace(finding=Finding.of(disagreement, finding.path), is_structural=True)
@@ -130,7 +130,7 @@ def _of_values(shares: Shares, pair: SpreadPair, wanted: Wanted) -> tuple[Findin
             finding = judge(MergedPair(pair, (shares[rank] for rank in counted)), wanted)
             if not finding.is_close:
                 remark = f"This happened on the mesh of {named(mesh)}."
-                return _with_remark(finding, remark) if len(meshes) > 1 else finding, counted
+                return finding.with_remarks(remark) if len(meshes) > 1 else finding, counted
             passed.append((finding, counted))
             if len(counted) == len(mesh):
                 break
@@ -167,10 +167,6 @@ def _count(share: Share) -> tuple[int, int, float]:
 
 def _norm(share: Share) -> float:
     return share.metrics.sums.squared_error.root().over(Wide(1.0)) if share.metrics else 0
-
-
-def _with_remark(finding: Finding, remark: str) -> Finding:
-    return finding._replace(remarks=(*finding.remarks, remark))
 
 
 def _shares(pieces: Pieces) -> Shares:

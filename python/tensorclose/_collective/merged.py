@@ -13,6 +13,7 @@ from tensorclose._collective.spread import Share, SpreadPair
 from tensorclose._metrics.metrics import merged_metrics
 from tensorclose._metrics.summary import merged_summary
 from tensorclose._pairs.arrays import ArrayPair
+from tensorclose._pairs.messages import describe_criteria
 from tensorclose._pairs.mismatch import describe_elements
 
 
@@ -29,7 +30,7 @@ class MergedPair(ArrayPair):
         measured = [share.metrics for share in self._shares if share.metrics]
         self._summary_decides = self.criteria.is_tolerance_alone and not measured
         if measured:
-            self.learn(merged_metrics(measured))
+            self.set_metrics(merged_metrics(measured))
 
     def attribute_failure(self) -> None:
         """None, since each rank has checked its own attributes."""
@@ -42,7 +43,7 @@ class MergedPair(ArrayPair):
 
     def mismatch(self) -> ErrorMeta:
         if self._summary is None:
-            return ErrorMeta(AssertionError, self.criteria.describe(self.metrics()), id=self.id)
+            return ErrorMeta(AssertionError, describe_criteria(self.criteria, self.metrics()), id=self.id)
         part, limits = Part(self.actual, self.expected), (self.criteria.rtol, self.criteria.atol)
         numel = math.prod(self.operands.shape)
         message = self._shares[0].scalar_message or describe_elements(self._summary, part, numel, limits)

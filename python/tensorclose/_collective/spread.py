@@ -26,6 +26,7 @@ from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.indices import Box, in_whole
 from tensorclose._base.libraries import is_array, is_dtensor, is_tensor
 from tensorclose._base.paths import KeyPath
+from tensorclose._base.vocabulary import SIDES
 from tensorclose._collective.digests import fingerprint
 from tensorclose._collective.transfers import first_replica, redistributed
 from tensorclose._engine.judge import Wanted, judge
@@ -37,7 +38,6 @@ from tensorclose._pairs.choice import AnyPair, choose_pair
 from tensorclose._pairs.dtensors import ambiguous, check_meshes
 from tensorclose._pairs.mismatch import check_comparable, describe, operands_of
 
-SIDES = ("actual", "expected")
 # Names a shard: a rank's coordinates along those dimensions of the mesh that hold no replicas.
 ShardId = tuple[int, ...]
 

@@ -26,13 +26,13 @@ __tracebackhide__ = True
 
 T = TypeVar("T")
 
-# Notes show a few failures, but they fold those with one cause. So many of the worst are explained for that.
+# The most failures whose causes are sought. Notes group failures by cause, so they need more than they show.
 _MOST_EXPLAINED = 256
 
 
 def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tuple[ErrorMeta | None, Message]:
     """The failure to raise, and the caller's `msg` if that applies to it."""
-    has_notes = notes_are_wanted() and not isinstance(msg, str)
+    has_notes = notes_are_wanted(msg)
     walk = OptionWalk(options)
     leftovers = _in_torchs_order(walked.leaves)
     pairs = gather_pairs(leaf for leftover in leftovers for leaf in leaves_of(leftover, walk))
@@ -61,14 +61,18 @@ def _in_torchs_order(leftovers: list[_native.Leaf]) -> list[_native.Leaf]:
 
 
 def _failures_among(pairs: list[AnyPair], wanted: Wanted) -> list[tuple[Finding, AnyPair]]:
-    """All pairs are judged, even after a failure: some DTensors communicate, and other ranks would wait."""
+    """The finding of each pair that is not close.
+
+    All are judged, even after a failure: some DTensors communicate, and other ranks would wait.
+    """
     failures = []
     for pair in pairs:
-        # A note says nothing of a number that its message does not.
+        # Numbers are not measured: their message already has both values.
         finding = judge(pair, wanted if isinstance(pair, ArrayPair) else Wanted.VERDICT)
         if not finding.is_close:
             failures.append((finding, pair))
         elif finding.remarks:
+            # The level is that of the caller of `assert_close`.
             warnings.warn(" ".join(finding.remarks), stacklevel=4)
     return failures
 
@@ -98,7 +102,7 @@ def about_keys(failure: ErrorMeta, roots: Iterable[Node], options: Options) -> I
     try:
         keys = [end for root in roots for end in walk.ends(root) if isinstance(end, Unmatched)]
     except ValueError:
-        # Past the first fault, a container holds itself or is too deep.
+        # Past the first failure, a container holds itself or is too deep.
         return
     findings = findings_of_keys(keys)
     yield from about_others([each for each in findings if each.causes and each.status is Status.MISSING])

@@ -22,7 +22,7 @@ def explained(finding: Finding, leaf: Leaf) -> Finding:
     """The judge's finding for a leaf, with the causes that hold."""
     if finding.is_close or not isinstance(leaf, ArrayPair):
         return finding
-    return guarded(finding, lambda: finding._replace(causes=_causes(finding, leaf.standing_in())))
+    return guarded(finding, lambda: finding._replace(causes=_causes(finding, leaf.local_pair())))
 
 
 def _causes(finding: Finding, pair: ArrayPair) -> tuple[Cause, ...]:

@@ -66,13 +66,13 @@ class Plan(NamedTuple):
 
 def leaves_of(leftover: _native.Leaf, walk: OptionWalk) -> Iterable[Leaf]:
     """The leaves in what the fast path has handed back. Two arrays keep what it has found out about them."""
-    if (sides := leftover.sides) is None:
-        return ()
+    sides = leftover.sides
+    assert sides is not None
     if not leftover.is_suspect:
         return walk.leaves(*sides, leftover.path)
     pair = SuspectPair(*sides, leftover.path, walk.options)
     if measured := leftover.measured:
-        pair.learn(metrics_of(measured))
+        pair.set_metrics(metrics_of(measured))
     return (pair,)
 
 

@@ -20,11 +20,11 @@ def guarded(finding: Finding, enrich: Callable[[], Finding]) -> Finding:
         # No fault, but a refusal to read these inputs.
         return finding
     except Exception as fault:
-        return finding._replace(remarks=(*finding.remarks, remark_about(fault)))
+        return finding.with_remarks(remark_about(fault))
 
 
 def remark_about(fault: Exception) -> str:
-    """The sentence that reports a fault. Under `TENSORCLOSE_RAISE_FAULTS`, as in our tests, it is raised."""
-    if os.environ.get("TENSORCLOSE_RAISE_FAULTS"):
+    """The sentence that reports a fault. With `TENSORCLOSE_RAISE_FAULTS=1` it is raised."""
+    if os.environ.get("TENSORCLOSE_RAISE_FAULTS") == "1":
         raise fault
     return f"tensorclose could not explain this failure: {printable(shown(fault, repr))}"

@@ -52,21 +52,20 @@ def judge(leaf: Leaf, wanted: Wanted) -> Finding:
 def failure_in(finding: Finding, leaf: Leaf) -> ErrorMeta:
     """The failure of a leaf that is not close. Where metrics have decided, it is worded only now."""
     if finding.failure is None and isinstance(leaf, ArrayPair):
-        return leaf.standing_in().mismatch()
+        return leaf.local_pair().mismatch()
     assert finding.failure is not None
     return finding.failure
 
 
 def _of_arrays(leaf: ArrayPair, wanted: Wanted) -> Finding:
-    pair = leaf.standing_in()
+    pair = leaf.local_pair()
     if failure := pair.attribute_failure():
         finding = Finding.of(failure, pair.id)
         if wanted is not Wanted.VERDICT and has_values_despite(failure, pair):
             finding = _with_metrics(finding, pair)
     else:
         finding = _of_values(pair, wanted)
-    remarks = leaf.remarks(finding.is_close, finding.metrics)
-    return finding._replace(remarks=finding.remarks + remarks) if remarks else finding
+    return finding.with_remarks(*leaf.remarks(finding.is_close, finding.metrics))
 
 
 def has_values_despite(failure: ErrorMeta, pair: ArrayPair) -> bool:

@@ -50,7 +50,7 @@ def not_close_error_metas(
     mapping_types: tuple[type, ...] = (Mapping,),
     **options: Any,
 ) -> list[ErrorMeta]:
-    """The failure of each leaf that is not close. A fault in the structure is raised instead."""
+    """The failure of each leaf that is not close. A structural failure is raised instead."""
     path = options.pop("id", ())
     walk = Walk(pair_types, options, sequences_of(sequence_types), mappings_of(mapping_types))
     pairs = gather_pairs(walk.leaves(actual, expected, path))

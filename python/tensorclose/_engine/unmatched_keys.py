@@ -53,7 +53,7 @@ def _hold_the_same_values(
     actual: object, expected: object, first_values: Callable[[LazyTensor], list[float]]
 ) -> bool:
     """Whether two values are equal, or equal after rounding: a renamed checkpoint is often rounded too."""
-    # Nearly every candidate ends in one of the next two tests, of which the first loads a tensor only once.
+    # Two cheap tests reject most candidates: the first few values, which are cached, and then the screen.
     if type(actual) is LazyTensor and type(expected) is LazyTensor:
         pairs = zip(first_values(actual), first_values(expected), strict=False)
         if any(abs(one - other) > 2 * (_NEAR_ATOL + _NEAR_RTOL * abs(other)) for one, other in pairs):
@@ -83,9 +83,9 @@ def _first_values(tensor: LazyTensor) -> list[float]:
         )
         if not (is_plain and can_measure(array, array) and tensor.shape and all(tensor.shape)):
             return []
-        operands, rank = Operands(array, array), len(tensor.shape)
+        operands, ndim = Operands(array, array), len(tensor.shape)
         run = backend_for(operands).sample(
-            operands, (0,) * rank, rank - 1, min(_FIRST_VALUES, tensor.shape[-1])
+            operands, (0,) * ndim, ndim - 1, min(_FIRST_VALUES, tensor.shape[-1])
         )
     except ErrorMeta:
         return []

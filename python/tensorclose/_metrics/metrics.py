@@ -15,6 +15,7 @@ from tensorclose._metrics.wide import Wide
 # How many of the worst elements are kept.
 WORST = 5
 # The map of mismatches has at most so many cells a side. All dimensions but the last are its rows.
+# The kernel's `CELLS` is the same.
 MAP_CELLS = 32
 # The bins of the histogram are numbered by the exponent field of a double, which has this bias.
 _EXPONENT_BIAS = 1023
@@ -40,9 +41,10 @@ class Counts(NamedTuple):
 
 
 class Element(NamedTuple):
-    """One of the worst pairs. The higher its rank, the worse it is."""
+    """One of the worst pairs."""
 
-    rank: int
+    # Orders elements: mismatches that are not finite come highest, then other mismatches, each by error.
+    badness: int
     index: Index  # type: ignore[assignment]
     actual: complex
     expected: complex
@@ -140,7 +142,7 @@ def merged_metrics(pieces: Iterable[Metrics]) -> Metrics:
 
 def _merge(one: Metrics, other: Metrics) -> Metrics:
     def highest(*peaks: Peak | None) -> Peak | None:
-        return min(filter(None, peaks), key=Peak.rank, default=None)
+        return min(filter(None, peaks), key=Peak.sort_key, default=None)
 
     bounds = zip(one.region or other.region, other.region or one.region, strict=True)
     return Metrics(
@@ -154,7 +156,7 @@ def _merge(one: Metrics, other: Metrics) -> Metrics:
         max_ulps=max((steps for steps in (one.max_ulps, other.max_ulps) if steps is not None), default=None),
         needed_atol=max(one.needed_atol, other.needed_atol),
         sums=Sums(*map(Wide.plus, one.sums, other.sums)),
-        worst=tuple(sorted(one.worst + other.worst, key=lambda each: (-each.rank, each.index))[:WORST]),
+        worst=tuple(sorted(one.worst + other.worst, key=lambda each: (-each.badness, each.index))[:WORST]),
         histogram=dict(Counter(one.histogram) + Counter(other.histogram)),
         region=tuple((min(*ours, *theirs), max(*ours, *theirs)) for ours, theirs in bounds),
         cells=dict(Counter(one.cells) + Counter(other.cells)),

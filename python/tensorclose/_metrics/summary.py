@@ -15,7 +15,7 @@ class Peak(NamedTuple):
     value: float
     index: Index  # type: ignore[assignment]
 
-    def rank(self) -> tuple[bool, float, Index]:
+    def sort_key(self) -> tuple[bool, float, Index]:
         """A key by which the greater peak sorts first."""
         is_nan = self.value != self.value
         return not is_nan, 0 if is_nan else -self.value, self.index
@@ -51,8 +51,8 @@ def merged_summary(pieces: Iterable[Summary | None]) -> Summary | None:
     return Summary(
         sum(piece.mismatches for piece in found),
         min(piece.first for piece in found),
-        min((piece.absolute for piece in found), key=Peak.rank),
-        min((piece.relative for piece in found), key=Peak.rank),
+        min((piece.absolute for piece in found), key=Peak.sort_key),
+        min((piece.relative for piece in found), key=Peak.sort_key),
     )
 
 

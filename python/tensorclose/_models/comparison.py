@@ -57,4 +57,4 @@ def compare_modules(
         inputs = args if type(args) is tuple else (args,), dict(kwargs or {})
         return compare_runs(actual, expected, inputs, settings)
     except ErrorMeta as invalid:
-        raise invalid.to_error() from None
+        raise invalid.as_plain_text().to_error() from None

@@ -106,7 +106,7 @@ def cast_for(model: nn.Module, other: nn.Module, inputs: Inputs) -> tuple[torch.
 
 
 def _first_float(tensors: list[torch.Tensor]) -> torch.dtype | None:
-    """No input is meant to be float8."""
+    """The dtype of the first float tensor that is wider than a byte. No input is meant to be float8."""
     return next((each.dtype for each in tensors if each.is_floating_point() and each.itemsize > 1), None)
 
 

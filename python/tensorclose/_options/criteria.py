@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
 from typing import NamedTuple
 
 from tensorclose._metrics.metrics import Metrics
@@ -34,9 +34,8 @@ class Criteria(NamedTuple):
     @property
     def is_tolerance_alone(self) -> bool:
         """Whether the tolerance alone decides, so that a summary is enough."""
-        return self.enforces_tolerance and not (
-            self.need_one_dtype or self.max_rel_l2 is not None or self.has_budget or self.is_masked
-        )
+        # Every optional field is looked at, so that a new criterion cannot be overlooked here.
+        return _beyond_tolerance(self) == _NOTHING_BEYOND
 
     @property
     def need_one_dtype(self) -> bool:
@@ -75,34 +74,6 @@ class Criteria(NamedTuple):
             and (ratio is None or metrics.mismatches / metrics.numel <= ratio)
         )
 
-    def describe(self, metrics: Metrics) -> str:
-        """The message for metrics that fail, in the manner of torch's."""
-        verdict = "bitwise equal" if self.bitwise else "close"
-        return f"Tensor-likes are not {verdict}!\n\n" + "\n".join(self._lines(metrics))
-
-    def _lines(self, metrics: Metrics) -> Iterator[str]:
-        def allowed(*limits: object) -> str:
-            named = [str(limit) for limit in limits if limit is not None]
-            return f" (up to {' and '.join(named)} allowed)" if named else ""
-
-        ratio = None if self.max_mismatch_ratio is None else f"{100 * self.max_mismatch_ratio:g}%"
-        if metrics.mismatches:
-            count = f"{metrics.mismatches} / {metrics.numel} ({metrics.mismatches / metrics.numel:.1%})"
-            yield f"Mismatched elements: {count}{allowed(self.max_mismatches, ratio)}"
-        if metrics.nonfinite_mismatches:
-            yield f"Mismatched NaN or infinities: {metrics.nonfinite_mismatches} (none allowed)"
-        for kind, peak, limit in (
-            ("absolute", metrics.max_abs, self.atol),
-            ("relative", metrics.max_rel, self.rtol),
-        ):
-            if peak and peak.value:
-                bound = allowed(limit if self.enforces_tolerance else None)
-                yield f"Greatest {kind} difference: {peak.value} at index {peak.index}{bound}"
-        if self.max_ulps is not None and metrics.max_ulps is not None:
-            yield f"Greatest distance in ULPs: {metrics.max_ulps}{allowed(self.max_ulps)}"
-        if self.max_rel_l2 is not None:
-            yield f"Relative L2 error: {metrics.rel_l2}{allowed(self.max_rel_l2)}"
-
 
 def _within_norm(metrics: Metrics, limit: float) -> bool:
     # Against all zeros only equality passes, even an infinite limit.
@@ -111,3 +82,7 @@ def _within_norm(metrics: Metrics, limit: float) -> bool:
         if metrics.sums.squared_expected.value
         else not metrics.sums.squared_error.value
     )
+
+
+_beyond_tolerance = operator.attrgetter(*Criteria._field_defaults)
+_NOTHING_BEYOND = tuple(Criteria._field_defaults.values())

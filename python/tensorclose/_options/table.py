@@ -46,7 +46,7 @@ def _ratio(name: str, value: Any) -> float:
     return ratio
 
 
-TORCHS_OPTIONS = (
+TORCH_OPTIONS = (
     Option("allow_subclasses", True),
     # As in torch, these two are checked leaf by leaf, and a message shows them as they were passed.
     Option("rtol", flag=Flag("the relative tolerance (default: by dtype)", float)),
@@ -58,7 +58,7 @@ TORCHS_OPTIONS = (
     Option("check_stride", False),
 )
 OPTIONS = (
-    *TORCHS_OPTIONS,
+    *TORCH_OPTIONS,
     Option("strict", True),
     Option("bitwise", False, _switch, Flag("the bits must be the same")),
     Option("max_ulps", None, _count, Flag("each float within N representable values", int)),

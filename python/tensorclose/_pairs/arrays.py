@@ -24,6 +24,7 @@ from tensorclose._options.criteria import Criteria
 from tensorclose._options.masks import fitted_mask
 from tensorclose._options.options import Options
 from tensorclose._options.tolerances import Tolerance
+from tensorclose._pairs.messages import describe_criteria
 from tensorclose._pairs.mismatch import describe, mismatch_message, operands_of
 
 _EXACT = Criteria(0, 0, Tolerance(0, 0, equal_nan=False))
@@ -32,7 +33,7 @@ _EXACT = Criteria(0, 0, Tolerance(0, 0, equal_nan=False))
 class ArrayPair:
     """Two arrays of any kind, with all that they must meet. Nothing is read until it is asked for."""
 
-    # True once these arrays have been screened in vain.
+    # Whether the screen has run and could not clear them.
     is_suspect = False
     _metrics: Metrics | None = None
 
@@ -45,13 +46,14 @@ class ArrayPair:
         criteria: Criteria,
         checks: Checks,
         mask: Array | None = None,
-        by_value: bool = False,
+        compares_by_value: bool = False,
     ) -> None:
-        """`mask` has the arrays' shape. `by_value` lets sparse tensors differ in what they store."""
+        """`mask` has the arrays' shape. `compares_by_value` lets sparse tensors differ in what they store."""
         self.actual: Any = actual
         self.expected: Any = expected
         self.id = self._location = id
-        self.criteria, self.checks, self.mask, self._by_value = criteria, checks, mask, by_value
+        self.criteria, self.checks, self.mask = criteria, checks, mask
+        self._compares_by_value = compares_by_value
 
     @classmethod
     def of(cls, actual: object, expected: object, path: KeyPath, options: Options) -> Self:
@@ -64,10 +66,10 @@ class ArrayPair:
         criteria = options.criteria(path, (dtype_of(one), dtype_of(other)))
         mask = None if options.mask is None else fitted_mask(options.mask, one, other, path)
         # Adding up stored values would turn -0 into +0, and a mask needs the zeros that are not stored.
-        by_value = not (options.strict or criteria.bitwise or criteria.is_masked) and _are_sparse_alike(
-            one, other
-        )
-        if by_value and is_too_large_to_densify(one, other):  # type: ignore[arg-type]
+        compares_by_value = not (
+            options.strict or criteria.bitwise or criteria.is_masked
+        ) and _are_sparse_alike(one, other)
+        if compares_by_value and is_too_large_to_densify(one, other):  # type: ignore[arg-type]
             # The zeros that neither side stores are then not walked, but they count.
             criteria = criteria.with_ratio_as_count(math.prod(one.shape))
         return cls(
@@ -77,10 +79,10 @@ class ArrayPair:
             criteria=criteria,
             checks=options.checks(criteria),
             mask=mask,
-            by_value=by_value,
+            compares_by_value=compares_by_value,
         )
 
-    def standing_in(self) -> ArrayPair:
+    def local_pair(self) -> ArrayPair:
         """The pair whose arrays hold the values: for two DTensors, that of their shards."""
         return self
 
@@ -115,7 +117,8 @@ class ArrayPair:
     def meets_criteria(self) -> bool:
         """The verdict on the values: from the metrics if they are known or needed, else from a summary."""
         metrics = self._metrics
-        # Metrics cannot overrule the screen of a subclass, which may have its own `isclose`.
+        # If the screen has failed but the metrics show no mismatch, the rule is asked again: a tensor
+        # subclass may define its own `isclose`.
         if self.criteria.is_tolerance_alone and (
             metrics is None or (self.is_suspect and not metrics.mismatches)
         ):
@@ -130,14 +133,16 @@ class ArrayPair:
             self._metrics = self.backend.measure(self.operands, self.measured_criteria)
         return self._metrics
 
-    def learn(self, metrics: Metrics) -> None:
+    def set_metrics(self, metrics: Metrics) -> None:
         """Take metrics that were found elsewhere, such as on the fast path."""
         self._metrics = metrics
 
     def mismatch(self) -> ErrorMeta:
         """The failure of values that do not meet the criteria, with torch's message where it has one."""
         found = self._first_mismatch if self.criteria.is_tolerance_alone else None
-        message = describe(*found, self.criteria) if found else self.criteria.describe(self.metrics())
+        message = (
+            describe(*found, self.criteria) if found else describe_criteria(self.criteria, self.metrics())
+        )
         return ErrorMeta(AssertionError, message, id=self.id)
 
     @cached_property
@@ -187,7 +192,7 @@ class ArrayPair:
 
     def _in_comparable_layouts(self) -> tuple[Array, Array]:
         actual, expected, bitwise = self.actual, self.expected, self.criteria.bitwise
-        if self._by_value:
+        if self._compares_by_value:
             return by_value(actual, expected, self.id)
         one_layout = layout_of(actual) == layout_of(expected)
         if (one_layout and self.mask is not None) or (not one_layout and bitwise):
@@ -196,7 +201,7 @@ class ArrayPair:
 
 
 class SuspectPair(ArrayPair):
-    """Two arrays that the fast path has read and could not clear, so that much is known about them."""
+    """Two dense host arrays that the fast path could not clear. It has checked their attributes."""
 
     is_suspect = has_values = can_measure = True
     backend = KERNEL

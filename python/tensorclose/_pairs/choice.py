@@ -66,15 +66,15 @@ def _numbers(actual: Any, expected: Any, path: KeyPath, options: Options) -> Any
     check_dtype = options.check_dtype or options.bitwise
     pair = NumberPair(actual, expected, id=path, equal_nan=options.equal_nan, check_dtype=check_dtype)
     dtypes = dtype_of_number(pair.actual), dtype_of_number(pair.expected)
-    numpys = loaded_types("numpy", "generic")
+    numpy_scalars = loaded_types("numpy", "generic")
     stored = tuple(
-        as_dtype(side.dtype) if isinstance(side, numpys) else dtype  # type: ignore[attr-defined]
+        as_dtype(side.dtype) if isinstance(side, numpy_scalars) else dtype  # type: ignore[attr-defined]
         for side, dtype in zip((actual, expected), dtypes, strict=True)
         if options.by_dtype
     )
     criteria = options.criteria(path, dtypes, stored)
     fails_by_type = pair.check_dtype and type(pair.actual) is not type(pair.expected)
-    has_widths = options.bitwise and isinstance(actual, numpys) and isinstance(expected, numpys)
+    has_widths = options.bitwise and isinstance(actual, numpy_scalars) and isinstance(expected, numpy_scalars)
     if not fails_by_type and (criteria.need_one_dtype or has_widths):
         return _as_arrays(actual, expected, path, options, criteria)
     if not fails_by_type and criteria.max_rel_l2 is not None:
@@ -102,7 +102,11 @@ def _number_and_array(actual: Any, expected: Any, path: KeyPath, options: Option
         raise UnsupportedInputs
     pair = _as_arrays(actual, expected, path, options)
     # A number has neither a device nor, unless bits are compared, a dtype to keep to.
-    pair.checks = pair.checks._replace(device=False, dtype=pair.criteria.need_one_dtype or options.bitwise)
+    # But a tensor on the meta device has no value, and must not pass for lack of one.
+    pair.checks = pair.checks._replace(
+        device=options.check_device and not pair.has_values,
+        dtype=pair.criteria.need_one_dtype or options.bitwise,
+    )
     return pair
 
 

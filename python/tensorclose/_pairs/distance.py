@@ -44,7 +44,7 @@ def _is_within_exactly(actual: Any, expected: Any, rtol: Any, atol: Any) -> bool
     def length(real: Decimal, imaginary: Decimal) -> Decimal:
         return (real * real + imaginary * imaginary).sqrt() if imaginary else abs(real)
 
-    # Differences are exact before they are rounded, so this many digits decide as doubles would.
+    # A double has at most 767 significant digits, so at this precision it is held exactly.
     with localcontext(Context(prec=800, Emax=MAX_EMAX, traps=[])):
         real, imaginary = decimal(expected.real), decimal(expected.imag)
         error = length(decimal(actual.real) - real, decimal(actual.imag) - imaginary)

@@ -45,7 +45,7 @@ def check_meshes(actual: Any, expected: Any, path: KeyPath) -> None:
 class ShardPair(ArrayPair):
     """Two DTensors, with the criteria and the mask of the full tensors. The judge reads their shards."""
 
-    _standing_in: ArrayPair | None = None
+    _local_pair: ArrayPair | None = None
 
     @classmethod
     def of(cls, actual: object, expected: object, path: KeyPath, options: Options) -> Self:
@@ -64,10 +64,10 @@ class ShardPair(ArrayPair):
             self.actual.placements != self.expected.placements or is_partial(self.actual)
         )
 
-    def standing_in(self) -> ArrayPair:
+    def local_pair(self) -> ArrayPair:
         # Kept, since explaining a failure must not communicate again.
-        self._standing_in = self._standing_in or self._of_shards()
-        return self._standing_in
+        self._local_pair = self._local_pair or self._of_shards()
+        return self._local_pair
 
     def _of_shards(self) -> ArrayPair:
         sides = local_tensor(self.actual), local_tensor(self.expected)
@@ -99,5 +99,5 @@ class ShardPair(ArrayPair):
         """Whether Partial tensors have parts that are close but not equal, so that their sums may be far."""
         if self._gathers or not is_partial(self.actual) or not self.has_values:
             return False
-        shards = self.standing_in()
+        shards = self.local_pair()
         return not shards.backend.is_close(shards.operands, Tolerance(0, 0, equal_nan=True))

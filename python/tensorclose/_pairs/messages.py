@@ -1,10 +1,13 @@
-"""The text of a mismatch in values, byte for byte as torch words it."""
+"""The text of a mismatch in values. Where torch has a message, it is torch's byte for byte."""
 
 import math
+from collections.abc import Iterator
 
 from tensorclose._arrays.kinds import Identifier
 from tensorclose._base.text import shown
+from tensorclose._metrics.metrics import Metrics
 from tensorclose._metrics.summary import Summary
+from tensorclose._options.criteria import Criteria
 from tensorclose._pairs.distance import exact_distance, rounds_an_integer
 
 
@@ -29,7 +32,7 @@ def describe_differences(
     absolute, relative = summary.absolute, summary.relative
     return (
         f"{_subject('Tensor-likes', identifier)} are not {verdict}!\n\n"
-        f"{_count(summary, numel)}\n"
+        f"{_count(summary.mismatches, numel)}\n"
         f"Greatest absolute difference: {absolute.value} at index {absolute.index}{absolute_limit}\n"
         f"Greatest relative difference: {relative.value} at index {relative.index}{relative_limit}"
     )
@@ -39,9 +42,38 @@ def describe_first_mismatch(summary: Summary, numel: int, identifier: Identifier
     """The shorter message, for dtypes in which torch cannot subtract."""
     return (
         f"{_subject('Tensor-likes', identifier)} are not 'equal'!\n\n"
-        f"{_count(summary, numel)}\n"
+        f"{_count(summary.mismatches, numel)}\n"
         f"The first mismatched element is at index {summary.first}."
     )
+
+
+def describe_criteria(criteria: Criteria, metrics: Metrics) -> str:
+    """The message for metrics that fail criteria beyond torch's, in the manner of torch's."""
+    verdict = "bitwise equal" if criteria.bitwise else "close"
+    return f"Tensor-likes are not {verdict}!\n\n" + "\n".join(_criteria_lines(criteria, metrics))
+
+
+def _criteria_lines(criteria: Criteria, metrics: Metrics) -> Iterator[str]:
+    def allowed(*limits: object) -> str:
+        named = [str(limit) for limit in limits if limit is not None]
+        return f" (up to {' and '.join(named)} allowed)" if named else ""
+
+    ratio = None if criteria.max_mismatch_ratio is None else f"{100 * criteria.max_mismatch_ratio:g}%"
+    if metrics.mismatches:
+        yield f"{_count(metrics.mismatches, metrics.numel)}{allowed(criteria.max_mismatches, ratio)}"
+    if metrics.nonfinite_mismatches:
+        yield f"Mismatched NaN or infinities: {metrics.nonfinite_mismatches} (none allowed)"
+    for kind, peak, limit in (
+        ("absolute", metrics.max_abs, criteria.atol),
+        ("relative", metrics.max_rel, criteria.rtol),
+    ):
+        if peak and peak.value:
+            bound = allowed(limit if criteria.enforces_tolerance else None)
+            yield f"Greatest {kind} difference: {peak.value} at index {peak.index}{bound}"
+    if criteria.max_ulps is not None and metrics.max_ulps is not None:
+        yield f"Greatest distance in ULPs: {metrics.max_ulps}{allowed(criteria.max_ulps)}"
+    if criteria.max_rel_l2 is not None:
+        yield f"Relative L2 error: {metrics.rel_l2}{allowed(criteria.max_rel_l2)}"
 
 
 def _subject(default: str, identifier: Identifier) -> str:
@@ -50,8 +82,8 @@ def _subject(default: str, identifier: Identifier) -> str:
     return identifier(default) if callable(identifier) else identifier
 
 
-def _count(summary: Summary, numel: int) -> str:
-    return f"Mismatched elements: {summary.mismatches} / {numel} ({summary.mismatches / numel:.1%})"
+def _count(mismatches: int, numel: int) -> str:
+    return f"Mismatched elements: {mismatches} / {numel} ({mismatches / numel:.1%})"
 
 
 def _limits(rtol: float, atol: float) -> tuple[str, str, str]:

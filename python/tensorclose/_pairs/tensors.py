@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from tensorclose._arrays.attributes import Checks, differing_attribute
 from tensorclose._arrays.conversion import are_related, as_array, check_layout
@@ -28,12 +28,6 @@ class TensorLikePair(Pair):
     For a subclass, the hooks take and return what torch's do: tensors, and promoted copies. This
     class itself leaves NumPy arrays, devices and dtypes as they are, for the back ends to read in place.
     """
-
-    _reads_in_place: ClassVar[bool] = True
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        cls._reads_in_place = vars(cls).get("_reads_in_place", False)
 
     def __init__(
         self,
@@ -65,9 +59,6 @@ class TensorLikePair(Pair):
     ) -> tuple[Any, Any]:
         if not (are_related(actual, expected) if allow_subclasses else type(actual) is type(expected)):
             self._inputs_not_supported()
-        return self._to_tensors(actual, expected, id)
-
-    def _to_tensors(self, actual: Any, expected: Any, id: KeyPath) -> tuple[Any, Any]:
         arrays = self._to_tensor(actual), self._to_tensor(expected)
         for array in arrays:
             self._check_supported(array, id=id)
@@ -75,7 +66,7 @@ class TensorLikePair(Pair):
 
     def _to_tensor(self, tensor_like: Any) -> Any:
         array = as_array(tensor_like)
-        return array if self._reads_in_place else as_tensor_if_faithful(array)
+        return array if type(self) is TensorLikePair else as_tensor_if_faithful(array)
 
     def _check_supported(self, tensor: Any, *, id: KeyPath) -> None:
         check_layout(tensor, id)
@@ -92,7 +83,7 @@ class TensorLikePair(Pair):
 
     def _equalize_attributes(self, actual: Any, expected: Any) -> tuple[Any, Any]:
         actual, expected = in_one_layout(actual, expected, self.id)
-        return (actual, expected) if self._reads_in_place else equalized_copies(actual, expected)
+        return (actual, expected) if type(self) is TensorLikePair else equalized_copies(actual, expected)
 
     def _compare_values(self, actual: Any, expected: Any) -> None:
         if layout_of(actual) == "sparse_coo":

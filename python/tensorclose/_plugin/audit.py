@@ -19,10 +19,8 @@ from tensorclose._options.tolerances import Tolerance
 from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._pairs.mismatch import operands_of
 from tensorclose._pairs.scalars import NumberPair
-from tensorclose._plugin.ledger import Topic
+from tensorclose._plugin.ledger import TIGHT_PERCENT, Topic
 from tensorclose._walk.option_walk import OptionWalk
-
-_TIGHT_PERCENT = 80
 
 
 class Passed(NamedTuple):
@@ -48,7 +46,7 @@ class Passed(NamedTuple):
 
 def audit(actual: object, expected: object, options: dict[str, Any]) -> Iterator[tuple[Topic, float, str]]:
     leaves = list(_leaves(actual, expected, options))
-    if tight := [leaf for leaf in leaves if not leaf.passes_at(_TIGHT_PERCENT, leaf.actual)]:
+    if tight := [leaf for leaf in leaves if not leaf.passes_at(TIGHT_PERCENT, leaf.actual)]:
         percent, text = max((used := _percent_used(leaf), leaf.describe(f"{used}% of ")) for leaf in tight)
         yield Topic.TIGHT, percent, text
 
@@ -66,7 +64,7 @@ def _leaves(actual: object, expected: object, options: dict[str, Any]) -> Iterat
         if isinstance(pair, ErrorMeta):
             raise pair.to_error()
         if isinstance(pair, ArrayPair) and pair.has_values:
-            arrays = pair.standing_in().operands
+            arrays = pair.local_pair().operands
             yield Passed(pair.id, arrays.actual, arrays.expected, pair.criteria.tolerance, is_number=False)
         elif isinstance(pair, NumberPair):
             one, other = (HostArray.from_numpy(np.asarray(side)) for side in (pair.actual, pair.expected))
@@ -77,7 +75,7 @@ def _leaves(actual: object, expected: object, options: dict[str, Any]) -> Iterat
 
 def _percent_used(leaf: Passed) -> int:
     """The least share of the tolerance that passes, rounded up. It is found by bisection."""
-    failing, passing = _TIGHT_PERCENT, 100
+    failing, passing = TIGHT_PERCENT, 100
     while passing - failing > 1:
         middle = (failing + passing) // 2
         failing, passing = (failing, middle) if leaf.passes_at(middle, leaf.actual) else (middle, passing)

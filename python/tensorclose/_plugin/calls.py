@@ -9,14 +9,14 @@ from tensorclose._api.assertions import assert_close
 
 __tracebackhide__ = True
 
-_TORCHS_OPTIONS = frozenset(assert_close.__kwdefaults__ or ())
+_TORCH_KEYWORDS = frozenset(assert_close.__kwdefaults__ or ())
 
 
 class TorchCall:
     homes, name = ("torch.testing", "torch.testing._comparison"), "assert_close"
 
     def __init__(self, actual: Any, expected: Any, **options: Any) -> None:
-        if not options.keys() <= _TORCHS_OPTIONS:
+        if not options.keys() <= _TORCH_KEYWORDS:
             raise TypeError
         self._sides, self._msg, self._options = (actual, expected), options.pop("msg", None), options
         if callable(self._msg):

@@ -13,10 +13,13 @@ from typing import Any
 
 from tensorclose._base.text import printable
 
+# A passing comparison that needs more of its tolerance than this has nearly failed.
+TIGHT_PERCENT = 80
+
 
 class Topic(Enum):
     DISAGREEMENT = "where tensorclose and the original disagree"
-    TIGHT = "where a passing comparison used over 80% of its tolerance"
+    TIGHT = f"where a passing comparison used over {TIGHT_PERCENT}% of its tolerance"
     LOOSE = "where all zeros would pass too"
 
 

@@ -31,6 +31,9 @@ class Finding(NamedTuple):
     def of(cls, failure: ErrorMeta, path: KeyPath) -> Finding:
         return cls(path, failure.reported_status, failure.msg, remarks=tuple(failure.notes), failure=failure)
 
+    def with_remarks(self, *remarks: str) -> Finding:
+        return self._replace(remarks=(*self.remarks, *remarks)) if remarks else self
+
     @property
     def is_close(self) -> bool:
         return self.status is Status.CLOSE

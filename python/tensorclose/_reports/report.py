@@ -62,7 +62,7 @@ class Stats:
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """One leaf, or one fault in the structure.
+    """One leaf, or one structural failure.
 
     Attributes:
         path: The keys and indices that lead to it.

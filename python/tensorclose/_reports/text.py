@@ -55,11 +55,11 @@ def tabulate(findings: Sequence[Finding]) -> Table:
         count = "The item is" if len(findings) == 1 else f"All {len(findings):,} items are"
         return Table(f"{count} close.{worst}" if findings else "There is nothing to compare.", (), [], [])
     groups = folded(failures)
-    # A folded group says more than any single row that it would displace.
-    by_claim = sorted(
+    # The worst half of the rows is kept. For the rest, groups come before single findings.
+    by_priority = sorted(
         range(len(groups)), key=lambda number: number >= _ROWS // 2 and len(groups[number].members) == 1
     )
-    kept = [groups[number] for number in sorted(by_claim[:_ROWS])]
+    kept = [groups[number] for number in sorted(by_priority[:_ROWS])]
     left_out = len(failures) - sum(len(group.members) for group in kept)
     footer = [f"... and {left_out:,} more."] if left_out else []
     rows = [row_of(*group) for group in kept]

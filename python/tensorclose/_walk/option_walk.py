@@ -14,9 +14,8 @@ from tensorclose._base.containers import (
     are_bytes,
     attributes_of,
     container_of,
-    is_bytes,
 )
-from tensorclose._base.contents import ArraySearch, attached_to
+from tensorclose._base.contents import ArraySearch, attached_to, keyed_items
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_array
 from tensorclose._base.paths import KeyPath
@@ -67,12 +66,15 @@ class OptionWalk(Walk):
         # An object that both sides share, such as the model that made them, is not searched.
         if node.actual is node.expected and not is_array(node.actual):
             return False
+        return self._either_holds_arrays(node)
+
+    def _either_holds_arrays(self, node: Node) -> bool:
         return self._arrays.finds_in(node.actual) or self._arrays.finds_in(node.expected)
 
     def _open_objects(self, node: Node) -> Iterator[Step] | None:
         if type(node.actual) is not type(node.expected) or not OBJECT.recognises(node.actual):
             return None
-        if not (self._arrays.finds_in(node.actual) or self._arrays.finds_in(node.expected)):
+        if not self._either_holds_arrays(node):
             return None
         return self.open_mappings(
             node._replace(actual=attributes_of(node.actual), expected=attributes_of(node.expected))
@@ -135,11 +137,7 @@ class OptionWalk(Walk):
 
     def _items_of(self, value: object) -> list[tuple[Any, Any]]:
         """What the walk would find in a value, if the other side had it too."""
-        container = None if is_bytes(value) else container_of(value)
-        if container is None or (container is OBJECT and (self.options.strict or is_array(value))):
-            return []
-        attached = attached_to(value).items() if container in (SEQUENCE, MAPPING) else ()
-        return [*container.items(value), *(each for each in attached if self._arrays.finds_in(each[1]))]
+        return keyed_items(value, self._arrays, opens_objects=not self.options.strict)
 
 
 class Unmatched(ErrorMeta):

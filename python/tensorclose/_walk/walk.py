@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tensorclose._arrays.storage import storage_fault_in
+from tensorclose._arrays.storage import storage_failure_in
 from tensorclose._base.containers import DATACLASS, MAPPING, MAX_DEPTH, SEQUENCE, Container, has_own_eq
 from tensorclose._base.contents import holds_numbers
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs, unexpected
@@ -37,7 +37,7 @@ class Node(NamedTuple):
         return Node(actual, expected, (*self.path, key), self.in_dataclass, self.is_attached)
 
 
-# What a walk ends in: a pair to judge, or a fault in the structure.
+# What a walk ends in: a pair to judge, or a structural failure.
 Leaf = AnyPair | ErrorMeta
 Step = Node | Leaf
 
@@ -62,10 +62,11 @@ class Walk:
 
     def ends(self, root: Node) -> Iterator[Step]:
         """The leaves, of which most are still nodes without a pair."""
-        # The open containers, outermost first. Each iterator keeps its own two alive, and so their ids.
-        opened: dict[tuple[int, int], Iterator[Step]] = {(0, 0): iter([root])}
+        # The open containers, outermost first. Each node is kept, or other values could take its ids.
+        opened: dict[tuple[int, int], tuple[Node, Iterator[Step]]] = {(0, 0): (root, iter([root]))}
         while opened:
-            step = next(next(reversed(opened.values())), None)
+            _, innermost = next(reversed(opened.values()))
+            step = next(innermost, None)
             if step is None:
                 opened.popitem()
             elif not isinstance(step, Node) or (children := self.open(step)) is None:
@@ -78,7 +79,7 @@ class Walk:
                 start = subscripts(step.path[:_KEYS_SHOWN])
                 raise ValueError(f"Containers are nested deeper than {MAX_DEPTH}, at item {start}...")
             else:
-                opened[identity] = children
+                opened[identity] = step, children
 
     def open(self, node: Node) -> Iterator[Step] | None:
         """What two containers hold, or None for a leaf."""
@@ -110,8 +111,8 @@ class Walk:
                 yield node.child(key, node.actual[key], node.expected[key])
 
     def unmatched_keys(self, node: Node, missing: set[Any], extra: set[Any]) -> Iterator[Step]:
-        if fault := (missing or extra) and storage_fault_in((missing, extra), node.path):
-            yield fault
+        if failure := (missing or extra) and storage_failure_in((missing, extra), node.path):
+            yield failure
         elif missing or extra:
             problem = (
                 "The keys of the mappings do not match:\n"
@@ -122,8 +123,8 @@ class Walk:
 
     def open_dataclasses(self, node: Node) -> Iterator[Step]:
         if has_own_eq(type(node.actual)):
-            if fault := storage_fault_in((node.actual, node.expected), node.path):
-                yield fault
+            if failure := storage_failure_in((node.actual, node.expected), node.path):
+                yield failure
                 return
             if _own_eq_decides(node.actual, node.expected):
                 yield ObjectPair(node.actual, node.expected, id=node.path)
@@ -179,7 +180,7 @@ def _in_order(keys: set[Any]) -> list[Any]:
 
 
 def gather_pairs(leaves: Iterable[Leaf]) -> list[AnyPair] | ErrorMeta:
-    """All pairs, or the first fault in the structure: that comes before any value is compared."""
+    """All pairs, or the first structural failure: that comes before any value is compared."""
     pairs = []
     for leaf in leaves:
         if isinstance(leaf, ErrorMeta):

@@ -39,7 +39,7 @@ impl Array {
         let py = tensor.py();
         let import = || {
             let torch = Torch::loaded(py)?;
-            torch.past(py, torch.modes(py), || torch.import(tensor))
+            torch.without_modes(py, torch.modes(py), || torch.import(tensor))
         };
         guarded(|| match (import(), dtype) {
             (Some(memory), Some(dtype)) => Ok(Some(Self(memory.read_as(named(dtype)?)?))),

@@ -3,7 +3,7 @@
 //! A module uses only those in the rows below its own:
 //!
 //! ```text
-//! backend, fast_path, remembered, safetensors    what Python calls
+//! backend, fast_path, option_cache, safetensors  what Python calls
 //! array, criteria, metrics                       values on their way to and from Python
 //! execution                                      a run of the kernel: threads and signals
 //! torch                                          the storage check
@@ -23,7 +23,7 @@ mod fast_path;
 mod memory;
 mod metrics;
 mod modules;
-mod remembered;
+mod option_cache;
 mod safetensors;
 mod torch;
 
@@ -40,7 +40,7 @@ mod _native {
         execution::thread_count,
         fast_path::{FastPath, Leaf, Walked},
         metrics::{Measured, Summary},
-        remembered::Remembered,
+        option_cache::OptionCache,
         safetensors::safetensors_header,
     };
 

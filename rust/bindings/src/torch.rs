@@ -19,7 +19,7 @@ pub enum Modes {
     None,
     /// Only that of `torch.device(...)` and `set_default_device`, which changes constructors alone.
     DefaultDevice,
-    /// Any other keeps its say, and so no tensor is read.
+    /// Any other may override operators, so under it no tensor is read.
     Other,
 }
 
@@ -27,7 +27,8 @@ pub struct Torch {
     module: Py<PyAny>,
     /// `Tensor` and `Parameter`. A subclass of either may override `isclose`.
     plain_types: [Py<PyAny>; 2],
-    /// Others export under a false label, or fail to, at a millisecond a time.
+    /// The dtypes that torch exports correctly. Others get a wrong DLPack code, or raise, which
+    /// takes a millisecond. Python's table of dtypes has an `exported_as` for those.
     exportable: Vec<(Py<PyAny>, Dtype)>,
     exchange: Option<Exchange>,
     /// Private functions that count the active modes. Without them no tensor is read.
@@ -83,8 +84,8 @@ impl Torch {
         Some((0..modes).all(is_default_device))
     }
 
-    /// Does work on tensors past the active modes; None if one of those must keep its say.
-    pub fn past<T>(
+    /// Runs `work` with torch's default-device mode off. Returns None under any other mode.
+    pub fn without_modes<T>(
         &self,
         py: Python<'_>,
         modes: Modes,
@@ -115,7 +116,7 @@ impl Torch {
         self.plain_types.iter().any(|plain| plain.as_ptr() == value.get_type_ptr().cast())
     }
 
-    /// The tensor's memory, if it is safe and right to read. It is called through `past`.
+    /// The tensor's memory, if it is safe and right to read. It is called through `without_modes`.
     pub fn import(&self, tensor: &Bound<'_, PyAny>) -> Option<Memory> {
         let py = tensor.py();
         let holds = |answer: PyResult<Bound<'_, PyAny>>| answer.ok()?.is_truthy().ok();

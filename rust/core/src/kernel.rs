@@ -117,7 +117,7 @@ fn apply_rule<R: Rule>(
         Found::<R> { count: 0, absolute: Default::default(), relative: Default::default() };
     let results = mismatched.iter_mut().zip(absolute).zip(relative);
     for (((mismatched, absolute), relative), (&a, &e)) in results.zip(actual.iter().zip(expected)) {
-        let differences = R::differences(a, e);
+        let differences = rule.differences(a, e);
         *mismatched = !rule.close(a, e);
         (*absolute, *relative) = if *mismatched { differences } else { Default::default() };
         found.count = found.count.wrapping_add(u32::from(*mismatched));

@@ -5,7 +5,6 @@ use num_traits::{AsPrimitive, float::FloatCore};
 
 use crate::decode::Block;
 use crate::precision::{Brain, Double, Float, Half, Precision, Single};
-use crate::rule::is_huge;
 use crate::{Dtype, Error, View, gather};
 
 /// One element, as a message shows it.
@@ -18,20 +17,12 @@ pub enum Scalar {
 }
 
 /// The element at a row-major index, as promoted for a comparison with the dtype `other`.
-/// An integer beyond ±2^53 is left as it is stored.
 pub fn value_at(view: View<'_>, index: usize, other: Dtype) -> Result<Scalar, Error> {
     let dtype = view.layout.dtype();
     let mut bytes = view.element(index).ok_or(Error::Index(index))?.to_vec();
     gather::restore_byte_order(view.layout, &mut bytes);
     let block = Block { dtype, bytes: &bytes };
     let promoted = dtype.promote(other);
-    // Promoted, a huge integer would look equal to a float that it does not match.
-    if dtype.is_integer()
-        && let [integer] = *block.integers(&mut Vec::new())
-        && is_huge(integer)
-    {
-        return Ok(Scalar::Integer(integer));
-    }
     let [real, imaginary] = match promoted.part() {
         Dtype::F16 => first_complex::<Half>(block),
         Dtype::BF16 => first_complex::<Brain>(block),

@@ -17,7 +17,7 @@ use crate::metrics::Measured;
 use crate::modules::loaded_module;
 use crate::torch::Torch;
 
-/// Arrays of this size wait for the end of the walk, to share one set of threads.
+/// Arrays of at least this size wait for the end of the walk, to share one set of threads.
 const WAITING_BYTES: usize = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +58,7 @@ impl<'py> Walk<'_, 'py> {
 
         let [ours, theirs] = &memory;
         if self.goal == Goal::Metrics && is_broadcast(theirs) {
-            // The full comparison spares a measurement the repeats.
+            // Python measures each repeated element of a broadcast only once.
             return Ok(false);
         }
         let is_brief = ours.numel() < WAITING_BYTES / ours.dtype().size();
@@ -74,7 +74,7 @@ impl<'py> Walk<'_, 'py> {
         self.found.leaves.push(None);
         match self.goal == Goal::Verdict && !is_brief {
             true => self.to_screen.push(pair),
-            // Measuring a small suspect here costs less than Python's asking for it would.
+            // A small leaf that has failed the screen is measured now, to save a call from Python.
             false => self.to_measure.push(pair),
         }
         Ok(true)
@@ -166,9 +166,11 @@ impl<'py> Walk<'_, 'py> {
                 .then_some(memory)
         };
         match torch {
-            Some(torch) => {
-                torch.past(py, *self.modes.get_or_insert_with(|| torch.modes(py)), import_both)
-            }
+            Some(torch) => torch.without_modes(
+                py,
+                *self.modes.get_or_insert_with(|| torch.modes(py)),
+                import_both,
+            ),
             None => import_both(),
         }
     }

@@ -11,7 +11,7 @@ pub struct Leaf {
     pub path: Py<PyTuple>,
     /// Actual and expected. None if the leaf is cleared, so that a report keeps no tensor alive.
     pub sides: Option<Py<PyTuple>>,
-    /// Whether these are two arrays whose attributes match, and whose values were read in vain.
+    /// Whether these are two arrays whose attributes match, and whose values were not cleared.
     pub is_suspect: bool,
     pub measured: Option<Py<Measured>>,
 }

@@ -1,4 +1,4 @@
-//! Tests whether one array is a simple function of the other: a multiple, a shift or a rounding.
+//! Tests whether one array is a simple function of the other: a scale, an offset or a rounding.
 //!
 //! All guesses share one pass. It decodes each block once, and tries on it every guess that has not
 //! been dropped. A guess goes through three tests, and stops at the first that accepts the block:

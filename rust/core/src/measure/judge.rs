@@ -94,19 +94,19 @@ impl<R: Rule> Judge for Applied<R> {
         let (level, rule) = (self.level, self.rule);
         let [actual, expected] = self.decode(blocks);
         dispatch!(level, _ => {
-            let greatest = greatest_differences::<R>([actual, expected], failed);
+            let greatest = greatest_differences(rule, [actual, expected], failed);
             let (absolute, relative) = R::magnitudes(greatest.0, greatest.1);
             // An index is looked for only if the block could raise the peak.
             if position.may_beat(absolute, summary.absolute)
                 && let Some(offset) = first_pair(actual, expected, #[inline(always)] |a, e| {
-                    !rule.close(a, e) & (R::differences(a, e).0 == greatest.0)
+                    !rule.close(a, e) & (rule.differences(a, e).0 == greatest.0)
                 })
             {
                 summary.absolute.merge(Peak { value: absolute, index: position.index(offset) });
             }
             if position.may_beat(relative, summary.relative)
                 && let Some(offset) = first_pair(actual, expected, #[inline(always)] |a, e| {
-                    !rule.close(a, e) & (R::differences(a, e).1 == greatest.1)
+                    !rule.close(a, e) & (rule.differences(a, e).1 == greatest.1)
                 })
             {
                 summary.relative.merge(Peak { value: relative, index: position.index(offset) });
@@ -148,12 +148,13 @@ fn greatest_shortfall<R: Rule>(
 
 #[inline(always)]
 fn greatest_differences<R: Rule>(
+    rule: R,
     [actual, expected]: [&[R::Value]; 2],
     failed: &[bool],
 ) -> (R::Absolute, R::Relative) {
     let mut greatest: (R::Absolute, R::Relative) = Default::default();
     for ((&a, &e), &failed) in actual.iter().zip(expected).zip(failed) {
-        let differences = R::differences(a, e);
+        let differences = rule.differences(a, e);
         let (absolute, relative) = if failed { differences } else { Default::default() };
         greatest = (greatest.0.max(absolute), greatest.1.max(relative));
     }

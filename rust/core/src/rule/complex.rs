@@ -129,7 +129,11 @@ impl<P: Precision> Rule for Complex<P> {
     }
 
     #[inline(always)]
-    fn differences(actual: Parts<P>, expected: Parts<P>) -> (Self::Absolute, Self::Relative) {
+    fn differences(
+        &self,
+        actual: Parts<P>,
+        expected: Parts<P>,
+    ) -> (Self::Absolute, Self::Relative) {
         let absolute = Self::distance(actual, expected);
         (absolute.key(), P::round(absolute / Self::length(expected)).key())
     }

@@ -17,7 +17,7 @@ use crate::{Dtype, Magnitude};
 /// Float64 holds every integer up to this magnitude.
 const LAST_SAFE_INTEGER: u64 = 1 << f64::MANTISSA_DIGITS;
 
-pub(crate) fn is_huge(integer: i128) -> bool {
+fn is_huge(integer: i128) -> bool {
     integer.unsigned_abs() > LAST_SAFE_INTEGER.into()
 }
 
@@ -148,11 +148,14 @@ impl<R: Rule> Rule for Huge<R> {
     }
 
     #[inline]
-    fn differences(actual: Self::Value, expected: Self::Value) -> (u64, u64) {
-        if let Some(Exact { error, expected }) = Exact::of(&actual, &expected) {
+    fn differences(&self, actual: Self::Value, expected: Self::Value) -> (u64, u64) {
+        // A pair that torch fails too keeps torch's numbers.
+        if self.promoted.close(actual.promoted, expected.promoted)
+            && let Some(Exact { error, expected }) = Exact::of(&actual, &expected)
+        {
             return (error.key(), (error / expected).key());
         }
-        let (absolute, relative) = R::differences(actual.promoted, expected.promoted);
+        let (absolute, relative) = self.promoted.differences(actual.promoted, expected.promoted);
         let (absolute, relative) = R::magnitudes(absolute, relative);
         (absolute.to_f64().key(), relative.to_f64().key())
     }

@@ -90,7 +90,7 @@ impl<P: Precision> Rule for Integer<P> {
     }
 
     #[inline(always)]
-    fn differences(actual: i128, expected: i128) -> (u128, Self::Relative) {
+    fn differences(&self, actual: i128, expected: i128) -> (u128, Self::Relative) {
         let absolute = actual.abs_diff(expected);
         (absolute, (to_float::<P::Float>(absolute as i128) / to_float(expected)).key())
     }

@@ -24,7 +24,7 @@ mod tolerance;
 use fearless_simd::Level;
 
 pub(crate) use complex::Complex;
-pub(crate) use huge::{Huge, has_huge_integers, is_huge, may_be_huge};
+pub(crate) use huge::{Huge, has_huge_integers, may_be_huge};
 pub(crate) use integer::{Integer, to_float};
 pub(crate) use real::Real;
 pub use tolerance::Tolerance;
@@ -142,7 +142,11 @@ pub(crate) trait Rule: Copy {
     }
 
     /// The absolute and the relative difference, as torch's message gives them.
-    fn differences(actual: Self::Value, expected: Self::Value) -> (Self::Absolute, Self::Relative);
+    fn differences(
+        &self,
+        actual: Self::Value,
+        expected: Self::Value,
+    ) -> (Self::Absolute, Self::Relative);
 
     /// The least `atol`, but for a rounding error, at which two finite values are close at this
     /// rule's `rtol`. It is not positive if they need none, and not finite if none will do.

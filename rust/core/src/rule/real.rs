@@ -174,7 +174,11 @@ impl<P: Precision> Rule for Real<P> {
     }
 
     #[inline(always)]
-    fn differences(actual: P::Float, expected: P::Float) -> (Self::Absolute, Self::Relative) {
+    fn differences(
+        &self,
+        actual: P::Float,
+        expected: P::Float,
+    ) -> (Self::Absolute, Self::Relative) {
         let absolute = P::round((actual - expected).abs());
         // Rounding `expected` shows an integer that overflowed as infinite.
         (absolute.key(), P::round(absolute / P::round(expected.abs())).key())

@@ -1,8 +1,7 @@
 //! An integer beyond 2^53 is compared with a float by its exact value too.
 
 use tensorclose_core::{
-    Comparison, Criteria, Dtype, Execution, Layout, Magnitude, Scalar, Screening, Tolerance,
-    screen, value_at,
+    Comparison, Criteria, Dtype, Execution, Layout, Magnitude, Screening, Tolerance, screen,
 };
 
 use crate::arrays::{Array, encode};
@@ -50,16 +49,10 @@ fn a_difference_that_promotion_hides_is_a_mismatch() {
 fn the_promoted_rule_must_hold_too() {
     // The integer is 1 from the float, but it rounds to a neighbour that is 2 away.
     let float = (Dtype::F64, 2_f64.powi(53) + 2.0);
-    assert_eq!(mismatch((1 << 53) + 1, float, 1.0), Some(Magnitude::Float(1.0)));
+    assert_eq!(mismatch((1 << 53) + 1, float, 1.0), Some(Magnitude::Float(2.0)));
 }
 
 #[test]
 fn smaller_integers_are_promoted_as_in_torch() {
     assert_eq!(mismatch((1 << 53) - 1, (Dtype::F32, 2_f64.powi(53)), 0.0), None);
-}
-
-#[test]
-fn a_message_shows_the_integer_as_it_is_stored() {
-    let integer = single(Dtype::I64, encode(Dtype::I64, [0.0; 2], (1 << 53) + 1));
-    assert_eq!(value_at(integer.view(), 0, Dtype::F64), Ok(Scalar::Integer((1 << 53) + 1)));
 }

@@ -82,11 +82,11 @@ fn round_once(dtype: Dtype, value: f64) -> f64 {
 pub fn mismatch(dtype: Dtype, a: Value, e: Value, options: Options) -> Option<(Magnitude, f64)> {
     let (Value::Integer(x), Value::Integer(y)) = (a, e) else {
         let promoted = float_mismatch(dtype, a, e, options);
-        let found = match is_huge_against_float(dtype, a, e) {
+        let found = match promoted.is_none() && is_huge_against_float(dtype, a, e) {
             true => {
                 let (error, size) = (distance(a, e), distance(e, Value::Integer(0)));
                 let size = if let Value::Integer(e) = e { (e as f64).abs() } else { size };
-                let close = promoted.is_none() && error <= size * options.rtol + options.atol;
+                let close = error <= size * options.rtol + options.atol;
                 (!close).then_some((error, error / size))
             }
             false => promoted,

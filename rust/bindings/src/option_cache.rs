@@ -12,21 +12,21 @@ use smallvec::SmallVec;
 
 /// When there are so many entries, all are forgotten. A suite may use a new tolerance in each call.
 const MAX_ENTRIES: usize = 256;
-/// Larger options are not remembered. This also ends the spelling of a list that holds itself.
+/// Larger options are not cached. The limit also stops the recursion on a list that holds itself.
 const MAX_KEY_BYTES: usize = 2048;
 
-/// The options spelled out as bytes: for each value a tag for its type, and then its content.
+/// The options as bytes: for each value a tag for its type, and then its content.
 type Key = SmallVec<[u8; 64]>;
 type Entries = HashMap<Key, Py<PyAny>>;
 
 #[pyclass(frozen, module = "tensorclose._native")]
-pub struct Remembered {
+pub struct OptionCache {
     function: Py<PyAny>,
     entries: Mutex<Entries>,
 }
 
 #[pymethods]
-impl Remembered {
+impl OptionCache {
     #[new]
     fn new(function: Py<PyAny>) -> Self {
         Self { function, entries: Mutex::default() }
@@ -36,7 +36,7 @@ impl Remembered {
     fn get(&self, values: &Bound<'_, PyTuple>, named: &Bound<'_, PyDict>) -> PyResult<Py<PyAny>> {
         let py = values.py();
         let mut key = Key::new();
-        if spell(values, &mut key).and_then(|()| spell(named, &mut key)).is_none() {
+        if encode(values, &mut key).and_then(|()| encode(named, &mut key)).is_none() {
             return self.function.call1(py, (values, named));
         }
         if let Some(known) = self.entries().get(&key) {
@@ -51,14 +51,14 @@ impl Remembered {
     }
 }
 
-impl Remembered {
+impl OptionCache {
     fn entries(&self) -> MutexGuard<'_, Entries> {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Adds a value to the key; None if it is not of an exact built-in type, or too large.
-fn spell(value: &Bound<'_, PyAny>, key: &mut Key) -> Option<()> {
+fn encode(value: &Bound<'_, PyAny>, key: &mut Key) -> Option<()> {
     let mut add = |tag: u8, content: u64| {
         key.push(tag);
         key.extend_from_slice(&content.to_ne_bytes());
@@ -78,15 +78,15 @@ fn spell(value: &Bound<'_, PyAny>, key: &mut Key) -> Option<()> {
         key.extend_from_slice(text.as_bytes());
     } else if let Ok(tuple) = value.cast_exact::<PyTuple>() {
         add(b't', tuple.len() as u64)?;
-        tuple.iter_borrowed().try_for_each(|item| spell(&item, key))?;
+        tuple.iter_borrowed().try_for_each(|item| encode(&item, key))?;
     } else if let Ok(list) = value.cast_exact::<PyList>() {
         add(b'l', list.len() as u64)?;
-        list.iter().try_for_each(|item| spell(&item, key))?;
+        list.iter().try_for_each(|item| encode(&item, key))?;
     } else {
         let dict = value.cast_exact::<PyDict>().ok()?;
         add(b'd', dict.len() as u64)?;
         dict.iter()
-            .try_for_each(|(name, item)| spell(&name, key).and_then(|()| spell(&item, key)))?;
+            .try_for_each(|(name, item)| encode(&name, key).and_then(|()| encode(&item, key)))?;
     }
     Some(())
 }
