@@ -10,7 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tensorclose import assert_close
+from tensorclose import assert_close, compare
 from tensorclose._backends import torch_ops
 from tensorclose._backends.interface import Operands
 from tensorclose._backends.kernel import Kernel
@@ -113,3 +113,8 @@ class TestCuda:
         before = torch.cuda.memory_allocated()
         message(actual, expected)
         assert torch.cuda.max_memory_allocated() - before <= 512 << 20
+
+
+def test_a_zero_tensor_without_memory_is_measured():
+    report = compare(torch._efficientzerotensor(4), torch.ones(4))
+    assert report.failures[0].stats.mismatches == 4

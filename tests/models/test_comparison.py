@@ -282,7 +282,7 @@ def test_each_recorded_output_is_freed_once_compared():
     assert report.ok
 
 
-@pytest.mark.parametrize("other_call", ["compare_modules", "forward"])
+@pytest.mark.parametrize("other_call", ["compare_modules", "forward", "slice"])
 def test_threads_share_a_model(other_call):
     def pause(_, x):
         if other.ident is None:
@@ -292,11 +292,10 @@ def test_threads_share_a_model(other_call):
 
     def in_other_thread():
         x = torch.full((3,), 2.0)
-        results.append(
-            reference(x) is not None
-            if other_call == "forward"
-            else compare_modules(ports[1], reference, x).ok
-        )
+        if other_call == "compare_modules":
+            results.append(compare_modules(ports[1], reference, x).ok)
+        else:
+            results.append((reference if other_call == "forward" else reference[1:])(x) is not None)
 
     reference = nn.Sequential(Function(pause), nn.Linear(3, 3))
     ports, results = [copy.deepcopy(reference) for _ in range(2)], []
@@ -336,6 +335,63 @@ def test_a_cache_that_changes_in_place_is_copied_again():
 
     actual, expected = nn.Sequential(add(1), add(5), add(-3)), nn.Sequential(add(1), add(1), add(1))
     assert names(compare_modules(actual, expected, torch.ones(3)).failures) == ["1"]
+
+
+class CacheModule(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("keys", torch.zeros(3))
+        self.steps, self.lock = [], threading.Lock()
+
+    def write(self, x):
+        self.keys.copy_(x)
+        self.steps.append(len(self.steps))
+        return self
+
+
+def test_a_cache_that_is_a_module_is_copied():
+    def writes(factor):
+        return nn.Sequential(Function(lambda _, cache: cache.write(torch.ones(3) * factor)))
+
+    cache = CacheModule()
+    assert compare_modules(writes(1), writes(1), cache).ok
+    assert names(compare_modules(writes(2), writes(1), cache).failures) == [
+        "0._buffers.keys",
+        "(output)._buffers.keys",
+    ]
+    assert (cache.keys.tolist(), cache.steps) == ([0, 0, 0], [])
+
+
+def test_a_models_own_cache_is_compared_before_its_buffers_are_put_back():
+    def model(factor):
+        cache = CacheModule()
+        del cache.lock
+        return Function(lambda module, x: (x, module.cache.write(x * factor)), cache=cache)
+
+    assert compare_modules(model(1), model(1), torch.ones(3)).ok
+    report = compare_modules(model(2), model(1), torch.ones(3))
+    assert names(report.failures) == ["(output).1._buffers.keys"]
+
+
+def test_buffers_that_are_resized_or_filled_are_put_back():
+    def forward(module, x):
+        module.grown.resize_(5).fill_(1)
+        module.empty = x
+        return x
+
+    model = Function(forward)
+    model.register_buffer("grown", torch.zeros(2))
+    model.register_buffer("empty", None)
+    assert compare_modules(model, model, torch.ones(3)).ok
+    assert (model.grown.tolist(), model.empty) == ([0, 0], None)
+
+
+def test_tensors_in_the_attributes_of_an_input_are_copied():
+    x = torch.ones(3)
+    x.scale, x.itself = torch.ones(1), [x]
+    model = Function(lambda _, x: x * x.scale.mul_(2))
+    assert compare_modules(model, model, x).ok
+    assert x.scale.item() == 1
 
 
 def test_bad_input():

@@ -1,5 +1,7 @@
 """An integer never passes because something has rounded it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -59,6 +61,12 @@ class Column:
         return np.array([self.first, np.nan])
 
 
+class EncodedColumn(Column):
+    """The same as an extension type over a dictionary, whose own name says nothing of integers."""
+
+    type = SimpleNamespace(storage_type=SimpleNamespace(value_type="int64"))
+
+
 class Numbers:
     """No sequence by its class, but one to `torch.as_tensor`, which makes float32 of it."""
 
@@ -72,7 +80,7 @@ class Numbers:
         return self.items[index]
 
 
-@pytest.mark.parametrize("kind", [Column, Numbers])
+@pytest.mark.parametrize("kind", [Column, EncodedColumn, Numbers])
 def test_integers_that_a_conversion_would_round_are_refused(kind):
     error, text = ours(kind(10**9 + 1), kind(10**9), equal_nan=True)
     assert error is TypeError

@@ -5,6 +5,7 @@ from collections import ChainMap, OrderedDict, UserDict, UserList, namedtuple
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
@@ -53,6 +54,60 @@ def test_other_attributes_are_left_alone_as_in_torch(base):
     actual, expected = batch(base), batch(base)
     actual.owner, expected.owner = [actual], [expected]
     assert agree(actual, expected) is None
+
+
+@pytest.mark.parametrize(
+    "array", [np.array(["a"]), np.array([None]), np.array(["2020"], "M8[Y]"), np.zeros(1, "i4,f4")], ids=str
+)
+def test_attributes_that_no_pair_compares_are_left_alone(array):
+    assert agree(batch(dict, names=array), batch(dict, names=array.copy())) is None
+    assert failures(*(batch(dict, extra=[array, ONES * each]) for each in (1, 2))) == [
+        (("extra", 1), "values")
+    ]
+
+
+def linked(count, link, wrong=None):
+    items = [with_attributes(dict, {"w": ONES * (2 if index == wrong else 1)}) for index in range(count)]
+    for index, item in enumerate(items):
+        item.link = link(items, index)
+    return items
+
+
+@pytest.mark.parametrize(
+    ("count", "link"),
+    [
+        (30, lambda items, index: items[:index] + items[index + 1 :]),
+        (1100, lambda items, index: items[index - 1] if index else None),
+        (1100, lambda items, index: items[index + 1 : index + 2]),
+    ],
+    ids=["all to all", "backwards", "forwards"],
+)
+def test_items_that_link_to_each_other_are_compared_once(count, link):
+    assert_close(linked(count, link), linked(count, link))
+    report = compare(linked(count, link, wrong=7), linked(count, link))
+    assert (len(report.items), [item.path for item in report.failures]) == (count, [(7, "w")])
+    assert "[7]['w']" in message(linked(count, link, wrong=7), linked(count, link))
+
+
+def test_an_array_beyond_the_depth_limit_in_attributes_is_refused_and_not_missed():
+    sides = [ONES, ONES * 2]
+    for _ in range(1100):
+        sides = [SimpleNamespace(inner=side) for side in sides]
+    with pytest.raises(ValueError, match="nested deeper than 1000"):
+        assert_close(*(batch(dict, chain=side) for side in sides))
+
+
+@pytest.mark.parametrize(
+    ("base", "items", "name"),
+    [(UserDict, {}, "maps"), (UserList, [], "maps"), (ChainMap, {}, "data"), (bytes, b"ab", "scale")],
+)
+def test_only_the_attribute_that_stores_the_items_is_left_out(base, items, name):
+    subclass = type("Subclass", (base,), {})
+    actual, expected = subclass(items), subclass(items)
+    setattr(actual, name, ONES * 2)
+    setattr(expected, name, ONES)
+    assert failures(actual, expected) == [((name,), "values")]
+    assert message(actual, expected)
 
 
 class Cache(Mapping):
@@ -107,6 +162,11 @@ def test_bytes_get_no_tolerance(kind, strict):
         assert_close({"hash": kind(b"abc")}, {"hash": b"abc"}, strict=strict, **options)
 
 
+def test_bytes_get_no_tolerance_against_numpy_integers():
+    assert message(b"abc", list(np.frombuffer(b"abd", np.uint8)), rtol=0.02, atol=0, check_dtype=False)
+    assert_close(b"abc", list(np.frombuffer(b"abc", np.uint8)), check_dtype=False)
+
+
 def test_bytes_that_torch_fails_keep_its_message():
     assert agree(b"abc", b"abd")
     assert agree(b"abc", b"ab")
@@ -116,6 +176,31 @@ def test_bytes_that_torch_fails_keep_its_message():
 @dataclasses.dataclass
 class Box:
     keys: object
+
+
+def test_attributes_are_compared_in_a_dataclass_field_that_has_no_other_number():
+    sides = [Box(with_attributes(list, ["name"], scale=ONES * each)) for each in (2, 1)]
+    assert "['keys']['scale']" in message(*sides)
+
+
+@pytest.mark.parametrize(("base", "one", "other"), [(str, "a", "b"), (float, 1, 2), (frozenset, [1], [2])])
+def test_a_dataclass_is_compared_by_its_built_in_base_and_by_its_fields(base, one, other):
+    @dataclasses.dataclass(eq=False, init=False)
+    class Tagged(base):
+        tag = 0
+        __annotations__ = {"tag": int}
+
+    assert_close(Tagged(one), Tagged(one))
+    assert message(Tagged(one), Tagged(other))
+    changed = Tagged(one)
+    changed.tag = 1
+    assert message(changed, Tagged(one))
+
+
+def test_an_eq_that_is_patched_later_has_its_say(monkeypatch):
+    assert_close(Box(ONES), Box(ONES))
+    monkeypatch.setattr(Box, "__eq__", lambda *_: False)
+    assert message(Box(ONES), Box(ONES))
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from tensorclose._base.paths import KeyPath
 
 # DLPack's numbers for the CPU, and for host memory pinned by CUDA or ROCm.
 _HOST_DEVICES = (1, 3, 11)
+# Where a dictionary or run-end type of Arrow's, an extension type, and pandas keep the type of the values.
+_INNER_TYPES = ("value_type", "storage_type", "pyarrow_dtype")
 
 
 def as_array(value: Any) -> Array:
@@ -66,13 +68,21 @@ def _without_lost_integers(source: Any, converted: Array) -> Array:
     """
     if dtype_of(converted).is_integer:
         return converted
-    declared = getattr(source, "dtype", getattr(source, "type", None))
+    declared = _declared_type(source)
     if _rounds_integers(source, converted) if declared is None else re.match(r"(?i)u?int\d", str(declared)):
         raise UnsupportedInputs(
             f"The integers in {type(source)} can be read only as floats, which would round them. "
             "Fill or drop any missing values, and pass an array."
         )
     return converted
+
+
+def _declared_type(source: Any) -> object:
+    """The type that a source gives its values, under any encoding of Arrow's; None if it gives none."""
+    declared = getattr(source, "dtype", getattr(source, "type", None))
+    while inner := [getattr(declared, name) for name in _INNER_TYPES if hasattr(declared, name)]:
+        declared = inner[0]
+    return declared
 
 
 def _rounds_integers(source: Any, converted: Array) -> bool:

@@ -165,8 +165,9 @@ def _tally(numbers: Tensor) -> dict[int, int]:
 
 
 def as_list(flat: Tensor) -> list[Any]:
-    """The values as Python numbers. `tolist` refuses a wrapper subclass."""
-    return [each.item() for each in flat] if is_wrapper(flat) else flat.tolist()
+    """The values as Python numbers. `tolist` refuses a wrapper subclass, and a zero tensor without memory."""
+    has_no_memory = is_wrapper(flat) or flat._is_zerotensor()
+    return [each.item() for each in flat] if has_no_memory else flat.tolist()
 
 
 def _bits(floats: Tensor) -> Tensor:

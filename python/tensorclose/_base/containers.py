@@ -9,7 +9,7 @@ from functools import lru_cache
 from types import MemberDescriptorType, MethodDescriptorType, SimpleNamespace, WrapperDescriptorType
 from typing import Any, NamedTuple, TypeVar
 
-from tensorclose._base.libraries import is_array
+from tensorclose._base.libraries import is_array, loaded_types
 
 MAX_DEPTH = 1000
 # Sequences whose items are sequences of the same kind, without end.
@@ -17,6 +17,7 @@ TEXT = (str, UserString)
 # `Py_TPFLAGS_HEAPTYPE`, which every class written in Python has.
 _HEAP_TYPE = 1 << 9
 _REMEMBERED_CLASSES = 256
+_WITHOUT_ATTRIBUTES = frozenset([dict, list, tuple, str, int, float, bool, type(None)])
 
 T = TypeVar("T")
 
@@ -79,8 +80,12 @@ def are_bytes(actual: Any, expected: Any) -> bool:
     """Whether one sequence holds bytes, and the other holds bytes too, or as many integers."""
     for one, other in ((actual, expected), (expected, actual)):
         if is_bytes(one) and SEQUENCE.recognises(other):
-            return is_bytes(other) or (len(one) == len(other) and all(type(item) is int for item in other))
+            return is_bytes(other) or (len(one) == len(other) and all(map(_is_integer, other)))
     return False
+
+
+def _is_integer(value: object) -> bool:
+    return type(value) is int or isinstance(value, loaded_types("numpy", "integer"))
 
 
 def attributes_of(instance: object) -> dict[str, object]:
@@ -89,22 +94,43 @@ def attributes_of(instance: object) -> dict[str, object]:
     return {**getattr(instance, "__dict__", {}), **slots}
 
 
+def have_attributes(actual: object, expected: object) -> bool:
+    """Whether two values are both sequences or both mappings, with attributes beside their items."""
+    if type(actual) in _WITHOUT_ATTRIBUTES or type(expected) in _WITHOUT_ATTRIBUTES:
+        return False
+    are_matched = any(kind.recognises(actual) and kind.recognises(expected) for kind in (SEQUENCE, MAPPING))
+    return are_matched and bool(attributes_of(actual) or attributes_of(expected))
+
+
 def compares_by_identity(cls: type) -> bool:
     return not any("__eq__" in vars(base) for base in cls.__mro__[:-1])
 
 
 def has_own_eq(dataclass: type) -> bool:
-    """Whether someone wrote the class's `__eq__`. `dataclasses` compiles its own inside `__create_fn__`."""
+    """Whether someone wrote the class's `__eq__`, or it inherits that of a class such as `str`."""
+    eq: object = dataclass.__eq__
+    compares_attributes = _has_generated_eq(dataclass) or eq is SimpleNamespace.__eq__
+    return not (compares_attributes or compares_by_identity(dataclass))
+
+
+def _has_generated_eq(dataclass: type) -> bool:
+    """Whether `dataclasses` has compiled the class's `__eq__`, which it does inside `__create_fn__`."""
     code = getattr(dataclass.__eq__, "__code__", None)
-    return code is not None and not code.co_qualname.startswith("__create_fn__.")
+    return code is not None and code.co_qualname.startswith("__create_fn__.")
+
+
+def plain_fields(cls: type) -> tuple[str, ...] | None:
+    """The fields that are all there is to compare in a dataclass; None for any other class."""
+    fields = _field_names(cls)
+    # A test may patch `__eq__` at any time, so this part is not remembered.
+    return fields if fields is not None and _has_generated_eq(cls) else None
 
 
 @_remembered
-def plain_fields(cls: type) -> tuple[str, ...] | None:
-    """The fields that are all there is to compare in a dataclass; None for any other class."""
+def _field_names(cls: type) -> tuple[str, ...] | None:
     if not hasattr(cls, "__dataclass_fields__") or hasattr(cls, "__dlpack__"):
         return None
-    if issubclass(cls, Sequence | Mapping) or has_own_eq(cls) or compares_by_identity(cls):
+    if issubclass(cls, Sequence | Mapping):
         return None
     return tuple(field.name for field in _fields(cls) if field.compare)
 

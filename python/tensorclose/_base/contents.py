@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -16,21 +16,33 @@ from tensorclose._base.containers import (
     SEQUENCE,
     attributes_of,
     container_of,
+    have_attributes,
     is_bytes,
 )
-from tensorclose._base.libraries import is_array, is_tensor, loaded_types
+from tensorclose._base.libraries import is_array, is_ndarray, is_tensor, loaded_types
 
 # From these, the whole program can be reached.
 _CODE = (type, ModuleType, FunctionType, FrameType)
 _ATOMS = frozenset([str, int, float, bool, complex, type(None), range])
+# A search that gets this deep may have no end. It says "found", so that the walk refuses the value.
+_LONGEST_WAY = 100 * MAX_DEPTH
+# The attribute in which each of these classes keeps its items.
+_STORES = {UserDict: "data", UserList: "data", ChainMap: "maps"}
 
 
-def everything_in(value: object, *, in_objects: bool = False) -> Iterator[object]:
-    """The value and all that it holds, each once. With `in_objects`, attributes are searched too."""
+def everything_in(
+    value: object, *, in_objects: bool = False, skips: Collection[int] = ()
+) -> Iterator[object]:
+    """The value and all that it holds, each once. With `in_objects`, attributes are searched too.
+
+    `skips` has the ids of values to leave out, and may grow on the way.
+    """
     seen = {id(value): value}
     pending = [(value, 0)]
     while pending:
         value, depth = pending.pop()
+        if id(value) in skips:
+            continue
         yield value
         for item in _held_by(value, in_objects) if depth < MAX_DEPTH else ():
             if id(item) not in seen:
@@ -39,10 +51,10 @@ def everything_in(value: object, *, in_objects: bool = False) -> Iterator[object
 
 
 def _held_by(value: object, in_objects: bool = True) -> list[object]:
-    container = None if type(value) in _ATOMS or is_bytes(value) else container_of(value)
+    container = None if type(value) in _ATOMS else container_of(value)
     if container is None or (container is OBJECT and not in_objects):
         return []
-    items = [item for _, item in container.items(value)]
+    items = [] if is_bytes(value) else [item for _, item in container.items(value)]
     return (
         [*items, *attributes_of(value).values()] if in_objects and container in (SEQUENCE, MAPPING) else items
     )
@@ -51,7 +63,9 @@ def _held_by(value: object, in_objects: bool = True) -> list[object]:
 class ArraySearch:
     """Tells whether a value holds an array. It remembers, so that asking at every level stays linear."""
 
-    def __init__(self) -> None:
+    def __init__(self, counts: Callable[[object], bool] = is_array) -> None:
+        """`counts` says which values are sought."""
+        self._counts = counts
         # Each value is kept with its answer, or another could take its id.
         self._answers: dict[int, tuple[object, bool]] = {}
 
@@ -63,15 +77,10 @@ class ArraySearch:
         while unsearched:
             for item in unsearched[-1]:
                 _, holds = self._answers.get(id(item), (item, None))
-                if holds or is_array(item):
+                if holds or self._counts(item) or len(way) == _LONGEST_WAY:
                     self._answers |= {id(holder): (holder, True) for holder in way}
                     return True
-                if (
-                    holds is None
-                    and id(item) not in seen
-                    and len(way) < MAX_DEPTH
-                    and (held := _held_by(item))
-                ):
+                if holds is None and id(item) not in seen and (held := _held_by(item)):
                     seen[id(item)] = item
                     way.append(item)
                     unsearched.append(iter(held))
@@ -98,7 +107,20 @@ def holds_arrays(value: object) -> bool:
 
 def holds_numbers(value: object) -> bool:
     """Whether `==` could ignore a tolerance somewhere in the value. In a dataclass it always could."""
-    return any(_is_numeric(item) or DATACLASS.recognises(item) for item in everything_in(value))
+    return any(
+        _is_numeric(item) or DATACLASS.recognises(item) or _has_attached_numbers(item)
+        for item in everything_in(value)
+    )
+
+
+def _has_attached_numbers(value: object) -> bool:
+    has_attributes = have_attributes(value, value)
+    return has_attributes and ArraySearch(is_numeric_array).finds_in(attached_to(value))
+
+
+def is_numeric_array(value: Any) -> bool:
+    """False for an array of strings, dates, objects or records, which no pair compares."""
+    return is_array(value) and _is_numeric(value) and not (is_ndarray(value) and value.dtype.names)
 
 
 def _is_numeric(value: Any) -> bool:
@@ -115,10 +137,10 @@ def attached_to(container: Any) -> dict[str, object]:
         return {
             name: each for name, each in attributes.items() if not (name in by_key and by_key[name] is each)
         }
-    if isinstance(container, list | tuple | deque):
+    if isinstance(container, list | tuple | deque | bytes | bytearray):
         return attributes
-    if isinstance(container, UserDict | UserList | ChainMap):
-        return {name: each for name, each in attributes.items() if name not in ("data", "maps")}
+    if stores := [store for cls, store in _STORES.items() if isinstance(container, cls)]:
+        return {name: each for name, each in attributes.items() if name not in stores}
     # Any other class keeps its items in attributes. Which those are shows only if it gives the same
     # objects each time, and does not compute them.
     public = {name: each for name, each in attributes.items() if not name.startswith("_")}

@@ -20,7 +20,7 @@ from tensorclose._pairs.choice import AnyPair
 from tensorclose._reports.finding import Finding
 from tensorclose._reports.notes import about_others, notes
 from tensorclose._walk.option_walk import OptionWalk, ReportWalk, Unmatched
-from tensorclose._walk.walk import Node, gather_pairs
+from tensorclose._walk.walk import Leaf, Node, gather_pairs
 
 __tracebackhide__ = True
 
@@ -34,8 +34,7 @@ def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tup
     """The failure to raise, and the caller's `msg` if that applies to it."""
     has_notes = notes_are_wanted(msg)
     walk = OptionWalk(options)
-    leftovers = _in_torchs_order(walked.leaves)
-    pairs = gather_pairs(leaf for leftover in leftovers for leaf in leaves_of(leftover, walk))
+    pairs = gather_pairs(_leaves_in(walked.leaves, walk))
     if isinstance(pairs, ErrorMeta):
         roots = (Node(*leftover.sides, leftover.path) for leftover in walked.leaves if leftover.sides)
         pairs.notes = [*pairs.notes, *about_keys(pairs, roots, options)] if has_notes else []
@@ -53,6 +52,12 @@ def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tup
         are_tensors = not walked.cleared_others and all(isinstance(pair, ArrayPair) for pair in pairs)
         failure.notes = list(notes_about(failures, total, are_tensors, explained))
     return failure.as_plain_text(), msg
+
+
+def _leaves_in(leftovers: list[_native.Leaf], walk: OptionWalk) -> Iterator[Leaf]:
+    for leftover in _in_torchs_order(leftovers):
+        yield from leaves_of(leftover, walk)
+    yield from walk.paired(walk.postponed_ends())
 
 
 def _in_torchs_order(leftovers: list[_native.Leaf]) -> list[_native.Leaf]:
@@ -100,7 +105,7 @@ def about_keys(failure: ErrorMeta, roots: Iterable[Node], options: Options) -> I
         return
     walk = ReportWalk(options)
     try:
-        keys = [end for root in roots for end in walk.ends(root) if isinstance(end, Unmatched)]
+        keys = [end for end in walk.ends(roots) if isinstance(end, Unmatched)]
     except ValueError:
         # Past the first failure, a container holds itself or is too deep.
         return

@@ -17,7 +17,7 @@ from tensorclose._options.options import Options
 from tensorclose._pairs.arrays import SuspectPair
 from tensorclose._reports.finding import Finding
 from tensorclose._walk.option_walk import OptionWalk
-from tensorclose._walk.walk import Leaf
+from tensorclose._walk.walk import Leaf, Node
 
 __tracebackhide__ = True
 
@@ -65,11 +65,14 @@ class Plan(NamedTuple):
 
 
 def leaves_of(leftover: _native.Leaf, walk: OptionWalk) -> Iterable[Leaf]:
-    """The leaves in what the fast path has handed back. Two arrays keep what it has found out about them."""
+    """The leaves in what the fast path has handed back. Two arrays keep what it has found out about them.
+
+    After the last leftover, the caller must take the leaves that the walk has postponed.
+    """
     sides = leftover.sides
     assert sides is not None
     if not leftover.is_suspect:
-        return walk.leaves(*sides, leftover.path)
+        return walk.paired(walk.ends_below(Node(*sides, leftover.path)))
     pair = SuspectPair(*sides, leftover.path, walk.options)
     if measured := leftover.measured:
         pair.set_metrics(metrics_of(measured))

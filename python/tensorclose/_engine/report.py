@@ -29,6 +29,7 @@ def report_of(walked: _native.Walked, options: Options) -> Report:
             collector.findings.append(partial(finding_of, leaf))
         else:
             collector.add(leaves_of(leaf, walk))
+    collector.add(walk.paired(walk.postponed_ends()))
     walk.check_compared(len(collector.findings))
     return Report(collector.finish())
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import weakref
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import torch
@@ -13,7 +13,8 @@ from torch import nn
 
 from tensorclose._arrays.kinds import is_dense
 from tensorclose._arrays.storage import check_storage
-from tensorclose._base.contents import everything_in
+from tensorclose._base.containers import MAPPING, SEQUENCE, container_of
+from tensorclose._base.contents import everything_in, holds_arrays
 from tensorclose._engine.judge import Wanted, judge
 from tensorclose._options.options import Options
 from tensorclose._walk.option_walk import OptionWalk
@@ -28,12 +29,16 @@ def _detached_copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().clone()
 
 
-def snapshot(value: T, copied: Callable[[torch.Tensor], torch.Tensor] = _detached_copy) -> T:
-    """A deep copy, in which a tensor that stood in two places still does. Modules are not copied."""
-    copies: dict[int, object] = {}
-    for item in everything_in(value, in_objects=True):
+def snapshot(
+    value: T,
+    copied: Callable[[torch.Tensor], torch.Tensor] = _detached_copy,
+    kept: Iterable[nn.Module] = (),
+) -> T:
+    """A deep copy, in which a tensor that stood in two places still does. `kept` modules are shared."""
+    copies: dict[int, object] = {id(module): module for module in kept}
+    for item in everything_in(value, in_objects=True, skips=copies):
         if isinstance(item, nn.Module):
-            copies[id(item)] = item
+            copies |= {id(part): part for part in _shared_by_copies(item)}
         elif isinstance(item, torch.Tensor):
             check_storage(item)
             copies[id(item)] = copied(item)
@@ -41,6 +46,17 @@ def snapshot(value: T, copied: Callable[[torch.Tensor], torch.Tensor] = _detache
         return copy.deepcopy(value, copies)
     except Exception as error:
         raise TypeError(f"compare_modules must copy inputs and outputs, and cannot: {error}") from error
+
+
+def _shared_by_copies(module: nn.Module) -> list[object]:
+    """All of a module that is no data. A module that is passed around as a cache has its data copied."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return [module]
+    return [
+        part
+        for name, part in vars(module).items()
+        if "_hooks" in name or not (container_of(part) in (SEQUENCE, MAPPING) or holds_arrays(part))
+    ]
 
 
 class SharingCopier:
@@ -75,24 +91,39 @@ def tensors_in(value: object) -> list[torch.Tensor]:
 
 def inputs_for(model: nn.Module, other: nn.Module, inputs: Inputs) -> Inputs:
     """A copy with the same strides and shared memory, since a port's bug may lie in just those."""
-    device, others_device = _device_of(model), _device_of(other)
-    source, target = cast_for(model, other, inputs) or (None, None)
-    sharers = Counter(map(_memory_of, tensors_in(inputs)))
-    storages: dict[int, Any] = {}
+    return _InputCopier(model, other, inputs).copy_of(inputs)
 
-    def copied(tensor: torch.Tensor) -> torch.Tensor:
+
+class _InputCopier:
+    def __init__(self, model: nn.Module, other: nn.Module, inputs: Inputs) -> None:
+        self._device, self._others_device = _device_of(model), _device_of(other)
+        self._cast = cast_for(model, other, inputs)
+        self._sharers = Counter(map(_memory_of, tensors_in(inputs)))
+        # These are watched by hooks and have their buffers put back, so they stay themselves.
+        self._submodules = [*model.modules(), *other.modules()]
+        self._storages: dict[int, Any] = {}
+        self._copies: dict[int, torch.Tensor] = {}
+
+    def copy_of(self, value: T) -> T:
+        return snapshot(value, self._with_attributes, self._submodules)
+
+    def _with_attributes(self, tensor: torch.Tensor) -> torch.Tensor:
+        if id(tensor) not in self._copies:
+            new = self._copies[id(tensor)] = self._without_attributes(tensor)
+            for name, value in vars(tensor).items():
+                if name not in vars(new):
+                    vars(new)[name] = self.copy_of(value) if holds_arrays(value) else value
+        return self._copies[id(tensor)]
+
+    def _without_attributes(self, tensor: torch.Tensor) -> torch.Tensor:
         memory = _memory_of(tensor)
         # A deep copy takes the whole storage, which for a batch may be the whole data set.
-        alone = not memory or (sharers[memory] == 1 and tensor.is_contiguous())
-        new = tensor.detach().clone() if alone else copy.deepcopy(tensor.detach(), storages)
-        new = new.to(
-            device if tensor.device == others_device else None, target if tensor.dtype == source else None
-        )
-        for name, value in vars(tensor).items():
-            vars(new).setdefault(name, value)
-        return new.requires_grad_(tensor.requires_grad)
-
-    return snapshot(inputs, copied)
+        alone = not memory or (self._sharers[memory] == 1 and tensor.is_contiguous())
+        new = tensor.detach().clone() if alone else copy.deepcopy(tensor.detach(), self._storages)
+        device = self._device if tensor.device == self._others_device else None
+        source, target = self._cast or (None, None)
+        dtype = target if tensor.dtype == source else None
+        return new.to(device, dtype).requires_grad_(tensor.requires_grad)
 
 
 def cast_for(model: nn.Module, other: nn.Module, inputs: Inputs) -> tuple[torch.dtype, torch.dtype] | None:

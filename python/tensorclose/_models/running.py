@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -34,7 +34,7 @@ def run(
     own_thread = threading.get_ident()
 
     def hook(module: nn.Module, _: object, output: object) -> None:
-        if threading.get_ident() != own_thread and _is_inside(model):
+        if threading.get_ident() != own_thread and _is_in_another_call(labels):
             return
         calls[labels[module]] += 1
         on_output((labels[module], calls[labels[module]]), output)
@@ -52,9 +52,11 @@ def run(
         return snapshot(model(*inputs[0], **inputs[1]))
 
 
-def _is_inside(model: nn.Module) -> bool:
-    """Whether this thread has called the model itself, as opposed to doing a part of another's call."""
-    return any(frame.f_locals.get("self") is model for frame, _ in traceback.walk_stack(None))
+def _is_in_another_call(submodules: Collection[nn.Module]) -> bool:
+    """Whether this thread runs a model for itself. One that helps our call starts at a submodule."""
+    selves = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+    *_, outermost = (each for each in selves if isinstance(each, nn.Module))
+    return outermost not in submodules
 
 
 def _keep_random_state(undo: ExitStack, devices: Iterable[torch.device]) -> None:
@@ -69,13 +71,16 @@ def _keep_random_state(undo: ExitStack, devices: Iterable[torch.device]) -> None
 
 def _keep_running_statistics(undo: ExitStack, model: nn.Module) -> None:
     for module in model.modules():
-        for name, buffer in module.named_buffers(recurse=False) if module.training else ():
-            if not nn.parameter.is_lazy(buffer):
-                undo.callback(_put_back, module, name, buffer, buffer.clone())
+        # No public method gives the buffers that are None, which a forward pass may fill.
+        for name, buffer in module._buffers.items() if module.training else ():
+            undo.callback(setattr, module, name, buffer)
+            if buffer is not None and not nn.parameter.is_lazy(buffer):
+                undo.callback(_put_back, buffer, buffer.clone())
 
 
-def _put_back(module: nn.Module, name: str, buffer: torch.Tensor, values: torch.Tensor) -> None:
-    setattr(module, name, buffer)
+def _put_back(buffer: torch.Tensor, values: torch.Tensor) -> None:
+    if buffer.shape != values.shape:
+        buffer.data = values
     # A buffer that cannot be written to, such as an expanded one, has not changed.
     with suppress(RuntimeError):
         buffer.data.copy_(values)

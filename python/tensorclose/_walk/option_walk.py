@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorclose._base.containers import (
-    MAPPING,
-    MAX_DEPTH,
-    OBJECT,
-    SEQUENCE,
-    are_bytes,
-    attributes_of,
-    container_of,
-)
-from tensorclose._base.contents import ArraySearch, attached_to, keyed_items
+from tensorclose._base.containers import MAX_DEPTH, OBJECT, are_bytes, attributes_of, have_attributes
+from tensorclose._base.contents import ArraySearch, attached_to, is_numeric_array, keyed_items
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_array
 from tensorclose._base.paths import KeyPath
@@ -27,25 +19,33 @@ from tensorclose._walk.walk import Node, Step, Walk
 
 __tracebackhide__ = True
 
-_WITHOUT_ATTRIBUTES = (dict, list, tuple)
-
 
 class OptionWalk(Walk):
     def __init__(self, options: Options, pair_type: Callable[..., AnyPair] = choose_pair) -> None:
         super().__init__((pair_type,), {"options": options})
         self.options = options
         self._has_ignored = False
-        self._arrays = ArraySearch()
+        self._forget()
+
+    def _forget(self) -> None:
+        """What was met must neither stay alive, nor be taken for unchanged in a later walk."""
+        self._arrays, self._attached_arrays = ArraySearch(), ArraySearch(is_numeric_array)
+        # The containers whose attributes are still to be compared.
+        self._postponed: deque[Node] = deque()
+        # The containers that no attribute need lead to again. Each is kept, or another could take its id.
+        self._visited: dict[tuple[int, int], Node] = {}
 
     def check_compared(self, count: int) -> None:
         """Refuse a comparison that has found no leaf, because `ignore` has left none."""
         if self.options.ignore and self._has_ignored and not count:
             raise ValueError(f"ignore={self.options.ignore.patterns} leaves nothing to compare.")
 
-    def ends(self, root: Node) -> Iterator[Step]:
-        yield from super().ends(root)
-        # What was searched must neither stay alive, nor be taken for unchanged in a later walk.
-        self._arrays = ArraySearch()
+    def postponed_ends(self) -> Iterator[Step]:
+        """The arrays in attributes. They come last, since attributes often link items to each other."""
+        while self._postponed:
+            for step in self._open_attached(self._postponed.popleft()):
+                yield from self.ends_below(step) if isinstance(step, Node) else (step,)
+        self._forget()
 
     def open(self, node: Node) -> Iterator[Step] | None:
         actual, expected = node.actual, node.expected
@@ -53,20 +53,24 @@ class OptionWalk(Walk):
             return iter(())
         if is_array(actual) and not isinstance(actual, Sequence | Mapping):
             return None
+        has_attributes = have_attributes(actual, expected)
+        if has_attributes:
+            self._postponed.append(node)
+        if has_attributes or node.is_attached:
+            self._visited[node.identity] = node
         # Under `strict`, bytes of unequal lengths get torch's message for two sequences.
         if are_bytes(actual, expected) and (len(actual) == len(expected) or not self.options.strict):
-            return None
+            return iter(()) if node.is_attached else None
         if (items := super().open(node)) is None:
             return self._open_objects(node) if node.is_attached or not self.options.strict else None
-        if type(actual) in _WITHOUT_ATTRIBUTES or type(expected) in _WITHOUT_ATTRIBUTES:
-            return items
-        return itertools.chain(items, self._open_attached(node))
+        return items
 
     def _has_arrays_to_compare(self, node: Node) -> bool:
+        actual, expected = node.actual, node.expected
         # An object that both sides share, such as the model that made them, is not searched.
-        if node.actual is node.expected and not is_array(node.actual):
+        if node.identity in self._visited or (actual is expected and not is_array(actual)):
             return False
-        return self._either_holds_arrays(node)
+        return self._attached_arrays.finds_in(actual) or self._attached_arrays.finds_in(expected)
 
     def _either_holds_arrays(self, node: Node) -> bool:
         return self._arrays.finds_in(node.actual) or self._arrays.finds_in(node.expected)
@@ -82,8 +86,6 @@ class OptionWalk(Walk):
 
     def _open_attached(self, node: Node) -> Iterator[Step]:
         """The attributes of two sequences or mappings, in which a subclass may keep arrays."""
-        if not {container_of(node.actual), container_of(node.expected)} <= {SEQUENCE, MAPPING}:
-            return
         # An attribute that mirrors an item on one side only must be compared too.
         names = attached_to(node.actual).keys() | attached_to(node.expected).keys()
         actual, expected = (
@@ -120,7 +122,7 @@ class OptionWalk(Walk):
 
     def skips(self, node: Node, container: Any, key: object) -> bool:
         """Whether an item that only one side has is no failure: it is ignored, itself or leaf by leaf."""
-        if node.is_attached and not self._arrays.finds_in(container[key]):
+        if node.is_attached and not self._attached_arrays.finds_in(container[key]):
             return True
         if not self.options.ignore:
             return False

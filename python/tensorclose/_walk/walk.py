@@ -33,6 +33,10 @@ class Node(NamedTuple):
     # Inside an attribute of a list or a mapping, only arrays are compared.
     is_attached: bool = False
 
+    @property
+    def identity(self) -> tuple[int, int]:
+        return id(self.actual), id(self.expected)
+
     def child(self, key: object, actual: object, expected: object) -> Node:
         return Node(actual, expected, (*self.path, key), self.in_dataclass, self.is_attached)
 
@@ -57,11 +61,24 @@ class Walk:
         self._sequences, self._mappings = sequences, mappings
 
     def leaves(self, actual: object, expected: object, path: KeyPath = ()) -> Iterator[Leaf]:
-        for end in self.ends(Node(actual, expected, path)):
+        return self.paired(self.ends([Node(actual, expected, path)]))
+
+    def paired(self, ends: Iterable[Step]) -> Iterator[Leaf]:
+        for end in ends:
             yield self.pair(end) if isinstance(end, Node) else end
 
-    def ends(self, root: Node) -> Iterator[Step]:
+    def ends(self, roots: Iterable[Node]) -> Iterator[Step]:
         """The leaves, of which most are still nodes without a pair."""
+        for root in roots:
+            yield from self.ends_below(root)
+        yield from self.postponed_ends()
+
+    def postponed_ends(self) -> Iterator[Step]:
+        """The leaves that wait until all roots have been walked."""
+        return iter(())
+
+    def ends_below(self, root: Node) -> Iterator[Step]:
+        """The leaves of one root, without those that are postponed."""
         # The open containers, outermost first. Each node is kept, or other values could take its ids.
         opened: dict[tuple[int, int], tuple[Node, Iterator[Step]]] = {(0, 0): (root, iter([root]))}
         while opened:
@@ -71,7 +88,7 @@ class Walk:
                 opened.popitem()
             elif not isinstance(step, Node) or (children := self.open(step)) is None:
                 yield step
-            elif (identity := (id(step.actual), id(step.expected))) in opened:
+            elif step.identity in opened:
                 # An attribute may well point back to its container, which is being compared already.
                 if not step.is_attached:
                     raise ValueError(f"The container at item {subscripts(step.path)} holds itself.")
@@ -79,7 +96,7 @@ class Walk:
                 start = subscripts(step.path[:_KEYS_SHOWN])
                 raise ValueError(f"Containers are nested deeper than {MAX_DEPTH}, at item {start}...")
             else:
-                opened[identity] = step, children
+                opened[step.identity] = step, children
 
     def open(self, node: Node) -> Iterator[Step] | None:
         """What two containers hold, or None for a leaf."""
@@ -128,7 +145,9 @@ class Walk:
                 return
             if _own_eq_decides(node.actual, node.expected):
                 yield ObjectPair(node.actual, node.expected, id=node.path)
-                return
+                # The `__eq__` of a built-in base, such as `str`, knows nothing of the fields.
+                if hasattr(type(node.actual).__eq__, "__code__"):
+                    return
         actual, expected = dict(DATACLASS.items(node.actual)), dict(DATACLASS.items(node.expected))
         fields = node._replace(actual=actual, expected=expected, in_dataclass=True)
         yield from self.unmatched_keys(
