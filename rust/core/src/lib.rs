@@ -56,6 +56,7 @@ mod comparison;
 mod criteria;
 mod decode;
 mod dtype;
+mod encoding;
 mod error;
 mod gather;
 mod guess;

@@ -30,6 +30,8 @@ pub(super) struct Estimate {
     pub suspect_error: f64,
     /// The relative error of a suspect. Infinite if one expects zero.
     pub suspect_relative_error: f64,
+    /// False only if the block has no suspect.
+    pub may_have_suspects: bool,
     /// The number of pairs in doubt.
     pub doubt_count: usize,
     /// One bit for each pair in doubt.
@@ -60,17 +62,27 @@ impl Estimate {
 }
 
 /// Sets `failed` for every suspect. All values must be finite, and no error may overflow.
+///
+/// Half of the work is for suspects. Unless the caller `expects_suspects`, it is first left out.
 pub(super) fn estimate<F: Lanes>(
     level: Level,
     pairs: &DecodedPairs<'_, F>,
     margins: &Margins,
+    expects_suspects: bool,
     failed: &mut [bool],
 ) -> Estimate {
-    dispatch!(level, simd => scan(simd, pairs, margins, failed))
+    if !expects_suspects {
+        let estimate = dispatch!(level, simd => scan::<_, F, false>(simd, pairs, margins, failed));
+        if !estimate.may_have_suspects {
+            return estimate;
+        }
+    }
+    dispatch!(level, simd => scan::<_, F, true>(simd, pairs, margins, failed))
 }
 
+/// The estimate. Without `FINDS_SUSPECTS`, it stands only if it shows that there are none.
 #[inline(always)]
-fn scan<S: Simd, F: Lanes>(
+fn scan<S: Simd, F: Lanes, const FINDS_SUSPECTS: bool>(
     simd: S,
     pairs: &DecodedPairs<'_, F>,
     margins: &Margins,
@@ -86,19 +98,28 @@ fn scan<S: Simd, F: Lanes>(
         actual.iter().zip(expected).zip(suspects.iter_mut().zip(&mut mismatches))
     {
         ahead.advance(simd, e);
-        (*suspects, *mismatches) = greatest.add(simd, a, e);
+        if let Some(bits) = greatest.add::<FINDS_SUSPECTS>(simd, a, e) {
+            (*suspects, *mismatches) = bits;
+        }
     }
-    if !actual_rest.is_empty() {
-        (suspects[actual.len()], mismatches[actual.len()]) = greatest.add(simd, &last[0], &last[1]);
+    if !actual_rest.is_empty()
+        && let Some(bits) = greatest.add::<FINDS_SUSPECTS>(simd, &last[0], &last[1])
+    {
+        (suspects[actual.len()], mismatches[actual.len()]) = bits;
     }
     let mut estimate = Estimate {
         relative_error: greatest.relative_error.reduce_max().as_(),
         excess: greatest.excess.reduce_max().as_(),
         suspect_error: greatest.suspect_error.reduce_max().as_(),
         suspect_relative_error: greatest.suspect_relative_error.reduce_max().as_(),
+        may_have_suspects: greatest.excess.simd_gt(greatest.inner_atol).any_true(),
         doubt_count: 0,
         doubts: [0; BLOCK / WORD],
     };
+    if !FINDS_SUSPECTS {
+        failed.fill(false);
+        return estimate;
+    }
 
     let (suspects, mismatches) = (suspects.as_chunks().0, mismatches.as_chunks().0);
     let (failed, failed_rest) = failed.as_chunks_mut::<WORD>();
@@ -156,23 +177,30 @@ impl<S: Simd, F: Lanes> Greatest<S, F> {
         }
     }
 
-    /// Adds one step, and returns the bits of its suspects and of its sure mismatches.
+    /// Adds one step. Returns the bits of its suspects and of its sure mismatches, if it finds them.
     #[inline(always)]
-    fn add(&mut self, simd: S, actual: &[F; STEP], expected: &[F; STEP]) -> (u8, u8) {
+    fn add<const FINDS_SUSPECTS: bool>(
+        &mut self,
+        simd: S,
+        actual: &[F; STEP],
+        expected: &[F; STEP],
+    ) -> Option<(u8, u8)> {
         let (a, e) =
             (F::Vector::load_array_ref(simd, actual), F::Vector::load_array_ref(simd, expected));
         let (error, size) = ((a - e).abs(), e.abs());
-        let excess = (-size).mul_add(self.inner_rtol, error);
-        let is_suspect = excess.simd_gt(self.inner_atol) & a.simd_ne(e);
-        let is_mismatch = (-size).mul_add(self.outer_rtol, error).simd_gt(self.outer_atol);
-
-        let ratio = error / size;
+        let (ratio, excess) = (error / size, (-size).mul_add(self.inner_rtol, error));
         self.relative_error =
             F::greater(self.relative_error, F::kept(size.simd_gt(F::zero()), ratio));
         self.excess = F::greater(self.excess, excess);
+        if !FINDS_SUSPECTS {
+            return None;
+        }
+
+        let is_suspect = excess.simd_gt(self.inner_atol) & a.simd_ne(e);
+        let is_mismatch = (-size).mul_add(self.outer_rtol, error).simd_gt(self.outer_atol);
         self.suspect_error = F::greater(self.suspect_error, F::kept(is_suspect, error));
         self.suspect_relative_error =
             F::greater(self.suspect_relative_error, F::kept(is_suspect, ratio));
-        (is_suspect.to_bitmask() as u8, is_mismatch.to_bitmask() as u8)
+        Some((is_suspect.to_bitmask() as u8, is_mismatch.to_bitmask() as u8))
     }
 }

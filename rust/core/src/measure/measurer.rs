@@ -45,12 +45,21 @@ pub(super) struct Measurer<'a> {
     metrics: &'a mut Metrics,
     /// The sums of this task alone, so that they do not depend on which thread had which task.
     pub sums: Accumulator,
+    /// Whether the last estimate may have had suspects, as the next is then likely to.
+    expects_suspects: bool,
 }
 
 impl<'a> Measurer<'a> {
     pub fn new(level: Level, measurement: &'a Measurement<'a>, metrics: &'a mut Metrics) -> Self {
         let margins = Margins::new(measurement.operands.dtypes(), measurement.criteria.tolerance);
-        Self { level, measurement, margins, metrics, sums: Accumulator::default() }
+        Self {
+            level,
+            measurement,
+            margins,
+            metrics,
+            sums: Accumulator::default(),
+            expects_suspects: true,
+        }
     }
 
     /// Adds a tile to the metrics.
@@ -169,7 +178,7 @@ impl<'a> Measurer<'a> {
 
     /// Finds the totals by the quickest way that the block allows, and estimates it if it can.
     fn find_totals<N: Number>(
-        &self,
+        &mut self,
         pairs: &DecodedPairs<'_, N>,
         columns: &mut Columns<'_>,
         scratch: &mut TotalsScratch,
@@ -197,7 +206,7 @@ impl<'a> Measurer<'a> {
 
     /// The totals and the estimate of the counted pairs, if those are finite and moderate.
     fn try_quickly<N: Number>(
-        &self,
+        &mut self,
         pairs: &DecodedPairs<'_, N>,
         columns: &mut Columns<'_>,
         scratch: &mut TotalsScratch,
@@ -216,10 +225,11 @@ impl<'a> Measurer<'a> {
                 && greatest_integer <= margins.last_integer
                 && margins.absolute(totals.error).is_finite()
         });
-        Some((
-            totals,
-            margins.and_then(|margins| N::estimate(self.level, pairs, margins, columns.failed)),
-        ))
+        let estimate = margins.and_then(|margins| {
+            N::estimate(self.level, pairs, margins, self.expects_suspects, columns.failed)
+        });
+        self.expects_suspects = estimate.as_ref().is_none_or(|found| found.may_have_suspects);
+        Some((totals, estimate))
     }
 
     /// Fills the column `failed` by every criterion for single pairs, and raises `max_ulps`.

@@ -49,6 +49,7 @@ pub(super) trait Number: Pod + PartialEq {
         _: Level,
         _: &DecodedPairs<'_, Self>,
         _: &Margins,
+        _expects_suspects: bool,
         _failed: &mut [bool],
     ) -> Option<Estimate> {
         None
@@ -128,9 +129,10 @@ macro_rules! real {
                 level: Level,
                 pairs: &DecodedPairs<Self>,
                 margins: &Margins,
+                expects_suspects: bool,
                 failed: &mut [bool],
             ) -> Option<Estimate> {
-                Some(estimate::estimate(level, pairs, margins, failed))
+                Some(estimate::estimate(level, pairs, margins, expects_suspects, failed))
             }
         }
     };

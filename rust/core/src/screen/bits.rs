@@ -6,11 +6,10 @@
 
 use bytemuck::Pod;
 use fearless_simd::Level;
-use num_traits::{Bounded, NumCast};
 
-use super::encoding::{Encoding, with_encoding};
 use super::tally::Mismatches;
 use crate::decode::sized;
+use crate::encoding::{Encoding, saturated, with_encoding};
 use crate::pairs::{GROUP, Pairs, all, count};
 
 /// The number of leading pairs that are certainly finite and at most `limit` steps apart.
@@ -115,9 +114,4 @@ pub(super) fn is_within<E: Encoding>(
 #[inline(always)]
 fn are_finite<E: Encoding>(encoding: E, actual: E::Bits, expected: E::Bits) -> bool {
     encoding.is_finite(actual) & encoding.is_finite(expected)
-}
-
-/// A limit in the type of the distances. If it is too large for that, none exceeds it either way.
-fn saturated<E: Encoding>(limit: u64) -> E::Steps {
-    NumCast::from(limit).unwrap_or_else(E::Steps::max_value)
 }

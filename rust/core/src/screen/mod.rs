@@ -19,7 +19,6 @@
 //! meets it: one within 0.01% of the limit, or with values whose squares are out of range.
 
 mod bits;
-mod encoding;
 mod norm;
 mod screener;
 mod source;

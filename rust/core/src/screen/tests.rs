@@ -9,9 +9,9 @@ mod levels;
 use fearless_simd::{Level, dispatch};
 use half::{bf16, f16};
 
-use super::encoding::{self, Encoding, Floats};
 use super::{bits, leading_close, norm};
 use crate::decode::Block;
+use crate::encoding::{self, Encoding, Floats};
 use crate::pairs::{GROUP, Pairs};
 use crate::precision::{Brain, Half, Precision};
 use crate::rule::{Complex, Real, Rule};

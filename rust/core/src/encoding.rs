@@ -13,32 +13,43 @@
 //! ```
 
 use bytemuck::Pod;
-use num_traits::{PrimInt, Unsigned};
+use num_traits::{Bounded, NumCast, PrimInt, Unsigned};
 
 use crate::Minifloat;
 
 /// The way in which a dtype stores its values.
-pub(super) trait Encoding: Copy {
+pub(crate) trait Encoding: Copy {
     type Bits: Pod + Default + Eq;
     /// The narrowest type that holds every distance, so that a vector holds as many as it can.
-    type Steps: PrimInt + Unsigned;
+    type Steps: PrimInt + Unsigned + Into<u64>;
 
     /// Whether a value is neither NaN nor infinite.
     fn is_finite(self, bits: Self::Bits) -> bool;
 
     /// The number of steps between two finite values.
     fn steps(self, one: Self::Bits, other: Self::Bits) -> Self::Steps;
+
+    /// The same for two values that are not on opposite sides of zero, which can be quicker.
+    #[inline(always)]
+    fn steps_on_one_side(self, one: Self::Bits, other: Self::Bits) -> Self::Steps {
+        self.steps(one, other)
+    }
+}
+
+/// A limit in the type of the distances. If it is too large for that, none exceeds it either way.
+pub(crate) fn saturated<E: Encoding>(limit: u64) -> E::Steps {
+    NumCast::from(limit).unwrap_or_else(E::Steps::max_value)
 }
 
 /// Integers with the width of the unsigned type `T`.
 #[derive(Clone, Copy)]
-pub(super) struct Integers<T> {
+pub(crate) struct Integers<T> {
     /// The sign bit, or zero for an unsigned dtype. Flipping it shifts signed values into the
     /// unsigned range, and keeps their distances.
     pub sign_bit: T,
 }
 
-impl<T: Pod + Default + PrimInt + Unsigned> Encoding for Integers<T> {
+impl<T: Pod + Default + PrimInt + Unsigned + Into<u64>> Encoding for Integers<T> {
     type Bits = T;
     type Steps = T;
 
@@ -56,15 +67,15 @@ impl<T: Pod + Default + PrimInt + Unsigned> Encoding for Integers<T> {
 
 /// IEEE floats with the width of the signed type `T`.
 #[derive(Clone, Copy)]
-pub(super) struct Floats<T> {
+pub(crate) struct Floats<T> {
     /// The bits of infinity. Every greater magnitude is a NaN.
     infinity: T,
 }
 
-pub(super) const F16: Floats<i16> = Floats { infinity: 0x7c00 };
-pub(super) const BF16: Floats<i16> = Floats { infinity: 0x7f80 };
-pub(super) const F32: Floats<i32> = Floats { infinity: f32::INFINITY.to_bits() as i32 };
-pub(super) const F64: Floats<i64> = Floats { infinity: f64::INFINITY.to_bits() as i64 };
+pub(crate) const F16: Floats<i16> = Floats { infinity: 0x7c00 };
+pub(crate) const BF16: Floats<i16> = Floats { infinity: 0x7f80 };
+pub(crate) const F32: Floats<i32> = Floats { infinity: f32::INFINITY.to_bits() as i32 };
+pub(crate) const F64: Floats<i64> = Floats { infinity: f64::INFINITY.to_bits() as i64 };
 
 macro_rules! floats {
     ($($bits:ty => $steps:ty),*) => {$(
@@ -81,6 +92,11 @@ macro_rules! floats {
             fn steps(self, one: $bits, other: $bits) -> $steps {
                 let ordinal = |bits| if bits < 0 { <$bits>::MIN.wrapping_sub(bits) } else { bits };
                 ordinal(one).abs_diff(ordinal(other))
+            }
+
+            #[inline(always)]
+            fn steps_on_one_side(self, one: $bits, other: $bits) -> $steps {
+                ((one & <$bits>::MAX) - (other & <$bits>::MAX)).unsigned_abs()
             }
         }
     )*};
@@ -104,7 +120,7 @@ impl Encoding for &Minifloat {
 
 /// Complex numbers, which are as far apart as their further parts.
 #[derive(Clone, Copy)]
-pub(super) struct Complexes<E>(pub E);
+pub(crate) struct Complexes<E>(pub E);
 
 impl<E: Encoding> Encoding for Complexes<E> {
     type Bits = [E::Bits; 2];
@@ -125,7 +141,7 @@ impl<E: Encoding> Encoding for Complexes<E> {
 macro_rules! with_encoding {
     ($dtype:expr, $encoding:ident => $body:expr) => {{
         use $crate::Dtype;
-        use $crate::screen::encoding::{BF16, Complexes, F16, F32, F64, Integers};
+        use $crate::encoding::{BF16, Complexes, F16, F32, F64, Integers};
 
         macro_rules! apply {
             ($value:expr) => {{
@@ -155,4 +171,4 @@ macro_rules! with_encoding {
         }
     }};
 }
-pub(super) use with_encoding;
+pub(crate) use with_encoding;
