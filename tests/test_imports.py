@@ -14,7 +14,7 @@ LAYERS = [
     ["_arrays", "_metrics"],
     ["_options"],
     ["_backends"],
-    ["_causes", "_reports"],
+    ["_causes", "_objections", "_reports"],
     ["_pairs"],
     ["_walk"],
     ["_engine"],

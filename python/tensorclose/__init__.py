@@ -15,7 +15,9 @@ __all__ = [
     "assert_allclose",
     "assert_close",
     "assert_equal",
+    "assert_topk",
     "compare",
+    "compare_functions",
     "compare_modules",
 ]
 
@@ -24,13 +26,15 @@ if TYPE_CHECKING:
     from tensorclose import pairs as pairs
     from tensorclose import shapes as shapes
     from tensorclose._api.compare import compare
+    from tensorclose._api.ranking import assert_topk
     from tensorclose._base.cause import Cause
-    from tensorclose._models.comparison import compare_modules
+    from tensorclose._models.comparison import compare_functions, compare_modules
     from tensorclose._reports.report import Item, Report, Stats
 else:
     # The rest is loaded on first use, which keeps the import quick.
     _MODULES = ("numpy", "pairs", "shapes")
-    _HOMES = {"compare": "_api.compare", "compare_modules": "_models.comparison", "Cause": "_base.cause"}
+    _HOMES = {"compare": "_api.compare", "assert_topk": "_api.ranking", "Cause": "_base.cause"}
+    _HOMES |= dict.fromkeys(["compare_functions", "compare_modules"], "_models.comparison")
     _HOMES |= dict.fromkeys(["Item", "Report", "Stats"], "_reports.report")
 
     def __getattr__(name: str) -> object:

@@ -50,9 +50,16 @@ def assert_close(
             array, strings and plain objects, sparse tensors by value, and one tolerance alone.
         max_ulps: Each float must be within so many representable values.
         max_rel_l2: The limit on `‖actual - expected‖ / ‖expected‖`, for each tensor.
-        bitwise: The bits must be the same. This and the two above replace the default tolerances.
+        max_kl: For logits along the last dimension: the limit on KL(expected ‖ actual) of each row.
+        min_top1: For logits: the least share of rows whose greatest element is greatest in expected too.
+        baseline: What a trusted implementation gives in actual's precision. Expected is then a more precise
+            reference, and actual may err about as much as the baseline does.
+        bitwise: The bits must be the same. This and the five above replace the default tolerances.
+        baseline_factor: How many times the baseline's error is allowed: 2 by default.
         max_mismatches: So many elements of a tensor may fail, unless they are NaN or infinite.
         max_mismatch_ratio: The same, as a share of the elements.
+        outlier_atol: How far off an element that such a budget lets through may still be.
+        outlier_ulps: The same, in representable values.
         mask: A boolean array, broadcast to each tensor. Only true positions count.
         tolerances: `{dtype or path glob: (rtol, atol)}`. A path beats a dtype, which beats `rtol` and `atol`.
         ignore: Globs of paths to skip, such as `"layers.*.bias"`.
@@ -88,10 +95,10 @@ def assert_close(
         from tensorclose._engine.assertion import first_failure
 
         failure, msg = first_failure(walked, plan.options, msg)
-        del walked
+        del walked, plan
     if failure is not None:
         # The traceback keeps this frame for as long as anyone keeps the exception.
-        del actual, expected
+        del actual, expected, extra
         raise failure.to_error(msg)
 
 

@@ -13,6 +13,12 @@ class ExtraOptions(TypedDict, total=False):
     bitwise: bool
     max_mismatches: int | None
     max_mismatch_ratio: float | None
+    outlier_atol: float | None
+    outlier_ulps: int | None
+    max_kl: float | None
+    min_top1: float | None
+    baseline: Any
+    baseline_factor: float | None
     mask: Any
     tolerances: Mapping[Any, tuple[float, float]] | None
     ignore: str | Iterable[str] | None

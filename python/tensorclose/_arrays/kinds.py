@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from tensorclose._arrays.host import HostArray
 from tensorclose._base.dtypes import Dtype, dtype_named
+from tensorclose._base.libraries import is_dtensor
 
 if TYPE_CHECKING:
     import torch
@@ -50,6 +51,11 @@ def is_quantized(array: Array) -> bool:
 
 def is_dense(array: Array) -> bool:
     return layout_of(array) == "strided" and not is_nested(array)
+
+
+def is_plain(array: Array) -> bool:
+    """Whether an array is just its elements: dense, and neither quantized, masked nor spread over ranks."""
+    return is_dense(array) and not (is_quantized(array) or hidden_in(array) or is_dtensor(array))
 
 
 def is_opaque(array: Array) -> bool:

@@ -34,6 +34,15 @@ def real_parts(array: Array) -> Array:
     return HostArray(real, real.dtype.name, array.mask) if array.data.dtype.kind == "c" else array
 
 
+def imaginary_parts(array: Array) -> Array:
+    """The imaginary parts of complex values, and zeros for real ones."""
+    if not isinstance(array, HostArray):
+        return array.imag if array.is_complex() else zeros_like(array)
+    if array.data.dtype.kind != "c":
+        return zeros_like(array)
+    return HostArray(array.data.imag, array.data.imag.dtype.name, array.mask)
+
+
 def is_contiguous(array: Array) -> bool:
     return array.data.flags.c_contiguous if isinstance(array, HostArray) else array.is_contiguous()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorclose._arrays.views import unrepeated_box, unrepeated_size
 from tensorclose._backends.interface import Backend, Frame, Guess, Misfits, Operands
@@ -13,6 +13,9 @@ from tensorclose._metrics.metrics import Metrics
 from tensorclose._metrics.summary import Summary
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance
+
+if TYPE_CHECKING:
+    from tensorclose._metrics.deviations import Deviations, Scale
 
 # Up to this size every element is read, which keeps the map of mismatches and saves looking at strides.
 WALKED_IN_FULL = 1 << 22
@@ -45,6 +48,10 @@ class Unrepeated(Backend):
         once, repeats = (operands, 1) if frame else _once(operands)
         metrics = self._inner.measure(once, criteria, frame)
         return metrics.repeated(operands.shape, once.shape) if repeats > 1 else metrics
+
+    def deviations(self, operands: Operands, scale: Scale, wants_columns: bool) -> Deviations:
+        # Each repeat lies in slices of its own, so all are read.
+        return self._inner.deviations(operands, scale, wants_columns)
 
     def test(self, operands: Operands, guesses: Sequence[Guess]) -> list[Misfits]:
         once, repeats = _once(operands)

@@ -17,15 +17,12 @@ KERNEL = Unrepeated(kernel.Kernel())
 
 
 def backend_for(operands: Operands) -> Backend:
-    actual, expected, _ = operands
-    if any(
-        isinstance(side, HostArray) and (side.needs_copy or side.is_long_double)
-        for side in (actual, expected)
-    ):
+    sides = [side for side in (operands.actual, operands.expected, operands.baseline) if side is not None]
+    if any(isinstance(side, HostArray) and (side.needs_copy or side.is_long_double) for side in sides):
         return Unrepeated(Staged(_CONVERTED_ELEMENTS, _reader_of))
-    device = device_of(actual)
+    device, *others = set(map(device_of, sides))
     # MPS lacks float64, which the rules need.
-    if device != device_of(expected) or device.startswith("mps"):
+    if others or device.startswith("mps"):
         return Unrepeated(Staged(_MOVED_ELEMENTS, _reader_of))
     return _reader_of(operands)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorclose._arrays.kinds import Array, dtype_of, is_opaque
 from tensorclose._base.dtypes import Rounding
@@ -14,14 +14,19 @@ from tensorclose._metrics.summary import Summary
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance
 
+if TYPE_CHECKING:
+    from tensorclose._metrics.deviations import Deviations, Scale
+
 
 class Operands(NamedTuple):
     """The arrays that a back end reads side by side. They have one shape."""
 
     actual: Array
     expected: Array
-    # Only `screen` and `measure` heed it: elements count where it is true.
+    # Only `screen`, `measure` and `deviations` heed it: elements count where it is true.
     mask: Array | None = None
+    # Only `deviations` reads it.
+    baseline: Array | None = None
 
     @property
     def shape(self) -> Index:
@@ -32,7 +37,10 @@ class Operands(NamedTuple):
         return [array for array in self if array is not None]
 
     def inside(self, box: Box) -> Operands:
-        return Operands(*(None if array is None else array[box] for array in self))  # type: ignore[arg-type]
+        return self.mapped(lambda array: array[box])
+
+    def mapped(self, change: Callable[[Array], Array]) -> Operands:
+        return Operands._make(None if array is None else change(array) for array in self)
 
 
 class Frame(NamedTuple):
@@ -100,6 +108,10 @@ class Backend(abc.ABC):
         """The metrics, in the coordinates of the frame. `can_measure` must hold."""
 
     @abc.abstractmethod
+    def deviations(self, operands: Operands, scale: Scale, wants_columns: bool) -> Deviations:
+        """The errors of actual and of the baseline, for each row and column of real arrays with elements."""
+
+    @abc.abstractmethod
     def test(self, operands: Operands, guesses: Sequence[Guess]) -> list[Misfits]:
         """The misfits of each guess, from one pass. `can_measure` must hold."""
 
@@ -112,9 +124,9 @@ class Backend(abc.ABC):
         """The values of two 0-d arrays, promoted to their common dtype."""
 
 
-def can_measure(actual: Array, expected: Array) -> bool:
+def can_measure(*arrays: Array) -> bool:
     """Whether the dtypes have metrics. Doubles neither hold a long double nor describe packed bytes."""
-    return not any(dtype_of(array).is_long_double or is_opaque(array) for array in (actual, expected))
+    return not any(dtype_of(array).is_long_double or is_opaque(array) for array in arrays)
 
 
 def misfits_of_boxes(

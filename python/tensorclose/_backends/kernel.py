@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tensorclose import _native
 from tensorclose._arrays.host import HostArray
@@ -16,6 +16,9 @@ from tensorclose._metrics.summary import Peak, Summary
 from tensorclose._metrics.wide import Wide
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance
+
+if TYPE_CHECKING:
+    from tensorclose._metrics.deviations import Deviations, Scale
 
 T = TypeVar("T")
 
@@ -32,6 +35,19 @@ class Kernel(Backend):
 
     def measure(self, operands: Operands, criteria: Criteria, frame: Frame | None = None) -> Metrics:
         return metrics_of(_called(_native.measure, _opened(operands), criteria, frame))
+
+    def deviations(self, operands: Operands, scale: Scale, wants_columns: bool) -> Deviations:
+        from tensorclose._metrics.deviations import Deviations, WholeSums, table_in
+
+        assert operands.baseline is not None
+        found = _called(
+            _native.deviations, _opened(operands), _memory_of(operands.baseline), scale, wants_columns
+        )
+        rows, columns = (
+            table_in(found.pop("rows"), operands.shape[:-1]),
+            table_in(found.pop("columns"), (-1,)),
+        )
+        return Deviations(rows, columns, WholeSums(**found))
 
     def test(self, operands: Operands, guesses: Sequence[Guess]) -> list[Misfits]:
         return [Misfits(*each) for each in _called(_native.test, _opened(operands), guesses)]
@@ -60,13 +76,14 @@ def readable(array: Array) -> _native.Array | None:
 
 
 def _opened(operands: Operands) -> tuple[_native.Array, _native.Array, _native.Array | None]:
-    actual, expected = readable(operands.actual), readable(operands.expected)
-    mask = None if operands.mask is None else readable(operands.mask)
-    if not (actual and expected and (mask or operands.mask is None)):
-        raise ErrorMeta(
-            ValueError, "The storage of a tensor was freed or changed while it was being compared."
-        )
-    return actual, expected, mask
+    mask = None if operands.mask is None else _memory_of(operands.mask)
+    return _memory_of(operands.actual), _memory_of(operands.expected), mask
+
+
+def _memory_of(array: Array) -> _native.Array:
+    if memory := readable(array):
+        return memory
+    raise ErrorMeta(ValueError, "The storage of a tensor was freed or changed while it was being compared.")
 
 
 def _called(function: Callable[..., T], *arguments: Any) -> T:
@@ -88,6 +105,7 @@ def metrics_of(measured: _native.Measured) -> Metrics:
         max_abs=max_abs and Peak(*max_abs),
         max_rel=max_rel and Peak(*max_rel),
         max_ulps=measured.max_ulps,
+        mismatch_ulps=measured.mismatch_ulps,
         needed_atol=measured.needed_atol,
         sums=Sums._make(map(Wide._make, measured.sums)),
         worst=tuple(map(Element._make, measured.worst)),

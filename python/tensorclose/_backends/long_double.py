@@ -44,7 +44,7 @@ class LongDouble(Backend):
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise ErrorMeta(TypeError, "A long double can be compared only by rtol and atol.")
 
-    measure = test = sample = _refuse
+    measure = deviations = test = sample = _refuse
 
 
 def _promoted(operands: Operands) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.kinds import Array, hidden_in
@@ -15,6 +15,9 @@ from tensorclose._metrics.summary import Summary, summary_of_boxes
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.masks import without_hidden
 from tensorclose._options.tolerances import Tolerance
+
+if TYPE_CHECKING:
+    from tensorclose._metrics.deviations import Deviations, Scale
 
 
 class Staged(Backend):
@@ -42,6 +45,15 @@ class Staged(Backend):
 
         return merged_metrics(map(of_box, boxes(operands.shape, self._chunk_elements)))
 
+    def deviations(self, operands: Operands, scale: Scale, wants_columns: bool) -> Deviations:
+        from tensorclose._metrics.deviations import deviations_of_boxes
+
+        def of_box(box: Box) -> Deviations:
+            chunk = _staged(operands.inside(box))
+            return self._reader_of(chunk).deviations(chunk, scale, wants_columns)
+
+        return deviations_of_boxes(operands.shape, self._chunk_elements, wants_columns, of_box)
+
     def test(self, operands: Operands, guesses: Sequence[Guess]) -> list[Misfits]:
         def of_box(box: Box) -> list[Misfits]:
             chunk = _staged(operands.inside(box))
@@ -59,7 +71,7 @@ class Staged(Backend):
 
 
 def _staged(operands: Operands) -> Operands:
-    return Operands(*map(_on_host, operands.arrays))
+    return operands.mapped(_on_host)
 
 
 def _on_host(array: Array) -> Array:

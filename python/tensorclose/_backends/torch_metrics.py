@@ -52,6 +52,7 @@ class Chunk:
             _steps(actual, expected) if actual.dtype == expected.dtype and is_inexact(actual.dtype) else None
         )
         self.failed = self.kept & ~self._passed(criteria)
+        self.limits_outliers = criteria.limits_outliers
 
     def _passed(self, criteria: Criteria) -> Tensor:
         if criteria.enforces_tolerance and not criteria.need_one_dtype:
@@ -85,9 +86,8 @@ class Chunk:
             nonfinite=Counts(failures(~self.actual.isfinite()), failures(~self.expected.isfinite())),
             max_abs=self._peak(self.errors),
             max_rel=self._peak(relative),
-            max_ulps=int(self.steps[self.counted].max()) + _UNSIGNED_BIAS
-            if self.steps is not None and len(errors)
-            else None,
+            max_ulps=self._most_steps(self.counted),
+            mismatch_ulps=(self.limits_outliers and self._most_steps(self.counted & self.failed)) or 0,
             needed_atol=self.rule.needed_atol(self.tolerance, self.counted),
             sums=self._sums(),
             worst=self._worst(),
@@ -95,6 +95,11 @@ class Chunk:
             region=region,
             cells=cells,
         )
+
+    def _most_steps(self, among: Tensor) -> int | None:
+        if self.steps is None or not len(steps := self.steps[among]):
+            return None
+        return int(steps.max()) + _UNSIGNED_BIAS
 
     def _index(self, position: int) -> Index:
         return tuple(map(operator.add, self.frame.origin, unravel(position, self.shape)))

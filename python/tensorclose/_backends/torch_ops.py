@@ -19,12 +19,14 @@ from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.kinds import Array
 from tensorclose._arrays.storage import check_storage, is_wrapper
 from tensorclose._backends.interface import Backend, Frame, Guess, Misfits, Operands, misfits_of_boxes
+from tensorclose._backends.torch_deviations import deviations_of_chunk
 from tensorclose._backends.torch_metrics import Chunk, as_list
 from tensorclose._backends.torch_rules import is_inexact, rule_for, widened
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.indices import Box, Index, boxes, line
 from tensorclose._base.libraries import loaded_types
+from tensorclose._metrics.deviations import Deviations, Scale, deviations_of_boxes
 from tensorclose._metrics.metrics import Metrics, merged_metrics
 from tensorclose._metrics.summary import Summary, summary_of_boxes
 from tensorclose._options.criteria import Criteria
@@ -33,9 +35,11 @@ from tensorclose._options.tolerances import Tolerance
 # The most memory that temporaries take at once.
 MEMORY_LIMIT = 512 << 20
 # Upper bounds on the temporaries of one element: in promoted floats for a verdict, and in bytes for a
-# verdict on integers, for the test of a guess, and for metrics. The tests hold the total to the limit.
+# verdict on integers, for the test of a guess, for deviations and for metrics.
+# The tests hold the total to the limit.
 _FLOAT_TEMPORARIES = 12
 _INTEGER_BYTES = _GUESS_BYTES = 160
+_DEVIATION_BYTES = 256
 _METRICS_BYTES = 400
 
 
@@ -72,15 +76,26 @@ class TorchOps(Backend):
     @torch.no_grad()
     def measure(self, operands: Operands, criteria: Criteria, frame: Frame | None = None) -> Metrics:
         actual, expected = _tensors(operands)
-        mask = None if operands.mask is None else for_torch(operands.mask)
         whole = frame or Frame.of(operands)
 
         def of_box(box: Box) -> Metrics:
-            one, other = actual[box], expected[box]
-            kept = one.new_ones(one.shape, dtype=torch.bool) if mask is None else mask[box].to(one.device)
-            return Chunk(one, other, kept, criteria, whole.inside(box)).metrics()
+            return Chunk(
+                actual[box], expected[box], _kept(operands, box), criteria, whole.inside(box)
+            ).metrics()
 
         return merged_metrics(map(of_box, boxes(actual.shape, max(1, MEMORY_LIMIT // _METRICS_BYTES))))
+
+    @torch.no_grad()
+    def deviations(self, operands: Operands, scale: Scale, wants_columns: bool) -> Deviations:
+        assert operands.baseline is not None
+        sides = *_tensors(operands), for_torch(operands.baseline)
+
+        def of_box(box: Box) -> Deviations:
+            actual, expected, baseline = (side[box] for side in sides)
+            return deviations_of_chunk(actual, expected, baseline, _kept(operands, box), scale, wants_columns)
+
+        limit = max(1, MEMORY_LIMIT // _DEVIATION_BYTES)
+        return deviations_of_boxes(operands.shape, limit, wants_columns, of_box)
 
     @torch.no_grad()
     def test(self, operands: Operands, guesses: Sequence[Guess]) -> list[Misfits]:
@@ -138,6 +153,14 @@ def for_torch(array: Array) -> Tensor:
 
 def _tensors(operands: Operands) -> tuple[Tensor, Tensor]:
     return for_torch(operands.actual), for_torch(operands.expected)
+
+
+def _kept(operands: Operands, box: Box) -> Tensor:
+    """Which elements of a box count, on actual's device."""
+    actual = for_torch(operands.actual)[box]
+    if operands.mask is None:
+        return actual.new_ones(actual.shape, dtype=torch.bool)
+    return for_torch(operands.mask)[box].to(actual.device)
 
 
 def _misfits(actual: Tensor, expected: Tensor, guess: Guess) -> Misfits:

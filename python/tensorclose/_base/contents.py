@@ -20,6 +20,7 @@ from tensorclose._base.containers import (
     is_bytes,
 )
 from tensorclose._base.libraries import is_array, is_ndarray, is_tensor, loaded_types
+from tensorclose._base.paths import KeyPath
 
 # From these, the whole program can be reached.
 _CODE = (type, ModuleType, FunctionType, FrameType)
@@ -99,6 +100,18 @@ def keyed_items(value: object, arrays: ArraySearch, opens_objects: bool) -> list
         return []
     attached = attached_to(value).items() if container in (SEQUENCE, MAPPING) else ()
     return [*container.items(value), *((name, each) for name, each in attached if arrays.finds_in(each))]
+
+
+def item_at(value: Any, path: KeyPath) -> Any:
+    """What stands at a path that the walk has found in a value of this structure; or a `LookupError`."""
+    for key in path:
+        container = container_of(value)
+        if container is None:
+            raise LookupError(key)
+        is_item = isinstance(key, int) if container is SEQUENCE else container is MAPPING and key in value
+        fields = dict(DATACLASS.items(value)) if container is DATACLASS else {}
+        value = value[key] if is_item else (attributes_of(value) | fields)[key]
+    return value
 
 
 def holds_arrays(value: object) -> bool:

@@ -25,6 +25,8 @@ class Dtype(NamedTuple):
     is_opaque_in_torch: bool = False
     # The bits of the fraction. Integers count as doubles.
     fraction_bits: int = 52
+    # The exponent of the least normal value. Below that, the steps stay as they are.
+    least_exponent: int = -1022
     values_per_byte: int = 1
     # Whether NumPy has it on every platform, and whether torch has a dtype of this name.
     in_numpy: bool = False
@@ -45,8 +47,9 @@ class Dtype(NamedTuple):
         return f"torch.{self.name}" if self.in_torch else self.name
 
 
-def _minifloat(name: str, fraction_bits: int, **facts: Any) -> Dtype:
-    return Dtype(name, is_minifloat=True, fraction_bits=fraction_bits, added_as="float32", **facts)
+def _minifloat(name: str, fraction_bits: int, least_exponent: int, **facts: Any) -> Dtype:
+    precision: Any = {"fraction_bits": fraction_bits, "least_exponent": least_exponent}
+    return Dtype(name, is_minifloat=True, added_as="float32", **precision, **facts)
 
 
 # torch's default tolerances.
@@ -54,13 +57,20 @@ _HALF, _SINGLE, _DOUBLE = (1e-3, 1e-5), (1.3e-6, 1e-5), (1e-7, 1e-7)
 
 _TABLE = [
     Dtype("float64", _DOUBLE, in_numpy=True),
-    Dtype("float32", _SINGLE, fraction_bits=23, in_numpy=True),
-    Dtype("float16", _HALF, fraction_bits=10, in_numpy=True),
-    Dtype("bfloat16", (1.6e-2, 1e-5), fraction_bits=7),
+    Dtype("float32", _SINGLE, fraction_bits=23, least_exponent=-126, in_numpy=True),
+    Dtype("float16", _HALF, fraction_bits=10, least_exponent=-14, in_numpy=True),
+    Dtype("bfloat16", (1.6e-2, 1e-5), fraction_bits=7, least_exponent=-126),
     Dtype("complex128", _DOUBLE, is_complex=True, in_numpy=True),
-    Dtype("complex64", _SINGLE, is_complex=True, fraction_bits=23, in_numpy=True),
-    Dtype("complex32", _HALF, is_complex=True, fraction_bits=10, added_as="complex64"),
-    Dtype("bcomplex32", is_complex=True, fraction_bits=7, added_as="complex64", exported_as="int32"),
+    Dtype("complex64", _SINGLE, is_complex=True, fraction_bits=23, least_exponent=-126, in_numpy=True),
+    Dtype("complex32", _HALF, is_complex=True, fraction_bits=10, least_exponent=-14, added_as="complex64"),
+    Dtype(
+        "bcomplex32",
+        is_complex=True,
+        fraction_bits=7,
+        least_exponent=-126,
+        added_as="complex64",
+        exported_as="int32",
+    ),
     Dtype("float96", is_long_double=True, in_torch=False),
     Dtype("float128", _DOUBLE, is_long_double=True, in_torch=False),
     Dtype("complex192", is_complex=True, is_long_double=True, in_torch=False),
@@ -73,14 +83,18 @@ _TABLE = [
         for kind in ("int", "uint")
         for bits in range(1, 8)
     ),
-    *(_minifloat(name, 3) for name in ("float8_e4m3fn", "float8_e4m3fnuz")),
-    *(_minifloat(name, 2) for name in ("float8_e5m2", "float8_e5m2fnuz")),
-    _minifloat("float8_e8m0fnu", 0),
-    _minifloat("float8_e5m3fnu", 3, exported_as="uint8"),
-    _minifloat("float8_e3m4", 4, in_torch=False),
-    *(_minifloat(name, 3, in_torch=False) for name in ("float8_e4m3", "float8_e4m3b11fnuz", "float6_e2m3fn")),
-    _minifloat("float6_e3m2fn", 2, in_torch=False),
-    _minifloat("float4_e2m1fn", 1, in_torch=False),
+    _minifloat("float8_e4m3fn", 3, -6),
+    _minifloat("float8_e4m3fnuz", 3, -7),
+    _minifloat("float8_e5m2", 2, -14),
+    _minifloat("float8_e5m2fnuz", 2, -15),
+    _minifloat("float8_e8m0fnu", 0, -127),
+    _minifloat("float8_e5m3fnu", 3, -14, exported_as="uint8"),
+    _minifloat("float8_e3m4", 4, -2, in_torch=False),
+    _minifloat("float8_e4m3", 3, -6, in_torch=False),
+    _minifloat("float8_e4m3b11fnuz", 3, -10, in_torch=False),
+    _minifloat("float6_e2m3fn", 3, 0, in_torch=False),
+    _minifloat("float6_e3m2fn", 2, -2, in_torch=False),
+    _minifloat("float4_e2m1fn", 1, 0, in_torch=False),
     *(Dtype(name, _SINGLE) for name in ("qint8", "qint32", "quint8")),
     Dtype("quint4x2", _SINGLE, values_per_byte=2),
     Dtype("quint2x4", _SINGLE, values_per_byte=4),
@@ -96,18 +110,18 @@ class Rounding(NamedTuple):
     """A float to round to."""
 
     fraction_bits: int
-    # Of a normal value. Below it the steps stay as they are.
     least_exponent: int
+
+    @classmethod
+    def of(cls, dtype: Dtype) -> Rounding:
+        return cls(dtype.fraction_bits, dtype.least_exponent)
 
 
 # The formats that a port may have rounded to, narrowest first.
 ROUNDING_FORMATS = {
-    "float8_e5m2": Rounding(2, -14),
-    "float8_e4m3fn": Rounding(3, -6),
-    "bfloat16": Rounding(7, -126),
-    "float16": Rounding(10, -14),
+    **{name: Rounding.of(DTYPES[name]) for name in ("float8_e5m2", "float8_e4m3fn", "bfloat16", "float16")},
     "tensorfloat32": Rounding(10, -126),
-    "float32": Rounding(23, -126),
+    "float32": Rounding.of(DTYPES["float32"]),
 }
 # The default tolerances of torch's deprecated `assert_allclose`.
 ALLCLOSE_TOLERANCES = {"float16": (1e-3, 1e-3), "float32": (1e-4, 1e-5), "float64": (1e-5, 1e-8)}

@@ -29,6 +29,8 @@ class Status(_Word):
     MESH = auto()
     REPLICAS = auto()
     RANKS = auto()
+    MUTATED = auto()
+    UNSTABLE = auto()
     # The comparison could not be made. This is raised, and so never stands in a report.
     INVALID = auto()
 

@@ -30,6 +30,9 @@ def noise(evidence: Evidence) -> Cause | None:
     metrics, epsilon = evidence.metrics, evidence.epsilon
     if evidence.has_integers or metrics.nonfinite_mismatches or epsilon > DTYPES["bfloat16"].epsilon:
         return None
+    # A baseline shows how large rounding noise is, and the differences are larger.
+    if evidence.criteria.baseline_factor is not None:
+        return None
     allowance = _OF_FINE_FLOATS if epsilon <= DTYPES["float32"].epsilon else _OF_HALF_TYPES
     if not 0 < metrics.rel_l2 <= allowance.typical * epsilon:
         return None
@@ -38,7 +41,8 @@ def noise(evidence: Evidence) -> Cause | None:
     coarser = min(evidence.dtypes, key=lambda dtype: dtype.fraction_bits)
     text = f"The differences are rounding noise of {coarser.name}"
     criteria = evidence.criteria
-    if not criteria.need_one_dtype and criteria.max_rel_l2 is None and metrics.passing_atol is not None:
+    has_other_limits = criteria.need_one_dtype or criteria.has_whole_tests or criteria.max_rel_l2 is not None
+    if not has_other_limits and metrics.passing_atol is not None:
         text += f": rtol={criteria.rtol}, atol={metrics.passing_atol} passes"
     return Cause(CauseKind.NOISE, f"{text}.")
 

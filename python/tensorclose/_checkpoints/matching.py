@@ -23,6 +23,14 @@ def line_up(actual: Checkpoint, expected: Checkpoint, prefixes: Sequence[str]) -
     return [sentence for side, other in sides for step in steps for sentence in step(side, other)]
 
 
+def line_up_baseline(baseline: Checkpoint, expected: Checkpoint, prefixes: Sequence[str]) -> list[str]:
+    """Change a baseline in place to suit an `expected` that is lined up already, and return the remarks."""
+    _restore_ties(baseline)
+    _rename(baseline, lambda name: _without(prefixes, name))
+    _name_a_lone_array(baseline, expected)
+    return list(_fill_in_ties(expected, baseline))
+
+
 def _without(prefixes: Sequence[str], name: str) -> str:
     for prefix in prefixes:
         name = name.removeprefix(prefix)

@@ -30,9 +30,10 @@ _WORD_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32}
 
 
 def signature_of_call(options: Options, wanted: Wanted) -> bytes:
-    """A digest of the options, whether or not they affect a leaf. Of the mask it has only the presence."""
-    settings = [_comparable(getattr(options, option.name)) for option in OPTIONS if option.name != "mask"]
-    return _digest([wanted, options.mask is None, *settings])
+    """A digest of the options, whether or not they affect a leaf. Of arrays it has only the presence."""
+    names = [option.name for option in OPTIONS if option.name not in ("mask", "baseline")]
+    settings = [_comparable(getattr(options, name)) for name in names]
+    return _digest([wanted, options.mask is None, options.baseline is None, *settings])
 
 
 def _comparable(setting: Any) -> object:

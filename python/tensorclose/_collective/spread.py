@@ -37,6 +37,7 @@ from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._pairs.choice import AnyPair, choose_pair
 from tensorclose._pairs.dtensors import ambiguous, check_meshes
 from tensorclose._pairs.mismatch import check_comparable, describe, operands_of
+from tensorclose._pairs.whole import needs_plain_arrays
 
 # Names a shard: a rank's coordinates along those dimensions of the mesh that hold no replicas.
 ShardId = tuple[int, ...]
@@ -80,6 +81,8 @@ class Block(NamedTuple):
 def choose_collective_pair(actual: Any, expected: Any, *, id: KeyPath, options: Options) -> AnyPair:
     if actual is None or expected is None or not (is_dtensor(actual) or is_dtensor(expected)):
         return choose_pair(actual, expected, id=id, options=options)
+    if options.has_whole_tests:
+        raise needs_plain_arrays(id)
     pair = SpreadPair.of(actual, expected, id, options)
     # A masked array that hides something differs from any tensor, and no value is read to see that.
     is_masked_array = hidden_in(pair.actual) or hidden_in(pair.expected)
@@ -170,8 +173,8 @@ class SpreadPair(ArrayPair):
                 for operands, box in blocks
             )
             return share._replace(metrics=merged_metrics(measured))
-        for (actual, expected, _), box in blocks:
-            part = Part(actual, expected)
+        for held, box in blocks:
+            part = Part(held.actual, held.expected)
             operands = operands_of(part, criteria)
             if found := backend_for(operands).summarize(operands, criteria.tolerance):
                 summary = merged_summary([share.summary, found.moved(partial(in_whole, box))])

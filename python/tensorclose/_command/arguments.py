@@ -73,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
             )
         else:
             add(spelling, action="store_true", help=flag.help)
+    add("--baseline", metavar="FILE", type=_path, help="a trusted result, whose error ACTUAL's is held to")
     add("--no-check-dtype", action="store_true", help="compare values whatever their dtypes")
     add("--tolerance", metavar="GLOB=RTOL,ATOL", help="for the names that match", **_repeated(_tolerance))
 

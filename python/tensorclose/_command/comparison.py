@@ -9,7 +9,7 @@ from pathlib import Path
 from tensorclose._base.text import printable
 from tensorclose._checkpoints.checkpoint import Checkpoint
 from tensorclose._checkpoints.folders import passed_over
-from tensorclose._checkpoints.matching import line_up
+from tensorclose._checkpoints.matching import line_up, line_up_baseline
 from tensorclose._checkpoints.opening import open_checkpoint
 from tensorclose._checkpoints.trouble import LONGEST_PATH, Trouble
 from tensorclose._command.arguments import options_of
@@ -27,14 +27,20 @@ from tensorclose._walk.option_walk import ReportWalk
 
 def compare_and_report(arguments: Namespace) -> bool:
     """Do all that the arguments ask for, and return whether the checkpoints are close."""
-    options = plan_for((), options_of(arguments)).options
-    paths = arguments.actual, arguments.expected
-    actual, expected = sides = [open_checkpoint(path) for path in paths]
-    inputs = actual.files + expected.files
+    keywords = options_of(arguments)
+    # Invalid flags are refused before any file is opened.
+    plan_for((), keywords | {"baseline": arguments.baseline and {}})
+    paths = [arguments.actual, arguments.expected, *filter(None, [arguments.baseline])]
+    actual, expected, *baselines = sides = [open_checkpoint(path) for path in paths]
+    inputs = [file for side in sides for file in side.files]
     if arguments.html:
         check_destination(arguments.html, inputs)
     remarks = [_what_was_read(path, side) for path, side in zip(paths, sides, strict=True) if path.is_dir()]
     remarks += line_up(actual, expected, arguments.strip_prefix)
+    for baseline in baselines:
+        remarks += line_up_baseline(baseline, expected, arguments.strip_prefix)
+        keywords["baseline"] = baseline.values
+    options = plan_for((), keywords).options
 
     report = _report(actual, expected, options, arguments)
 

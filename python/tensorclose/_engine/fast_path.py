@@ -37,6 +37,8 @@ class Rules:
 
     def criteria(self, path: KeyPath, actual_dtype: str, expected_dtype: str) -> Criteria | None:
         """The criteria of a leaf with these dtypes, or None to leave it to the full comparison."""
+        if self._options.has_whole_tests:
+            return None
         try:
             criteria = self._options.criteria(path, (dtype_named(actual_dtype), dtype_named(expected_dtype)))
         except ErrorMeta:

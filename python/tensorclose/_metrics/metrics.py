@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -49,6 +50,12 @@ class Element(NamedTuple):
     actual: complex
     expected: complex
 
+    @property
+    def error(self) -> float:
+        """`|actual - expected|` of two finite values. The badness has its bits, plus one."""
+        error: float = struct.unpack("d", struct.pack("Q", self.badness % 2**63 - 1))[0]
+        return error
+
 
 class Metrics(NamedTuple):
     """The metrics of two dense arrays. Whatever is not a count covers the pairs of finite values."""
@@ -63,6 +70,8 @@ class Metrics(NamedTuple):
     max_abs: Peak | None = None
     max_rel: Peak | None = None
     max_ulps: int | None = None
+    # The same among the mismatches alone. It is sought only where the criteria limit outliers.
+    mismatch_ulps: int = 0
     # An `atol` that clears every finite pair; infinite if there is none.
     needed_atol: float = 0.0
     sums: Sums = Sums()
@@ -75,6 +84,8 @@ class Metrics(NamedTuple):
     cells: Mapping[int, int] = {}
     # The numbers of torch's message, where the back end found them in the same pass.
     summary: Summary | None = None
+    # What the tests of the whole array say against it. None unless they have run.
+    objections: tuple[str, ...] | None = None
 
     @property
     def finite(self) -> int:
@@ -154,6 +165,7 @@ def _merge(one: Metrics, other: Metrics) -> Metrics:
         max_abs=highest(one.max_abs, other.max_abs),
         max_rel=highest(one.max_rel, other.max_rel),
         max_ulps=max((steps for steps in (one.max_ulps, other.max_ulps) if steps is not None), default=None),
+        mismatch_ulps=max(one.mismatch_ulps, other.mismatch_ulps),
         needed_atol=max(one.needed_atol, other.needed_atol),
         sums=Sums(*map(Wide.plus, one.sums, other.sums)),
         worst=tuple(sorted(one.worst + other.worst, key=lambda each: (-each.badness, each.index))[:WORST]),

@@ -1,1 +1,1 @@
-"""Two models, layer by layer."""
+"""Runs two models or two functions, and compares what they give."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 
 from torch import nn
@@ -10,10 +9,12 @@ from torch import nn
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import name_of
 from tensorclose._engine.report import findings_of
-from tensorclose._models.copies import Inputs, SharingCopier, cast_for, inputs_for, snapshot
+from tensorclose._models.copies import SharingCopier, snapshot
+from tensorclose._models.inputs import Inputs, cast_for, inputs_for
 from tensorclose._models.labels import label_submodules
 from tensorclose._models.report import LayerReport
 from tensorclose._models.running import Call, run
+from tensorclose._models.state import ONE_AT_A_TIME
 from tensorclose._models.walk import OUTPUT, LayerWalk
 from tensorclose._options.options import Options
 from tensorclose._reports.finding import Finding
@@ -21,16 +22,15 @@ from tensorclose._reports.wording import listed
 
 __tracebackhide__ = True
 
-# Runs share the random state of the process, and perhaps a model with its hooks and buffers.
-_ONE_AT_A_TIME = threading.RLock()
-
 
 def compare_runs(actual: nn.Module, expected: nn.Module, inputs: Inputs, options: Options) -> LayerReport:
     actual_labels, expected_labels = label_submodules(actual, expected)
     recording = _Recording(options, wanted=set(actual_labels.values()))
     outputs = []
     try:
-        with _ONE_AT_A_TIME:
+        with ONE_AT_A_TIME:
+            if isinstance(options.baseline, nn.Module):
+                options.baseline = _outputs_by_name(options.baseline, expected, inputs, options)
             outputs.append(
                 run(expected, inputs_for(expected, actual, inputs), expected_labels, recording.record)
             )
@@ -47,10 +47,19 @@ def compare_runs(actual: nn.Module, expected: nn.Module, inputs: Inputs, options
         # A traceback would keep them.
         recording.outputs.clear()
         outputs.clear()
+        options.baseline = None
     if all(finding.is_close and not finding.metrics for finding in recording.findings):
         cause = f"ignore={options.ignore.patterns} leaves" if options.ignore else "The outputs hold"
         raise ErrorMeta(ValueError, f"{cause} no values to compare.")
     return LayerReport(recording.findings, remarks)
+
+
+def _outputs_by_name(baseline: nn.Module, expected: nn.Module, inputs: Inputs, options: Options) -> object:
+    """All outputs of a third model, in the structure of the report's paths."""
+    labels, wanted = label_submodules(baseline, expected)
+    recording = _Recording(options, wanted=set(wanted.values()))
+    output = run(baseline, inputs_for(baseline, expected, inputs), labels, recording.record)
+    return {_name(call): each for call, each in recording.outputs.items()} | {OUTPUT: output}
 
 
 def _casts(actual: nn.Module, expected: nn.Module, inputs: Inputs) -> Iterator[str]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from tensorclose._base.paths import name_of
 from tensorclose._reports.finding import Finding
-from tensorclose._reports.report import Report
+from tensorclose._reports.report import RemarkedReport
 from tensorclose._reports.text import COLUMNS, Row, Table, row_of
 from tensorclose._reports.wording import headline
 
@@ -17,11 +16,7 @@ _BEFORE, _AFTER, _SPREAD = 3, 3, 10
 _LEAST_ERROR, _LONGEST_BAR = 1e-8, 18
 
 
-class LayerReport(Report):
-    def __init__(self, findings: Sequence[Finding], remarks: Sequence[str]) -> None:
-        super().__init__(findings)
-        self._remarks = remarks
-
+class LayerReport(RemarkedReport):
     def _table(self) -> Table:
         # A pair of Nones, for one, shows nothing.
         findings = [each for each in self._findings if each.metrics or not each.is_close]

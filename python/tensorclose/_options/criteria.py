@@ -23,6 +23,12 @@ class Criteria(NamedTuple):
     max_rel_l2: float | None = None
     max_mismatches: int | None = None
     max_mismatch_ratio: float | None = None
+    outlier_atol: float | None = None
+    outlier_ulps: int | None = None
+    # None without a baseline, which itself goes with the operands.
+    baseline_factor: float | None = None
+    max_kl: float | None = None
+    min_top1: float | None = None
     # The mask itself goes with the operands.
     is_masked: bool = False
 
@@ -39,19 +45,39 @@ class Criteria(NamedTuple):
 
     @property
     def need_one_dtype(self) -> bool:
-        return self.bitwise or self.max_ulps is not None
+        return self.bitwise or self.max_ulps is not None or self.outlier_ulps is not None
 
     @property
     def has_budget(self) -> bool:
         return self.max_mismatches is not None or self.max_mismatch_ratio is not None
 
+    @property
+    def limits_outliers(self) -> bool:
+        return self.outlier_atol is not None or self.outlier_ulps is not None
+
+    @property
+    def has_whole_tests(self) -> bool:
+        """Whether there are tests that neither a screen nor the metrics of a back end can decide."""
+        return not (self.baseline_factor is None and self.max_kl is None and self.min_top1 is None)
+
+    @property
+    def has_only_whole_tests(self) -> bool:
+        """Whether finite values have nothing else to meet."""
+        return not (self.enforces_tolerance or self.need_one_dtype or self.max_rel_l2 is not None)
+
     def for_every_element(self) -> Criteria:
         """These criteria with neither a budget nor a mask to excuse an element."""
-        return self._replace(max_mismatches=None, max_mismatch_ratio=None, is_masked=False)
+        return self._replace(
+            max_mismatches=None,
+            max_mismatch_ratio=None,
+            outlier_atol=None,
+            outlier_ulps=None,
+            is_masked=False,
+        )
 
     def across_dtypes(self) -> Criteria:
         """Those of these criteria that mean something for two dtypes."""
-        return self._replace(max_ulps=None, bitwise=False) if self.need_one_dtype else self
+        return self._replace(max_ulps=None, outlier_ulps=None, bitwise=False) if self.need_one_dtype else self
 
     def with_ratio_as_count(self, numel: int) -> Criteria:
         if (ratio := self.max_mismatch_ratio) is None:
@@ -62,6 +88,8 @@ class Criteria(NamedTuple):
         return self._replace(max_mismatches=least, max_mismatch_ratio=None)
 
     def are_met(self, metrics: Metrics) -> bool:
+        if self.has_whole_tests and metrics.objections != ():
+            return False
         within_norm = self.max_rel_l2 is None or _within_norm(metrics, self.max_rel_l2)
         return within_norm and (not metrics.mismatches or self._within_budget(metrics))
 
@@ -72,6 +100,9 @@ class Criteria(NamedTuple):
             and not metrics.nonfinite_mismatches
             and (count is None or metrics.mismatches <= count)
             and (ratio is None or metrics.mismatches / metrics.numel <= ratio)
+            # Mismatches come first among the worst elements.
+            and (self.outlier_atol is None or metrics.worst[0].error <= self.outlier_atol)
+            and (self.outlier_ulps is None or metrics.mismatch_ulps <= self.outlier_ulps)
         )
 
 

@@ -16,6 +16,11 @@ from tensorclose._options.table import OPTIONS
 from tensorclose._options.tolerances import Limits, Tolerance, ToleranceTable, as_limit, loosest, resolve
 
 _NAMES = frozenset(option.name for option in OPTIONS)
+_BUDGETS = ("max_mismatches", "max_mismatch_ratio")
+_OUTLIER_LIMITS = ("outlier_atol", "outlier_ulps")
+# These replace the default tolerances, and have no rule for a single finite element.
+_LIMITS_ON_THE_WHOLE = ("max_rel_l2", "baseline", "max_kl", "min_top1")
+_DEFAULT_BASELINE_FACTOR = 2.0
 
 
 class Options:
@@ -35,6 +40,12 @@ class Options:
     max_rel_l2: float | None
     max_mismatches: int | None
     max_mismatch_ratio: float | None
+    outlier_atol: float | None
+    outlier_ulps: int | None
+    max_kl: float | None
+    min_top1: float | None
+    baseline: object
+    baseline_factor: float | None
     mask: Array | None
     ignore: Globs | None
     tolerances: ToleranceTable | None
@@ -42,11 +53,14 @@ class Options:
     def __init__(self, /, **given: Any) -> None:
         if unknown := [name for name in given if name not in _NAMES]:
             raise ErrorMeta(TypeError, f"Got an unexpected keyword argument {unknown[0]!r}.")
+        self.keywords = given
         for name, default, parse, _ in OPTIONS:
             value = given.get(name, default)
             setattr(self, name, parse(name, value) if parse and value is not None else value)
         self._by_path, self.by_dtype = self.tolerances or ToleranceTable()
         self.tolerance_globs = Globs(self._by_path)
+        self.has_logit_limits = self.max_kl is not None or self.min_top1 is not None
+        self.has_whole_tests = self.has_logit_limits or self.baseline is not None
         self._criteria: dict[object, Criteria] = {}
         self._check_together()
 
@@ -56,13 +70,27 @@ class Options:
         for name, limit in (("rtol", self.rtol), ("atol", self.atol)) if has_table else ():
             if limit is not None:
                 as_limit(name, limit)
-        has_limit = any(limit is not None for limit in (self.rtol, self.atol, self.max_ulps))
-        if self.max_rel_l2 is None or self.bitwise or has_table or has_limit:
-            return
-        for budget in ("max_mismatches", "max_mismatch_ratio"):
-            if getattr(self, budget) is not None:
-                problem = f"{budget} needs an elementwise rule, and max_rel_l2 has replaced the default one."
-                raise ErrorMeta(ValueError, f"{problem} Give rtol and atol, or max_ulps.")
+        budgets, outlier_limits, on_the_whole = map(
+            self._named, (_BUDGETS, _OUTLIER_LIMITS, _LIMITS_ON_THE_WHOLE)
+        )
+        if outlier_limits and not budgets:
+            problem = f"{outlier_limits[0]} limits the mismatches that a budget lets through."
+            raise ErrorMeta(ValueError, f"{problem} Give max_mismatches or max_mismatch_ratio.")
+        has_rule = self.bitwise or has_table or self._named(("rtol", "atol", "max_ulps"))
+        if budgets and on_the_whole and not has_rule:
+            problem = (
+                f"{budgets[0]} needs an elementwise rule, and {on_the_whole[0]} has replaced the default one."
+            )
+            raise ErrorMeta(ValueError, f"{problem} Give rtol and atol, or max_ulps.")
+
+    def _named(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if getattr(self, name) is not None]
+
+    @property
+    def names_a_criterion(self) -> bool:
+        """Whether the caller has said in any way how close is close enough."""
+        limits = self._named(("rtol", "atol", "max_ulps", *_BUDGETS, *_LIMITS_ON_THE_WHOLE))
+        return bool(limits or self.bitwise or self._by_path or self.by_dtype)
 
     def matching(self, globs: Globs, path: KeyPath) -> list[str]:
         """The globs that apply to a path, in the caller's order."""
@@ -77,14 +105,18 @@ class Options:
         return found[0] if found else None
 
     def criteria(
-        self, path: KeyPath, dtypes: tuple[Dtype, Dtype], stored: tuple[Dtype, ...] = ()
+        self,
+        path: KeyPath,
+        dtypes: tuple[Dtype, Dtype],
+        stored: tuple[Dtype, ...] = (),
+        are_logits: bool = False,
     ) -> Criteria:
         """The criteria of a leaf. `stored` has the dtypes of NumPy scalars, which else count as Python's."""
         glob = self.tolerance_glob(path)
-        key = glob, dtypes[0].name, dtypes[1].name, stored
+        key = glob, dtypes[0].name, dtypes[1].name, stored, are_logits
         if key not in self._criteria:
             named = self._by_path[glob] if glob is not None else self._named_limits(path, dtypes, stored)
-            self._criteria[key] = self._with_limits(named, dtypes)
+            self._criteria[key] = self._with_limits(named, dtypes, are_logits)
         return self._criteria[key]
 
     def _named_limits(self, path: KeyPath, dtypes: Sequence[Dtype], stored: Sequence[Dtype]) -> Limits | None:
@@ -99,10 +131,12 @@ class Options:
             rtol, atol = default_rtol if rtol is None else rtol, default_atol if atol is None else atol
         return resolve(dtypes, rtol, atol, path)
 
-    def _with_limits(self, named: Limits | None, dtypes: Sequence[Dtype]) -> Criteria:
-        replaces_defaults = self.bitwise or self.max_ulps is not None or self.max_rel_l2 is not None
+    def _with_limits(self, named: Limits | None, dtypes: Sequence[Dtype], are_logits: bool) -> Criteria:
+        replaces_defaults = self.bitwise or are_logits or self._named(("max_ulps", "max_rel_l2", "baseline"))
         # Integers have no rounding errors to count, and keep their usual rule.
-        replaced = bool(replaces_defaults) and not all(dtype.is_integer for dtype in dtypes)
+        has_floats = not all(dtype.is_integer for dtype in dtypes)
+        replaced = bool(replaces_defaults) and has_floats
+        factor = _DEFAULT_BASELINE_FACTOR if self.baseline_factor is None else self.baseline_factor
         if replaced:
             rtol, atol = named or (0, 0)
         else:
@@ -117,6 +151,11 @@ class Options:
             max_rel_l2=self.max_rel_l2 if replaced else None,
             max_mismatches=self.max_mismatches,
             max_mismatch_ratio=self.max_mismatch_ratio,
+            outlier_atol=self.outlier_atol,
+            outlier_ulps=self.outlier_ulps if has_floats else None,
+            baseline_factor=factor if replaced and self.baseline is not None else None,
+            max_kl=self.max_kl if replaced and are_logits else None,
+            min_top1=self.min_top1 if replaced and are_logits else None,
             is_masked=self.mask is not None,
         )
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tensorclose._base.errors import ErrorMeta
+from tensorclose._options.baselines import as_baseline, as_factor
 from tensorclose._options.globs import as_globs
 from tensorclose._options.masks import as_mask
 from tensorclose._options.tolerances import as_limit, as_tolerance_table
@@ -65,6 +66,14 @@ OPTIONS = (
     Option("max_rel_l2", None, as_limit, Flag("the limit on each tensor's relative L2 error", float)),
     Option("max_mismatches", None, _count, Flag("N elements of a tensor may mismatch", int)),
     Option("max_mismatch_ratio", None, _ratio, Flag("this share of a tensor may mismatch", float)),
+    Option("outlier_atol", None, as_limit, Flag("how far off such a mismatch may be", float)),
+    Option("outlier_ulps", None, _count, Flag("the same, in representable values", int)),
+    Option("max_kl", None, as_limit, Flag("the limit on the KL divergence of each row of logits", float)),
+    Option(
+        "min_top1", None, _ratio, Flag("this share of the rows of logits must have the same top 1", float)
+    ),
+    Option("baseline", None, as_baseline),
+    Option("baseline_factor", None, as_factor, Flag("times the baseline's error (default: 2)", float)),
     Option("mask", None, as_mask),
     Option("ignore", None, as_globs),
     Option("tolerances", None, as_tolerance_table),

@@ -53,7 +53,7 @@ class ArrayPair:
         self.expected: Any = expected
         self.id = self._location = id
         self.criteria, self.checks, self.mask = criteria, checks, mask
-        self._compares_by_value = compares_by_value
+        self.compares_by_value = compares_by_value
 
     @classmethod
     def of(cls, actual: object, expected: object, path: KeyPath, options: Options) -> Self:
@@ -176,8 +176,7 @@ class ArrayPair:
     def backend(self) -> Backend:
         if not self._parts:
             return backend_for(self.operands)
-        actual, expected, _ = operands_of(self._parts[0], self.criteria)
-        return backend_for(Operands(actual, expected, self.mask))
+        return backend_for(operands_of(self._parts[0], self.criteria)._replace(mask=self.mask))
 
     @cached_property
     def _parts(self) -> list[Part]:
@@ -192,7 +191,7 @@ class ArrayPair:
 
     def _in_comparable_layouts(self) -> tuple[Array, Array]:
         actual, expected, bitwise = self.actual, self.expected, self.criteria.bitwise
-        if self._compares_by_value:
+        if self.compares_by_value:
             return by_value(actual, expected, self.id)
         one_layout = layout_of(actual) == layout_of(expected)
         if (one_layout and self.mask is not None) or (not one_layout and bitwise):

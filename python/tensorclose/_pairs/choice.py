@@ -27,6 +27,15 @@ _DWARFS_ROUNDING = 2.0**-40
 
 
 def choose_pair(actual: Any, expected: Any, *, id: KeyPath, options: Options) -> AnyPair:
+    pair = _by_type(actual, expected, id, options)
+    if options.has_whole_tests and isinstance(pair, ArrayPair):
+        from tensorclose._pairs.whole import WholePair
+
+        return WholePair(pair, options)
+    return pair
+
+
+def _by_type(actual: Any, expected: Any, id: KeyPath, options: Options) -> AnyPair:
     # Inside a container, torch takes None against a DTensor as it takes None against anything.
     if (is_dtensor(actual) or is_dtensor(expected)) and not (id and (actual is None or expected is None)):
         from tensorclose._pairs.dtensors import ShardPair
@@ -73,9 +82,11 @@ def _numbers(actual: Any, expected: Any, path: KeyPath, options: Options) -> Any
         if options.by_dtype
     )
     criteria = options.criteria(path, dtypes, stored)
+    if criteria.has_budget:
+        criteria = criteria.for_every_element()
     fails_by_type = pair.check_dtype and type(pair.actual) is not type(pair.expected)
     has_widths = options.bitwise and isinstance(actual, numpy_scalars) and isinstance(expected, numpy_scalars)
-    if not fails_by_type and (criteria.need_one_dtype or has_widths):
+    if not fails_by_type and (criteria.need_one_dtype or criteria.has_whole_tests or has_widths):
         return _as_arrays(actual, expected, path, options, criteria)
     if not fails_by_type and criteria.max_rel_l2 is not None:
         return _as_arrays(pair.actual, pair.expected, path, options, criteria)

@@ -72,8 +72,15 @@ def _criteria_lines(criteria: Criteria, metrics: Metrics) -> Iterator[str]:
             yield f"Greatest {kind} difference: {peak.value} at index {peak.index}{bound}"
     if criteria.max_ulps is not None and metrics.max_ulps is not None:
         yield f"Greatest distance in ULPs: {metrics.max_ulps}{allowed(criteria.max_ulps)}"
+    if metrics.mismatches and not metrics.nonfinite_mismatches:
+        if criteria.outlier_atol is not None:
+            worst = metrics.worst[0]
+            yield f"Greatest outlier: {worst.error} at index {worst.index}{allowed(criteria.outlier_atol)}"
+        if criteria.outlier_ulps is not None:
+            yield f"Greatest outlier in ULPs: {metrics.mismatch_ulps}{allowed(criteria.outlier_ulps)}"
     if criteria.max_rel_l2 is not None:
         yield f"Relative L2 error: {metrics.rel_l2}{allowed(criteria.max_rel_l2)}"
+    yield from metrics.objections or ()
 
 
 def _subject(default: str, identifier: Identifier) -> str:

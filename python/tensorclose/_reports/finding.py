@@ -44,6 +44,11 @@ class Finding(NamedTuple):
         return not self.is_close and (self.failure is None or self.failure.type is AssertionError)
 
     @property
+    def objections(self) -> tuple[str, ...]:
+        """What the tests of the whole array, such as those of a baseline, say against it."""
+        return (self.metrics and self.metrics.objections) or ()
+
+    @property
     def severity(self) -> float:
         """A number by which the worst failure sorts last."""
         if self.metrics is None or self.metrics.nonfinite_mismatches:

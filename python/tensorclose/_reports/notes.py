@@ -40,6 +40,8 @@ def about_others(failures: Sequence[Finding], are_all: bool = True) -> Iterator[
 def _in_a_line(finding: Finding) -> str:
     if finding.causes:
         return " ".join(cause.text for cause in finding.causes)
+    if finding.objections:
+        return finding.objections[0]
     if finding.status is Status.VALUES and finding.metrics and finding.shape:
         metrics = finding.metrics
         count = f"{metrics.mismatches:,} of {metrics.numel:,}"

@@ -67,7 +67,8 @@ class Item:
     Attributes:
         path: The keys and indices that lead to it.
         status: "close", or what differs: "values", "shape", "dtype", "device", "layout", "stride", "type",
-            "length", "missing", "extra", "keys", "placements", "mesh", "replicas" or "ranks".
+            "length", "missing", "extra", "keys", "placements", "mesh", "replicas", "ranks", "mutated" or
+            "unstable".
         stats: Its metrics, where it has values to compare.
         causes: Why it differs, where that could be confirmed.
     """
@@ -124,7 +125,7 @@ class Report:
                     "name": dotted(item.path),
                     "ok": item.ok,
                     "status": item.status.value,
-                    "detail": " ".join([finding.detail, *finding.remarks]).strip(),
+                    "detail": " ".join([finding.detail, *finding.objections, *finding.remarks]).strip(),
                     "stats": _as_json(item.stats),
                     "causes": _as_json(item.causes),
                 }
@@ -146,6 +147,18 @@ class Report:
 
     def _table(self) -> text.Table:
         return text.tabulate(self._findings)
+
+
+class RemarkedReport(Report):
+    """A report whose text ends in remarks on how the comparison was made."""
+
+    def __init__(self, findings: Sequence[Finding], remarks: Sequence[str]) -> None:
+        super().__init__(findings)
+        self._remarks = remarks
+
+    def _table(self) -> text.Table:
+        table = super()._table()
+        return table._replace(footer=[*table.footer, *self._remarks])
 
 
 def _item(finding: Finding) -> Item:

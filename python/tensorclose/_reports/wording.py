@@ -95,6 +95,7 @@ def explanation(finding: Finding) -> Iterator[str]:
     """The sentences about one failure."""
     if finding.detail:
         yield _detail_in_a_line(finding)
+    yield from finding.objections
     yield from (cause.text for cause in finding.causes)
     if (
         finding.metrics

@@ -2,14 +2,15 @@
 
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use tensorclose_core::{self as kernel, Comparison, Fit, Measurement, Screening};
+use pyo3::types::PyDict;
+use tensorclose_core::{self as kernel, Baseline, Comparison, Fit, Measurement, Screening};
 
 use crate::array::Array;
-use crate::criteria::{Criteria, Frame, Guess, Tolerance};
+use crate::criteria::{Criteria, Frame, Guess, Scale, Tolerance};
 use crate::errors::{guarded, value_error};
 use crate::execution::{self, check_intact};
 use crate::memory::Memory;
-use crate::metrics::{Measured, Summary, number};
+use crate::metrics::{self, Measured, Summary, number};
 
 type Number<'py> = Bound<'py, PyAny>;
 
@@ -94,6 +95,27 @@ pub fn measure(
         let mut all = execution::measure(py, &arrays, &[measurement.map_err(value_error)?])?;
         let origin = frame.as_ref().map(|frame| &frame.origin[..]);
         Measured::new(all.swap_remove(0), opened.sides(), origin)
+    })
+}
+
+/// How far actual and a baseline are from expected: by row, by column if wanted, and as a whole.
+#[pyfunction]
+pub fn deviations<'py>(
+    py: Python<'py>,
+    opened: Opened<'py>,
+    baseline: Bound<'py, Array>,
+    scale: Scale,
+    wants_columns: bool,
+) -> PyResult<Bound<'py, PyDict>> {
+    guarded(|| {
+        let ([actual, expected], baseline) = (opened.sides(), &baseline.get().0);
+        let arrays: Vec<_> = opened.all().chain([baseline]).collect();
+        check_intact(py, &arrays)?;
+        let views = [actual.view()?, expected.view()?, baseline.view()?];
+        let mask = opened.mask().map(Memory::view).transpose()?;
+        let pass = Baseline::new(views, mask, scale.into(), wants_columns).map_err(value_error)?;
+        let found = execution::run(py, &arrays, pass.bytes(), |execution| pass.run(execution))?;
+        metrics::deviations(py, &found)
     })
 }
 

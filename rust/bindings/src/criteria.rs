@@ -32,6 +32,7 @@ pub struct Criteria {
     pub max_rel_l2: Option<f64>,
     pub max_mismatches: Option<u64>,
     pub max_mismatch_ratio: Option<f64>,
+    pub limits_outliers: bool,
 }
 
 impl Criteria {
@@ -44,6 +45,7 @@ impl Criteria {
             max_rel_l2: self.max_rel_l2,
             max_mismatches: self.max_mismatches,
             max_mismatch_ratio: self.max_mismatch_ratio,
+            limits_outliers: self.limits_outliers,
         })
     }
 }
@@ -75,5 +77,18 @@ impl Frame {
     pub fn for_kernel(&self) -> Option<kernel::Frame> {
         let (shape, origin) = (self.shape[..].into(), self.origin[..].into());
         (!self.shape.is_empty()).then_some(kernel::Frame { shape, origin })
+    }
+}
+
+#[derive(FromPyObject)]
+pub struct Scale {
+    factor: f64,
+    epsilon: f64,
+    least_normal: f64,
+}
+
+impl From<Scale> for kernel::Scale {
+    fn from(Scale { factor, epsilon, least_normal }: Scale) -> Self {
+        Self { factor, epsilon, least_normal }
     }
 }

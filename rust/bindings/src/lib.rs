@@ -36,7 +36,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         array::{Array, promote},
-        backend::{measure, sample, scalars, screen, summarize, test},
+        backend::{deviations, measure, sample, scalars, screen, summarize, test},
         execution::thread_count,
         fast_path::{FastPath, Leaf, Walked},
         metrics::{Measured, Summary},

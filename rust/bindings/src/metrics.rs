@@ -1,7 +1,7 @@
 //! What the kernel found, as Python reads it. Nothing here refers to an array's memory.
 
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBool, PyComplex, PyDict, PyFloat, PyTuple};
+use pyo3::types::{IntoPyDict, PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyTuple};
 use tensorclose_core::{self as kernel, Dims, Magnitude, Metrics, Peak, Scalar, Sums};
 
 use crate::memory::Memory;
@@ -165,6 +165,11 @@ impl Measured {
     }
 
     #[getter]
+    fn mismatch_ulps(&self) -> u64 {
+        self.metrics.mismatch_ulps
+    }
+
+    #[getter]
     fn needed_atol(&self) -> f64 {
         self.metrics.needed_atol
     }
@@ -212,4 +217,26 @@ impl Measured {
         let found = self.metrics.summary?;
         Some(Summary { found, first: found.first?, indexer: self.indexer.clone() })
     }
+}
+
+/// The sums of a pass over a baseline, under the names of Python's `Deviations` and `WholeSums`.
+pub fn deviations<'py>(
+    py: Python<'py>,
+    found: &kernel::Deviations,
+) -> PyResult<Bound<'py, PyDict>> {
+    let as_bytes = |slices: &[kernel::SliceSums]| {
+        let numbers = slices.iter().flat_map(|sums| sums.to_array());
+        PyBytes::new(py, &numbers.flat_map(f64::to_ne_bytes).collect::<Vec<_>>())
+    };
+    let (fields, whole) = (PyDict::new(py), found.whole);
+    fields.set_item("rows", as_bytes(&found.rows))?;
+    fields.set_item("columns", as_bytes(&found.columns))?;
+    fields.set_item("greatest_error", whole.greatest_error)?;
+    fields.set_item("greatest_baseline_error", whole.greatest_baseline_error)?;
+    fields.set_item("bias", whole.bias)?;
+    fields.set_item("baseline_bias", whole.baseline_bias)?;
+    fields.set_item("squared_bias", whole.squared_bias)?;
+    fields.set_item("has_nonfinite", whole.has_nonfinite)?;
+    fields.set_item("has_nonfinite_baseline", whole.has_nonfinite_baseline)?;
+    Ok(fields)
 }

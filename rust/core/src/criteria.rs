@@ -20,6 +20,9 @@ pub struct Criteria {
     /// The budget as a share of the pairs that the mask keeps. With neither form, no pair may fail.
     /// With both, each must hold.
     pub max_mismatch_ratio: Option<f64>,
+    /// Whether the caller limits how far off a mismatch within the budget may be. No screen knows
+    /// that, so none then clears a mismatch, and a measurement gives `mismatch_ulps`.
+    pub limits_outliers: bool,
 }
 
 impl Criteria {
@@ -33,6 +36,7 @@ impl Criteria {
             max_rel_l2: None,
             max_mismatches: None,
             max_mismatch_ratio: None,
+            limits_outliers: false,
         }
     }
 

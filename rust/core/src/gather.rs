@@ -27,23 +27,48 @@ pub(crate) fn contiguous<'a>(
     side: usize,
     scratch: &'a mut Vec<u8>,
 ) -> &'a [u8] {
+    of_box(level, view, tile.offsets[side], tile.axes(side), scratch)
+}
+
+/// The same for `len` elements along the last dimension, from the one at a row-major index.
+pub(crate) fn along_row<'a>(
+    level: Level,
+    view: View<'a>,
+    first: usize,
+    len: usize,
+    scratch: &'a mut Vec<u8>,
+) -> &'a [u8] {
+    let stride = view.layout.strides().last().filter(|_| len > 1);
+    let axes = stride.into_iter().map(|&stride| (len, stride));
+    of_box(level, view, view.layout.offset_of(first), axes, scratch)
+}
+
+/// The elements of a box that starts at `offset`, given the length and stride of each of its axes.
+#[inline]
+fn of_box<'a>(
+    level: Level,
+    view: View<'a>,
+    offset: isize,
+    lens_and_strides: impl Iterator<Item = (usize, isize)>,
+    scratch: &'a mut Vec<u8>,
+) -> &'a [u8] {
     let size = view.layout.dtype().size();
-    let start = view.origin() + tile.offsets[side];
+    let start = view.origin() + offset;
     let mut axes = Dims::new();
     let mut pitch = 1;
-    for (len, stride) in tile.axes(side) {
+    for (len, stride) in lens_and_strides {
         axes.push(Step { len, stride, pitch });
         pitch *= len;
     }
     let dense = axes.iter().all(|axis| axis.stride == (axis.pitch * size) as isize);
     if dense && !view.layout.is_swapped() {
-        return &view.bytes[start as usize..][..tile.len * size];
+        return &view.bytes[start as usize..][..pitch * size];
     }
 
     // The first two axes make the plane.
     axes.resize(axes.len().max(2), Step { len: 1, stride: 0, pitch: 1 });
     axes[1..].sort_by_key(|axis| (axis.stride == 0, axis.stride.unsigned_abs()));
-    let copy = sized(scratch, tile.len * size);
+    let copy = sized(scratch, pitch * size);
     match size {
         1 => copy_box::<1>(level, view.bytes, start, &axes, copy.as_chunks_mut().0),
         2 => copy_box::<2>(level, view.bytes, start, &axes, copy.as_chunks_mut().0),

@@ -6,6 +6,7 @@
 //! | Which leaves certainly meet their [`Criteria`]? | [`screen`] | a `bool` for each |
 //! | Where do two arrays miss a [`Tolerance`]? | [`Comparison`] | a [`Summary`] |
 //! | How far apart are they? | [`Measurement`] | its [`Metrics`] |
+//! | And how far is a third array, by row and column? | [`Baseline`] | its [`Deviations`] |
 //! | Why do they differ? | [`Fit`] | how well a [`Guess`] explains it |
 //!
 //! A *leaf* is one pair of arrays, `actual` and `expected`, each given as a [`View`] of bytes.
@@ -52,6 +53,7 @@
 
 #![forbid(unsafe_code)]
 
+mod baseline;
 mod comparison;
 mod criteria;
 mod decode;
@@ -76,6 +78,7 @@ mod threads;
 mod tiling;
 mod view;
 
+pub use baseline::{Baseline, Deviations, Scale, SliceSums, WholeSums};
 pub use comparison::Comparison;
 pub use criteria::Criteria;
 pub use dtype::Dtype;

@@ -97,6 +97,16 @@ impl Layout {
         Some(coordinates)
     }
 
+    /// The bytes from the first element to the one at a row-major index, which must exist.
+    pub(crate) fn offset_of(&self, mut index: usize) -> isize {
+        let mut offset = 0;
+        for (&len, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            offset += (index % len) as isize * stride;
+            index /= len;
+        }
+        offset
+    }
+
     /// The bytes that the array reaches, relative to its first element. The length fits an `isize`.
     pub fn span(&self) -> Range<isize> {
         self.span.clone()
@@ -143,9 +153,7 @@ impl<'a> View<'a> {
 
     /// The bytes of the element at a row-major index.
     pub(crate) fn element(&self, index: usize) -> Option<&'a [u8]> {
-        let coordinates = self.layout.unravel(index)?;
-        let steps = coordinates.iter().zip(&self.layout.strides);
-        let offset: isize = steps.map(|(&coordinate, &stride)| coordinate as isize * stride).sum();
+        let offset = (index < self.layout.numel).then(|| self.layout.offset_of(index))?;
         Some(&self.bytes[(self.origin() + offset) as usize..][..self.layout.dtype.size()])
     }
 

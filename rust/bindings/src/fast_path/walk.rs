@@ -43,6 +43,8 @@ pub struct Walk<'a, 'py> {
     /// How many numbers and arrays have been met.
     pub numeric_leaves: usize,
     path: SmallVec<[Key<'py>; 4]>,
+    /// The tolerance of Python's floats, once it is known and if no path can change it.
+    float_tolerance: Option<Tolerance>,
     visits: usize,
     has_ignored: bool,
     is_too_deep: bool,
@@ -61,6 +63,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             in_dataclass: false,
             numeric_leaves: 0,
             path: SmallVec::new(),
+            float_tolerance: None,
             visits: 0,
             has_ignored: false,
             is_too_deep: false,
@@ -79,12 +82,20 @@ impl<'a, 'py> Walk<'a, 'py> {
         Ok(self.found)
     }
 
+    #[inline]
     pub fn visit_item(
         &mut self,
         key: Key<'py>,
         actual: &Value<'py>,
         expected: &Value<'py>,
     ) -> PyResult<()> {
+        self.visits += 1;
+        if self.visits.is_multiple_of(VISITS_BETWEEN_SIGNAL_CHECKS) {
+            self.py.check_signals()?;
+        }
+        if self.clears_as_floats(actual, expected) {
+            return Ok(());
+        }
         self.is_too_deep |= self.path.len() == MAX_DEPTH;
         if self.is_too_deep {
             return Ok(());
@@ -95,11 +106,18 @@ impl<'a, 'py> Walk<'a, 'py> {
         Ok(())
     }
 
+    /// Clears two floats that need neither a path nor a look at the rules, as in a long list.
+    #[inline]
+    fn clears_as_floats(&mut self, actual: &Value<'py>, expected: &Value<'py>) -> bool {
+        let is_cleared = self.float_tolerance.is_some_and(|tolerance| {
+            as_floats(actual, expected).is_some_and(|(a, e)| floats_are_close(a, e, tolerance))
+        });
+        self.numeric_leaves += usize::from(is_cleared);
+        self.found.cleared.others += usize::from(is_cleared);
+        is_cleared
+    }
+
     fn visit(&mut self, actual: &Value<'py>, expected: &Value<'py>) -> PyResult<()> {
-        self.visits += 1;
-        if self.visits.is_multiple_of(VISITS_BETWEEN_SIGNAL_CHECKS) {
-            self.py.check_signals()?;
-        }
         if self.rules.flags.has_ignore && self.rules.ignores(&self.path()?)? {
             self.has_ignored = true;
             return Ok(());
@@ -166,18 +184,16 @@ impl<'a, 'py> Walk<'a, 'py> {
             // Invalid tolerances fail even for equal numbers.
             return Ok(self.criteria_of(Dtype::I64)?.is_some() && actual.eq(expected)?);
         }
-        let (Ok(actual), Ok(expected)) =
-            (actual.cast_exact::<PyFloat>(), expected.cast_exact::<PyFloat>())
-        else {
-            return Ok(false);
-        };
+        let Some((actual, expected)) = as_floats(actual, expected) else { return Ok(false) };
         self.numeric_leaves += 1;
         let Some(Criteria { tolerance, max_ulps: None, bitwise: false, max_rel_l2: None, .. }) =
             self.criteria_of(Dtype::F64)?
         else {
             return Ok(false);
         };
-        Ok(floats_are_close(actual.value(), expected.value(), tolerance))
+        let depends_on_path = self.rules.flags.has_ignore || self.rules.flags.has_tolerance_globs;
+        self.float_tolerance = (!depends_on_path).then_some(tolerance);
+        Ok(floats_are_close(actual, expected, tolerance))
     }
 
     fn criteria_of(&self, dtype: Dtype) -> PyResult<Option<Criteria>> {
@@ -187,6 +203,12 @@ impl<'a, 'py> Walk<'a, 'py> {
             None => self.rules.learn_criteria(&self.path()?, glob.as_deref(), [dtype; 2]),
         }
     }
+}
+
+#[inline]
+fn as_floats(actual: &Value<'_>, expected: &Value<'_>) -> Option<(f64, f64)> {
+    let value = |side: &Value<'_>| Some(side.cast_exact::<PyFloat>().ok()?.value());
+    value(actual).zip(value(expected))
 }
 
 fn floats_are_close(actual: f64, expected: f64, tolerance: Tolerance) -> bool {

@@ -248,7 +248,8 @@ impl<'a> Measurer<'a> {
             Some(estimate) => judge.settle_doubts(pairs.for_rule(), estimate, columns.failed),
             None => judge.mark_mismatches(pairs.for_rule(), columns.failed),
         }
-        if steps::have_steps([stored[0].dtype, stored[1].dtype]) && columns.counted_count > 0 {
+        let has_steps = steps::have_steps([stored[0].dtype, stored[1].dtype]);
+        if has_steps && columns.counted_count > 0 {
             let steps = match max_ulps {
                 _ if pairs.are_identical => 0,
                 None if columns.counts_all() => {
@@ -263,6 +264,10 @@ impl<'a> Measurer<'a> {
         }
         if bitwise && !pairs.are_identical {
             steps::mark_unequal_bits(level, stored, columns.failed);
+        }
+        if self.measurement.criteria.limits_outliers && has_steps {
+            let steps = steps::greatest_of_mismatches(level, stored, columns);
+            self.metrics.mismatch_ulps = self.metrics.mismatch_ulps.max(steps);
         }
     }
 

@@ -26,6 +26,8 @@ pub struct Metrics {
     pub max_rel: Option<Peak>,
     /// The greatest distance in steps between representable values, for floats of one dtype.
     pub max_ulps: Option<u64>,
+    /// The same among the mismatches alone. It is sought only under `limits_outliers`.
+    pub mismatch_ulps: u64,
     /// An `atol` that clears every finite pair; infinite if there is none.
     pub needed_atol: f64,
     pub sums: Sums,
@@ -58,6 +60,7 @@ impl Metrics {
             }
         }
         self.max_ulps = self.max_ulps.max(other.max_ulps);
+        self.mismatch_ulps = self.mismatch_ulps.max(other.mismatch_ulps);
         self.needed_atol = self.needed_atol.max(other.needed_atol);
         other.worst.into_iter().for_each(|element| worst::admit(&mut self.worst, element));
         self.histogram.merge(&other.histogram);

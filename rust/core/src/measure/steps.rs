@@ -36,6 +36,20 @@ pub(super) fn greatest_and_mark(
     }))
 }
 
+/// The most steps between the values of a counted pair that has failed.
+pub(super) fn greatest_of_mismatches(
+    level: Level,
+    blocks: [Block<'_>; 2],
+    columns: &Columns<'_>,
+) -> u64 {
+    with_encoding!(blocks[0].dtype, encoding => dispatch!(level, _ => {
+        let (actual, expected) = (blocks[0].elements(), blocks[1].elements());
+        let pairs = actual.iter().zip(&*expected).zip(columns.counted.iter().zip(&*columns.failed));
+        let mismatches = pairs.filter(|&(_, (&counted, &failed))| counted & failed);
+        mismatches.map(|((&a, &e), _)| encoding.steps(a, e)).max().map_or(0, Into::into)
+    }))
+}
+
 #[inline(always)]
 fn greatest_of<E: Encoding, const MAY_CROSS: bool>(encoding: E, blocks: [Block<'_>; 2]) -> u64 {
     let (actual, expected) = (blocks[0].elements(), blocks[1].elements());

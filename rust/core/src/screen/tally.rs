@@ -51,6 +51,7 @@ impl Tally {
         let kept = self.kept + (extent.walked - self.read);
         let is_within_budget = || {
             criteria.has_budget()
+                && !criteria.limits_outliers
                 && criteria
                     .max_mismatches
                     .is_none_or(|most| (count * extent.repeats) as u64 <= most)

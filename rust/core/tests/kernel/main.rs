@@ -1,6 +1,7 @@
 //! Holds the kernel to a naive reference, at every SIMD level that this CPU has.
 
 mod arrays;
+mod baselines;
 mod criteria;
 mod guesses;
 mod huge;

@@ -1,0 +1,35 @@
+"""The values of any dense array as NumPy numbers, for the tests that are written in NumPy."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.kinds import Array, dtype_of
+from tensorclose._backends.choice import KERNEL
+from tensorclose._backends.interface import Operands
+
+
+def host_values(array: Array) -> NDArray[Any]:
+    """A copy of a real array, in which floats have become doubles. Integers and bools keep their dtype."""
+    dtype = dtype_of(array)
+    if not isinstance(array, HostArray):
+        from tensorclose._backends.torch_ops import for_torch
+
+        tensor = for_torch(array).detach().to("cpu", copy=True)
+        return (tensor if dtype.is_integer else tensor.double()).numpy(force=True)
+    if array.data.dtype.name != dtype.name:
+        return _values_of_bits(dtype.name, array.data.itemsize).take(array.data)
+    return array.data.astype(np.float64 if not dtype.is_integer else dtype.name if dtype.in_numpy else "int8")
+
+
+@cache
+def _values_of_bits(dtype: str, itemsize: int) -> NDArray[np.float64]:
+    """The value of every bit pattern, for a narrow float that NumPy holds only as bits."""
+    count = 1 << 8 * itemsize
+    patterns = HostArray(np.arange(count).astype(f"u{itemsize}"), dtype)
+    return np.array(KERNEL.sample(Operands(patterns, patterns), (0,), 0, count))[:, 0]

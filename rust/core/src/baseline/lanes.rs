@@ -1,0 +1,193 @@
+//! The loop over a run of decoded values. Nothing in it is fused, so all SIMD levels agree.
+
+use fearless_simd::{Simd, f64x4, mask64x4, prelude::*};
+
+use super::sums::{Scale, SliceSums, WholeSums};
+
+const LANES: usize = 4;
+type Lanes = [f64; LANES];
+
+/// The bits of a float64's exponent. They alone are the power of two at or below its magnitude.
+const EXPONENT: u64 = f64::INFINITY.to_bits();
+
+/// A piece of one row.
+pub(super) struct Run<'a> {
+    pub actual: &'a [f64],
+    pub expected: &'a [f64],
+    pub baseline: &'a [f64],
+    /// Zero where an element is left out.
+    pub mask: Option<&'a [f64]>,
+}
+
+/// The running sums of a strip: for each four columns, the lanes of each field of `SliceSums`.
+pub(super) struct ColumnLanes(Vec<[Lanes; 6]>);
+
+impl ColumnLanes {
+    pub fn zeros(columns: usize) -> Self {
+        Self(vec![[[0.0; LANES]; 6]; columns.div_ceil(LANES)])
+    }
+
+    pub fn sums(&self) -> impl Iterator<Item = SliceSums> {
+        let of_lane =
+            |fields: &[Lanes; 6], lane: usize| slice_sums(fields.map(|field| field[lane]));
+        self.0.iter().flat_map(move |fields| (0..LANES).map(move |lane| of_lane(fields, lane)))
+    }
+}
+
+impl Run<'_> {
+    /// Adds the run to its columns and to the whole, and returns what it adds to its row.
+    #[inline(always)]
+    pub fn add_to<S: Simd>(
+        &self,
+        simd: S,
+        scale: Scale,
+        columns: &mut ColumnLanes,
+        whole: &mut WholeSums,
+    ) -> SliceSums {
+        let [(actual, actual_rest), (expected, expected_rest), (baseline, baseline_rest)] =
+            [self.actual.as_chunks(), self.expected.as_chunks(), self.baseline.as_chunks()];
+        let (mask, mask_rest) = self.mask.unwrap_or_default().as_chunks();
+        let mut running = Running::new(simd, scale);
+        let steps = actual.iter().zip(expected).zip(baseline).zip(&mut columns.0);
+        for (step, (((a, e), b), columns)) in steps.enumerate() {
+            running.add(simd, [a, e, b], mask.get(step).unwrap_or(&[1.0; LANES]), columns);
+        }
+        if !actual_rest.is_empty() {
+            let kept =
+                if self.mask.is_some() { mask_rest } else { &[1.0; LANES][..actual_rest.len()] };
+            let [a, e, b, kept] = [actual_rest, expected_rest, baseline_rest, kept].map(padded);
+            running.add(simd, [&a, &e, &b], &kept, &mut columns.0[actual.len()]);
+        }
+        running.finish(whole)
+    }
+}
+
+/// The sums of one run, in lanes.
+struct Running<S: Simd> {
+    factor: f64x4<S>,
+    epsilon: f64x4<S>,
+    least_normal: f64x4<S>,
+    /// The fields of `SliceSums`.
+    row: [f64x4<S>; 6],
+    greatest_error: f64x4<S>,
+    greatest_baseline_error: f64x4<S>,
+    bias: f64x4<S>,
+    baseline_bias: f64x4<S>,
+    squared_bias: f64x4<S>,
+    has_nonfinite: bool,
+    has_nonfinite_baseline: bool,
+}
+
+impl<S: Simd> Running<S> {
+    #[inline(always)]
+    fn new(simd: S, scale: Scale) -> Self {
+        let zero = f64x4::splat(simd, 0.0);
+        Self {
+            factor: f64x4::splat(simd, scale.factor),
+            epsilon: f64x4::splat(simd, scale.epsilon),
+            least_normal: f64x4::splat(simd, scale.least_normal * scale.factor),
+            row: [zero; 6],
+            greatest_error: zero,
+            greatest_baseline_error: zero,
+            bias: zero,
+            baseline_bias: zero,
+            squared_bias: zero,
+            has_nonfinite: false,
+            has_nonfinite_baseline: false,
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, simd: S, values: [&Lanes; 3], mask: &Lanes, columns: &mut [Lanes; 6]) {
+        let a = f64x4::load_array_ref(simd, values[0]);
+        let e = f64x4::load_array_ref(simd, values[1]);
+        let b = f64x4::load_array_ref(simd, values[2]);
+        let is_kept = f64x4::load_array_ref(simd, mask).simd_gt(0.0);
+        let has_reference = is_kept & is_finite(e);
+        let counts = has_reference & is_finite(a) & is_finite(b);
+        if !counts.all_true() {
+            self.has_nonfinite |= (is_kept & !counts).any_true();
+            self.has_nonfinite_baseline |= (has_reference & !is_finite(b)).any_true();
+        }
+
+        let e = only(counts, e) * self.factor;
+        let error = only(counts, a) * self.factor - e;
+        let baseline_error = only(counts, b) * self.factor - e;
+        let binade: f64x4<S> = (e.to_bits() & EXPONENT).bitcast();
+        let step = only(counts, binade.max(self.least_normal) * self.epsilon);
+        let count = only(counts, f64x4::splat(simd, 1.0));
+
+        let terms = [error * error, baseline_error * baseline_error, e * e, step * step, count];
+        let ([row @ .., row_step], [columns @ .., column_step]) = (&mut self.row, columns);
+        for ((row, column), term) in row.iter_mut().zip(columns).zip(terms) {
+            *row += term;
+            (f64x4::load_array_ref(simd, column) + term).store_array(column);
+        }
+        *row_step = row_step.max(step);
+        f64x4::load_array_ref(simd, column_step).max(step).store_array(column_step);
+
+        self.greatest_error = self.greatest_error.max(error.abs());
+        self.greatest_baseline_error = self.greatest_baseline_error.max(baseline_error.abs());
+        self.bias += error * e;
+        self.baseline_bias += baseline_error * e;
+        self.squared_bias += (error * e) * (error * e);
+    }
+
+    #[inline(always)]
+    fn finish(self, whole: &mut WholeSums) -> SliceSums {
+        whole.add(WholeSums {
+            greatest_error: self.greatest_error.reduce_max(),
+            greatest_baseline_error: self.greatest_baseline_error.reduce_max(),
+            bias: self.bias.reduce_sum(),
+            baseline_bias: self.baseline_bias.reduce_sum(),
+            squared_bias: self.squared_bias.reduce_sum(),
+            has_nonfinite: self.has_nonfinite,
+            has_nonfinite_baseline: self.has_nonfinite_baseline,
+        });
+        let [errors, baseline_errors, expected, steps, count, step] = self.row;
+        SliceSums {
+            squared_error: errors.reduce_sum(),
+            squared_baseline_error: baseline_errors.reduce_sum(),
+            squared_expected: expected.reduce_sum(),
+            squared_step: steps.reduce_sum(),
+            count: count.reduce_sum(),
+            greatest_step: step.reduce_max(),
+        }
+    }
+}
+
+fn slice_sums(fields: [f64; 6]) -> SliceSums {
+    let [
+        squared_error,
+        squared_baseline_error,
+        squared_expected,
+        squared_step,
+        count,
+        greatest_step,
+    ] = fields;
+    SliceSums {
+        squared_error,
+        squared_baseline_error,
+        squared_expected,
+        squared_step,
+        count,
+        greatest_step,
+    }
+}
+
+#[inline(always)]
+fn is_finite<S: Simd>(values: f64x4<S>) -> mask64x4<S> {
+    values.abs().simd_lt(f64::INFINITY)
+}
+
+/// The values, with zeros where the mask is false.
+#[inline(always)]
+fn only<S: Simd>(mask: mask64x4<S>, values: f64x4<S>) -> f64x4<S> {
+    (values.to_bits() & mask.to_vector().cast_unsigned()).bitcast()
+}
+
+/// Fewer values than there are lanes, and then zeros.
+#[inline(always)]
+fn padded(values: &[f64]) -> Lanes {
+    std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(0.0))
+}
