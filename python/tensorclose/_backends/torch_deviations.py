@@ -32,7 +32,7 @@ def deviations_of_chunk(
     def table(dim: int, shape: tuple[int, ...]) -> SliceTable:
         as_matrix = (-1, actual.shape[-1])
         fields = [*(term.reshape(as_matrix).sum(dim) for term in terms), step.reshape(as_matrix).amax(dim)]
-        return np.reshape(as_list(torch.stack(fields, -1).reshape(-1)), (*shape, len(fields)))
+        return np.reshape(as_list(torch.cat(fields)), (len(fields), *shape))
 
     bias = error * expected
     greatest = error.abs().max(), baseline_error.abs().max()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tensorclose._base.indices import Box, Index, boxes
 
-# The sums of many slices. The last dimension holds the fields of `SliceSums`.
+# The sums of many slices. The first dimension holds the fields of `SliceSums`.
 SliceTable = NDArray[np.float64]
 
 
@@ -42,7 +42,7 @@ class SliceSums(NamedTuple):
 
     @classmethod
     def of(cls, table: SliceTable) -> SliceSums:
-        return cls(*(table[..., field] for field in range(len(cls._fields))))
+        return cls(*table)
 
 
 class WholeSums(NamedTuple):
@@ -80,23 +80,24 @@ class Deviations(NamedTuple):
 
 
 def empty_table(shape: Index) -> SliceTable:
-    return np.zeros((*shape, len(SliceSums._fields)))
+    return np.zeros((len(SliceSums._fields), *shape))
 
 
 def table_in(memory: bytes, shape: Index) -> SliceTable:
     """A copy of the table whose doubles are in these bytes."""
-    return np.frombuffer(memory).reshape(*shape, len(SliceSums._fields)).copy()
+    return np.frombuffer(memory).reshape(len(SliceSums._fields), *shape).copy()
 
 
 def add_to(table: SliceTable, other: SliceTable) -> None:
     """Add to each slice of a table more of its elements, in place."""
-    table[..., :-1] += other[..., :-1]
-    np.maximum(table[..., -1], other[..., -1], out=table[..., -1])
+    table[:-1] += other[:-1]
+    np.maximum(table[-1:], other[-1:], out=table[-1:])
 
 
 def joined_along(table: SliceTable, dims: tuple[int, ...]) -> SliceTable:
     """The table in which the slices along some dimensions have become one."""
-    return np.concatenate([table[..., :-1].sum(dims), table[..., -1:].max(dims, initial=0)], axis=-1)
+    axes = tuple(1 + dim for dim in dims)
+    return np.concatenate([table[:-1].sum(axes), table[-1:].max(axes)])
 
 
 def deviations_of_boxes(
@@ -106,7 +107,7 @@ def deviations_of_boxes(
     rows, columns, whole = empty_table(shape[:-1]), empty_table((shape[-1] * wants_columns,)), WholeSums()
     for box in boxes(shape, limit):
         found = of_box(box)
-        add_to(rows[box[:-1]], found.rows)
-        add_to(columns[box[-1]], found.columns)
+        add_to(rows[:, *box[:-1]], found.rows)
+        add_to(columns[:, box[-1]], found.columns)
         whole = whole.plus(found.whole)
     return Deviations(rows, columns, whole)

@@ -82,12 +82,16 @@ class _Rules:
             of_outputs["baseline"] = of_others["baseline"] = runner.run(baseline).results
         elif baseline is not None:
             of_outputs["baseline"], of_others["baseline"] = {OUTPUT: baseline}, None
-        self._given, self._with_baseline = {}, {}
+        self._given: dict[str, ReportWalk] = {}
+        self._with_baseline: dict[str, ReportWalk] = {}
         for group, given in {OUTPUT: of_outputs, GRADIENT: of_others, INPUT: of_others}.items():
             self._given[group] = ReportWalk(Options(**given))
             has_results = group == OUTPUT or reference.results[group]
             if has_results and not self._given[group].options.names_a_criterion:
                 self._with_baseline[group] = ReportWalk(Options(**given | {"baseline": reference.results}))
+        for walks in (self._given, self._with_baseline):
+            if GRADIENT in walks:
+                walks[GRADIENT].options.are_for_gradients = True
         self._precise = PreciseRun(runner, function) if self._with_baseline else None
 
     def for_result(self, node: Node) -> tuple[Node, ReportWalk, str]:

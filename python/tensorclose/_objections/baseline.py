@@ -8,11 +8,11 @@ scalar often is, and no result can be asked to err by less than its own rounding
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tensorclose._arrays.kinds import dtype_of
 from tensorclose._arrays.views import imaginary_parts, real_parts, reshaped
@@ -48,35 +48,54 @@ class BaselineVerdict(NamedTuple):
 
 
 class _Slice(NamedTuple):
-    # What it needs from the whole in order to pass: a squared relative error, or else a mean square.
+    # The least squared relative error of the whole baseline at which it passes.
     needed: float
     place: dict[int, int]
     sums: SliceSums
+    # The same, with the baseline's error raised to the floor.
+    granted: SliceSums
 
 
-def judge_by_baseline(operands: Operands, backend: Backend, factor: float) -> BaselineVerdict:
-    """The verdict for operands that have a baseline. One that cannot serve is refused."""
+class _Floor(NamedTuple):
+    """The mean square of the error that a slice is granted, whatever the baseline's is there."""
+
+    where_zero: float = 0.0
+    elsewhere: float = 0.0
+
+
+def judge_by_baseline(
+    operands: Operands, backend: Backend, factor: float, may_cancel: bool
+) -> BaselineVerdict:
+    """The verdict for operands that have a baseline. One that cannot serve is refused.
+
+    `may_cancel` says that any slice may be small only because large terms have cancelled, as in a gradient.
+    """
     if 0 in operands.shape:
         return BaselineVerdict((), 0.0, has_nonfinite=False)
     dtype = dtype_of(operands.actual)
     scale = Scale(1.0, dtype.epsilon, 2.0**dtype.least_exponent)
-    trial = _Trial(operands, backend, factor, scale)
+    trial = _Trial(operands, backend, factor, scale, _Floor())
     if not 1 / _MODERATE < trial.magnitude < _MODERATE:
         exponent = math.frexp(trial.magnitude)[1] if trial.magnitude < math.inf else _GREATEST_EXPONENT
         exponent = max(-_GREATEST_EXPONENT, min(exponent, _GREATEST_EXPONENT))
-        trial = _Trial(operands, backend, factor, scale._replace(factor=2.0**-exponent))
+        scale = scale._replace(factor=2.0**-exponent)
+        trial = _Trial(operands, backend, factor, scale, _Floor())
     trial.check_baseline()
+    # A floor follows from the sums of the whole, so it takes a second pass.
+    if floor := trial.floor_that_may_help(may_cancel):
+        trial = _Trial(operands, backend, factor, scale, floor)
     return trial.verdict()
 
 
 class _Trial:
     """One pass over the three arrays. All its numbers are in the units of a scale."""
 
-    def __init__(self, operands: Operands, backend: Backend, factor: float, scale: Scale) -> None:
+    def __init__(
+        self, operands: Operands, backend: Backend, factor: float, scale: Scale, floor: _Floor
+    ) -> None:
         self._rank, self._factor, self._scale = len(operands.shape), factor, scale
-        # The slices that need the most: among those where expected has a norm, and those where it is 0.
+        self._floor = floor
         self._worst_slice: _Slice | None = None
-        self._worst_zero_slice: _Slice | None = None
         self._total: SliceSums
         self._whole: WholeSums
         with np.errstate(all="ignore"):
@@ -98,6 +117,15 @@ class _Trial:
                 f"The baseline's relative L2 error is {error / expected:.3g}, so that at "
                 f"baseline_factor={self._factor:g} even zeros would pass.",
             )
+
+    def floor_that_may_help(self, may_cancel: bool) -> _Floor | None:
+        total, worst = self._total, self._failing_slice()
+        if not worst or (worst.sums.squared_expected and not may_cancel):
+            return None
+        epsilon = min(self._scale.epsilon, DTYPES["float32"].epsilon)
+        cancelled = (_CANCELLED_EPSILONS * epsilon) ** 2 * total.squared_expected / total.counted
+        typical = max(cancelled, total.squared_baseline_error / total.counted)
+        return _Floor(typical, typical) if may_cancel else _Floor(where_zero=cancelled)
 
     def verdict(self) -> BaselineVerdict:
         allowed = (
@@ -123,38 +151,47 @@ class _Trial:
     def _test_slices(self, slices: Slices) -> None:
         """The norm test at `2F`, since large values elsewhere hide a wrong slice of small ones.
 
-        A slice may also take its part of the whole's error for its own. That is not known yet, so the slice
-        that needs the most is kept.
+        A slice may also take the whole baseline's relative error for its own. That is not known yet, so the
+        slice that needs the most is kept.
         """
         sums, factor = slices.sums, _ROOM_FOR_SLICES * self._factor
+        granted = sums
+        if any(self._floor):
+            least = np.where(sums.squared_expected == 0, *self._floor) * sums.counted
+            granted = sums._replace(squared_baseline_error=np.maximum(sums.squared_baseline_error, least))
         errors = np.sqrt(sums.squared_error)
-        fails = (errors > _allowed_norm(sums, factor)) & (sums.counted >= LEAST_IN_A_SLICE)
-        if fails.any():
-            squares = ((errors - _SPARE_STEPS * sums.greatest_step) / factor) ** 2
-            is_zero = sums.squared_expected == 0
-            needed = np.where(fails & ~is_zero, squares / sums.squared_expected, 0)
-            self._worst_slice = _neediest(slices, needed, self._worst_slice)
-            needed = np.where(fails & is_zero, squares / sums.counted, 0)
-            self._worst_zero_slice = _neediest(slices, needed, self._worst_zero_slice)
+        fails = (errors > _allowed_norm(granted, factor)) & (sums.counted >= LEAST_IN_A_SLICE)
+        if not fails.any():
+            return
+        squares = ((errors - _SPARE_STEPS * sums.greatest_step) / factor) ** 2
+        needed = np.where(fails, squares / sums.squared_expected, 0)
+        index = unravel(int(needed.argmax()), needed.shape)
+        if not self._worst_slice or needed[index] > self._worst_slice.needed:
+            place = dict(zip(slices.dims, map(operator.add, slices.origin, index), strict=True))
+            of_one = (SliceSums(*(float(field[index]) for field in each)) for each in (sums, granted))
+            self._worst_slice = _Slice(needed[index], place, *of_one)
+
+    @property
+    def _squared_relative_error(self) -> float:
+        """That of the whole baseline."""
+        return float(self._total.squared_baseline_error / (self._total.squared_expected or math.inf))
+
+    def _failing_slice(self) -> _Slice | None:
+        worst = self._worst_slice
+        return worst if worst and not worst.needed <= self._squared_relative_error else None
 
     def _of_slices(self) -> Iterator[str]:
-        total, epsilon = self._total, min(self._scale.epsilon, DTYPES["float32"].epsilon)
-        relative = total.squared_baseline_error / (total.squared_expected or math.inf)
-        cancelled = (_CANCELLED_EPSILONS * epsilon) ** 2 * total.squared_expected / (total.counted or 1)
-        if (worst := self._worst_slice) and not worst.needed <= relative:
-            yield self._about_slice(worst, relative * worst.sums.squared_expected)
-        elif (worst := self._worst_zero_slice) and not worst.needed <= cancelled:
-            yield self._about_slice(worst, cancelled * worst.sums.counted)
-
-    def _about_slice(self, worst: _Slice, squares_from_the_whole: float) -> str:
-        sums = worst.sums
-        granted = sums._replace(
-            squared_baseline_error=max(sums.squared_baseline_error, squares_from_the_whole)
-        )
-        allowed = float(_allowed_norm(granted, _ROOM_FOR_SLICES * self._factor))
-        error, baseline = math.sqrt(sums.squared_error), math.sqrt(sums.squared_baseline_error)
-        cuts = ", ".join(str(worst.place.get(dim, ":")) for dim in range(self._rank))
-        return f"Slice test: the L2 error in [{cuts}] is {self._beside(error, baseline, allowed)}"
+        if worst := self._failing_slice():
+            sums, granted = worst.sums, worst.granted
+            squares = max(
+                granted.squared_baseline_error, self._squared_relative_error * sums.squared_expected
+            )
+            allowed = _allowed_norm(
+                sums._replace(squared_baseline_error=squares), _ROOM_FOR_SLICES * self._factor
+            )
+            error, baseline = math.sqrt(sums.squared_error), math.sqrt(sums.squared_baseline_error)
+            cuts = ", ".join(str(worst.place.get(dim, ":")) for dim in range(self._rank))
+            yield f"Slice test: the L2 error in [{cuts}] is {self._beside(error, baseline, float(allowed))}"
 
     def _of_bias(self) -> Iterator[str]:
         """`|Σd·e| ≤ F·|Σb·e| + (F/8)·eps·Σe² + 5·‖d·e‖`. Truncation sits exactly on the norm's limit.
@@ -178,14 +215,6 @@ class _Trial:
 def _beside(error: float, baseline: float, allowed: float) -> str:
     times = f"{error / baseline:.3g} times the baseline's" if baseline else "where the baseline has none"
     return f"{error:.3g}, {times} (up to {allowed:.3g} allowed)."
-
-
-def _neediest(slices: Slices, needed: NDArray[np.float64], so_far: _Slice | None) -> _Slice | None:
-    index = unravel(int(needed.argmax()), needed.shape)
-    if needed[index] <= (so_far.needed if so_far else 0):
-        return so_far
-    place = {dim: start + at for dim, start, at in zip(slices.dims, slices.origin, index, strict=True)}
-    return _Slice(needed[index], place, SliceSums(*(float(each[index]) for each in slices.sums)))
 
 
 def _allowed_norm(sums: SliceSums, factor: float) -> Any:

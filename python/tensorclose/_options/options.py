@@ -50,6 +50,9 @@ class Options:
     ignore: Globs | None
     tolerances: ToleranceTable | None
 
+    # No option: `compare_functions` sets it, so that a baseline allows for what cancels in a backward pass.
+    are_for_gradients = False
+
     def __init__(self, /, **given: Any) -> None:
         if unknown := [name for name in given if name not in _NAMES]:
             raise ErrorMeta(TypeError, f"Got an unexpected keyword argument {unknown[0]!r}.")

@@ -36,6 +36,7 @@ class WholePair(ArrayPair):
         if options.has_logit_limits and _are_logits(expected, actual):
             criteria = options.criteria(path, dtypes, are_logits=True)
 
+        self._may_cancel = options.are_for_gradients
         self.baseline: Array | None = None
         self._checks_dtype_of_baseline = options.baseline is not None and checks.dtype
         if options.baseline is not None:
@@ -98,7 +99,9 @@ class WholePair(ArrayPair):
     @cached_property
     def _verdict_of_baseline(self) -> BaselineVerdict | None:
         factor = self.criteria.baseline_factor
-        return None if factor is None else judge_by_baseline(self._with_baseline, self.backend, factor)
+        if factor is None:
+            return None
+        return judge_by_baseline(self._with_baseline, self.backend, factor, self._may_cancel)
 
     @cached_property
     def _objections(self) -> tuple[str, ...]:

@@ -225,8 +225,11 @@ pub fn deviations<'py>(
     found: &kernel::Deviations,
 ) -> PyResult<Bound<'py, PyDict>> {
     let as_bytes = |slices: &[kernel::SliceSums]| {
-        let numbers = slices.iter().flat_map(|sums| sums.to_array());
-        PyBytes::new(py, &numbers.flat_map(f64::to_ne_bytes).collect::<Vec<_>>())
+        let mut bytes = Vec::with_capacity(size_of_val(slices));
+        for field in 0..kernel::SliceSums::FIELDS {
+            bytes.extend(slices.iter().flat_map(|sums| sums.to_array()[field].to_ne_bytes()));
+        }
+        PyBytes::new(py, &bytes)
     };
     let (fields, whole) = (PyDict::new(py), found.whole);
     fields.set_item("rows", as_bytes(&found.rows))?;

@@ -31,6 +31,7 @@ pub(crate) fn contiguous<'a>(
 }
 
 /// The same for `len` elements along the last dimension, from the one at a row-major index.
+/// In a contiguous array they may go on into the next rows.
 pub(crate) fn along_row<'a>(
     level: Level,
     view: View<'a>,
@@ -38,6 +39,10 @@ pub(crate) fn along_row<'a>(
     len: usize,
     scratch: &'a mut Vec<u8>,
 ) -> &'a [u8] {
+    let size = view.layout.dtype().size();
+    if view.layout.is_contiguous() {
+        return &view.bytes[first * size..][..len * size];
+    }
     let stride = view.layout.strides().last().filter(|_| len > 1);
     let axes = stride.into_iter().map(|&stride| (len, stride));
     of_box(level, view, view.layout.offset_of(first), axes, scratch)

@@ -1,16 +1,19 @@
 //! The loop over a run of decoded values. Nothing in it is fused, so all SIMD levels agree.
 
+use std::ops::Range;
+
 use fearless_simd::{Simd, f64x4, mask64x4, prelude::*};
 
 use super::sums::{Scale, SliceSums, WholeSums};
 
 const LANES: usize = 4;
+const FIELDS: usize = SliceSums::FIELDS;
 type Lanes = [f64; LANES];
 
 /// The bits of a float64's exponent. They alone are the power of two at or below its magnitude.
 const EXPONENT: u64 = f64::INFINITY.to_bits();
 
-/// A piece of one row.
+/// Decoded values that follow each other.
 pub(super) struct Run<'a> {
     pub actual: &'a [f64],
     pub expected: &'a [f64],
@@ -20,22 +23,32 @@ pub(super) struct Run<'a> {
 }
 
 /// The running sums of a strip: for each four columns, the lanes of each field of `SliceSums`.
-pub(super) struct ColumnLanes(Vec<[Lanes; 6]>);
+pub(super) struct ColumnLanes(Vec<[Lanes; FIELDS]>);
 
 impl ColumnLanes {
     pub fn zeros(columns: usize) -> Self {
-        Self(vec![[[0.0; LANES]; 6]; columns.div_ceil(LANES)])
+        Self(vec![[[0.0; LANES]; FIELDS]; columns.div_ceil(LANES)])
     }
 
     pub fn sums(&self) -> impl Iterator<Item = SliceSums> {
         let of_lane =
-            |fields: &[Lanes; 6], lane: usize| slice_sums(fields.map(|field| field[lane]));
+            |fields: &[Lanes; FIELDS], lane: usize| slice_sums(fields.map(|field| field[lane]));
         self.0.iter().flat_map(move |fields| (0..LANES).map(move |lane| of_lane(fields, lane)))
     }
 }
 
 impl Run<'_> {
-    /// Adds the run to its columns and to the whole, and returns what it adds to its row.
+    #[inline(always)]
+    pub fn piece(&self, range: Range<usize>) -> Self {
+        Self {
+            actual: &self.actual[range.clone()],
+            expected: &self.expected[range.clone()],
+            baseline: &self.baseline[range.clone()],
+            mask: self.mask.map(|mask| &mask[range]),
+        }
+    }
+
+    /// Adds a run within one row to its columns and to the whole, and returns what it adds to its row.
     #[inline(always)]
     pub fn add_to<S: Simd>(
         &self,
@@ -49,8 +62,19 @@ impl Run<'_> {
         let (mask, mask_rest) = self.mask.unwrap_or_default().as_chunks();
         let mut running = Running::new(simd, scale);
         let steps = actual.iter().zip(expected).zip(baseline).zip(&mut columns.0);
-        for (step, (((a, e), b), columns)) in steps.enumerate() {
-            running.add(simd, [a, e, b], mask.get(step).unwrap_or(&[1.0; LANES]), columns);
+        if self.mask.is_none()
+            && scale.factor == 1.0
+            && are_finite(simd, [actual, expected, baseline])
+        {
+            let all = f64x4::splat(simd, 1.0);
+            for (((a, e), b), columns) in steps {
+                let (a, e, b) = (load(simd, a), load(simd, e), load(simd, b));
+                running.add_counted(simd, [a, e, b], running.step_at(e), all, columns);
+            }
+        } else {
+            for (step, (((a, e), b), columns)) in steps.enumerate() {
+                running.add(simd, [a, e, b], mask.get(step).unwrap_or(&[1.0; LANES]), columns);
+            }
         }
         if !actual_rest.is_empty() {
             let kept =
@@ -68,7 +92,7 @@ struct Running<S: Simd> {
     epsilon: f64x4<S>,
     least_normal: f64x4<S>,
     /// The fields of `SliceSums`.
-    row: [f64x4<S>; 6],
+    row: [f64x4<S>; FIELDS],
     greatest_error: f64x4<S>,
     greatest_baseline_error: f64x4<S>,
     bias: f64x4<S>,
@@ -86,7 +110,7 @@ impl<S: Simd> Running<S> {
             factor: f64x4::splat(simd, scale.factor),
             epsilon: f64x4::splat(simd, scale.epsilon),
             least_normal: f64x4::splat(simd, scale.least_normal * scale.factor),
-            row: [zero; 6],
+            row: [zero; FIELDS],
             greatest_error: zero,
             greatest_baseline_error: zero,
             bias: zero,
@@ -97,12 +121,11 @@ impl<S: Simd> Running<S> {
         }
     }
 
+    /// Adds four elements, of which any may not count.
     #[inline(always)]
-    fn add(&mut self, simd: S, values: [&Lanes; 3], mask: &Lanes, columns: &mut [Lanes; 6]) {
-        let a = f64x4::load_array_ref(simd, values[0]);
-        let e = f64x4::load_array_ref(simd, values[1]);
-        let b = f64x4::load_array_ref(simd, values[2]);
-        let is_kept = f64x4::load_array_ref(simd, mask).simd_gt(0.0);
+    fn add(&mut self, simd: S, values: [&Lanes; 3], mask: &Lanes, columns: &mut [Lanes; FIELDS]) {
+        let (a, e, b) = (load(simd, values[0]), load(simd, values[1]), load(simd, values[2]));
+        let is_kept = load(simd, mask).simd_gt(0.0);
         let has_reference = is_kept & is_finite(e);
         let counts = has_reference & is_finite(a) & is_finite(b);
         if !counts.all_true() {
@@ -111,20 +134,36 @@ impl<S: Simd> Running<S> {
         }
 
         let e = only(counts, e) * self.factor;
-        let error = only(counts, a) * self.factor - e;
-        let baseline_error = only(counts, b) * self.factor - e;
-        let binade: f64x4<S> = (e.to_bits() & EXPONENT).bitcast();
-        let step = only(counts, binade.max(self.least_normal) * self.epsilon);
-        let count = only(counts, f64x4::splat(simd, 1.0));
+        let (a, b) = (only(counts, a) * self.factor, only(counts, b) * self.factor);
+        let (step, count) = (only(counts, self.step_at(e)), only(counts, f64x4::splat(simd, 1.0)));
+        self.add_counted(simd, [a, e, b], step, count, columns);
+    }
 
+    #[inline(always)]
+    fn step_at(&self, expected: f64x4<S>) -> f64x4<S> {
+        let binade: f64x4<S> = (expected.to_bits() & EXPONENT).bitcast();
+        binade.max(self.least_normal) * self.epsilon
+    }
+
+    /// Adds four scaled elements. In the lane of one that does not count, every argument is zero.
+    #[inline(always)]
+    fn add_counted(
+        &mut self,
+        simd: S,
+        [a, e, b]: [f64x4<S>; 3],
+        step: f64x4<S>,
+        count: f64x4<S>,
+        columns: &mut [Lanes; FIELDS],
+    ) {
+        let (error, baseline_error) = (a - e, b - e);
         let terms = [error * error, baseline_error * baseline_error, e * e, step * step, count];
         let ([row @ .., row_step], [columns @ .., column_step]) = (&mut self.row, columns);
         for ((row, column), term) in row.iter_mut().zip(columns).zip(terms) {
             *row += term;
-            (f64x4::load_array_ref(simd, column) + term).store_array(column);
+            (load(simd, column) + term).store_array(column);
         }
         *row_step = row_step.max(step);
-        f64x4::load_array_ref(simd, column_step).max(step).store_array(column_step);
+        load(simd, column_step).max(step).store_array(column_step);
 
         self.greatest_error = self.greatest_error.max(error.abs());
         self.greatest_baseline_error = self.greatest_baseline_error.max(baseline_error.abs());
@@ -156,7 +195,7 @@ impl<S: Simd> Running<S> {
     }
 }
 
-fn slice_sums(fields: [f64; 6]) -> SliceSums {
+fn slice_sums(fields: [f64; FIELDS]) -> SliceSums {
     let [
         squared_error,
         squared_baseline_error,
@@ -173,6 +212,21 @@ fn slice_sums(fields: [f64; 6]) -> SliceSums {
         count,
         greatest_step,
     }
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &Lanes) -> f64x4<S> {
+    f64x4::load_array_ref(simd, values)
+}
+
+/// True only if all values are finite. It may be false for finite ones whose sum overflows.
+#[inline(always)]
+fn are_finite<S: Simd>(simd: S, [actual, expected, baseline]: [&[Lanes]; 3]) -> bool {
+    let mut are_finite = mask64x4::splat(simd, true);
+    for ((a, e), b) in actual.iter().zip(expected).zip(baseline) {
+        are_finite &= is_finite(load(simd, a) + load(simd, e) + load(simd, b));
+    }
+    are_finite.all_true()
 }
 
 #[inline(always)]

@@ -20,11 +20,13 @@ use lanes::{ColumnLanes, Run};
 pub use sums::{Deviations, Scale, SliceSums, WholeSums};
 
 /// The columns of a strip. Their sums and one decoded row stay in the nearest cache.
-const STRIP: usize = 256;
+const STRIP: usize = 512;
 /// The same where columns have no sums, and so a single row can be all that a task gets.
 const STRIP_WITHOUT_SUMS: usize = 1 << 16;
 /// About how many elements a task takes.
-const TASK_ELEMENTS: usize = 1 << 17;
+const TASK_ELEMENTS: usize = 1 << 18;
+/// About how many times as long as reading the arrays it takes to add them up.
+const COST: usize = 4;
 
 /// Actual, expected and the baseline: real arrays of one shape, with at least one dimension.
 pub struct Baseline<'a> {
@@ -75,10 +77,10 @@ impl<'a> Baseline<'a> {
         Ok(Self { views, mask, scale, wants_columns, rows, columns })
     }
 
-    /// The bytes that the pass reads, as a measure of its work.
+    /// The work of the pass, as the bytes that could be read meanwhile.
     pub fn bytes(&self) -> usize {
         let size: usize = self.views.iter().map(|view| view.layout.dtype().size()).sum();
-        (self.rows * self.columns).saturating_mul(size)
+        (self.rows * self.columns).saturating_mul(size * COST)
     }
 
     /// Returns the sums. They take memory for each row, and for each column if those are wanted.
@@ -126,17 +128,24 @@ impl<'a> Baseline<'a> {
         }
     }
 
+    /// How many rows are decoded at once. Short rows of contiguous arrays fill a strip together.
+    fn rows_at_once(&self) -> usize {
+        let are_contiguous =
+            self.views.iter().chain(&self.mask).all(|view| view.layout.is_contiguous());
+        if are_contiguous { (STRIP / self.columns).max(1) } else { 1 }
+    }
+
     fn sum_patch(&self, level: Level, patch: &Patch, progress: &mut Progress) -> Deviations {
         let mut found = Deviations::zeros(patch.rows.len(), 0);
         let mut columns = ColumnLanes::zeros(patch.columns.len().min(STRIP));
-        for (row, sums) in patch.rows.clone().zip(&mut found.rows) {
+        let rows_at_once = self.rows_at_once();
+        for (row, sums) in
+            patch.rows.clone().step_by(rows_at_once).zip(found.rows.chunks_mut(rows_at_once))
+        {
             for column in patch.columns.clone().step_by(STRIP) {
-                let (first, len) =
-                    (row * self.columns + column, STRIP.min(patch.columns.end - column));
-                let next = match self.wants_columns {
-                    true => self.columns,
-                    false => STRIP,
-                };
+                let width = STRIP.min(patch.columns.end - column);
+                let (first, len) = (row * self.columns + column, sums.len() * width);
+                let next = if self.wants_columns { len.max(self.columns) } else { len };
                 let read = |view, scratch| doubles(level, view, first, len, next, scratch);
                 let [actual, expected, baseline] = &mut progress.sides;
                 let run = Run {
@@ -145,10 +154,12 @@ impl<'a> Baseline<'a> {
                     baseline: read(self.views[2], baseline),
                     mask: self.mask.map(|mask| read(mask, &mut progress.mask)),
                 };
-                let whole = &mut found.whole;
-                sums.add(
-                    dispatch!(level, simd => run.add_to(simd, self.scale, &mut columns, whole)),
-                );
+                dispatch!(level, simd => {
+                    for (number, sums) in sums.iter_mut().enumerate() {
+                        let piece = run.piece(number * width..(number + 1) * width);
+                        sums.add(piece.add_to(simd, self.scale, &mut columns, &mut found.whole));
+                    }
+                });
             }
         }
         if self.wants_columns {

@@ -50,8 +50,10 @@ pub struct Deviations {
 }
 
 impl SliceSums {
+    pub const FIELDS: usize = 6;
+
     /// The fields, in their order.
-    pub fn to_array(self) -> [f64; 6] {
+    pub fn to_array(self) -> [f64; Self::FIELDS] {
         [
             self.squared_error,
             self.squared_baseline_error,
@@ -62,6 +64,7 @@ impl SliceSums {
         ]
     }
 
+    #[inline(always)]
     pub(super) fn add(&mut self, other: Self) {
         self.squared_error += other.squared_error;
         self.squared_baseline_error += other.squared_baseline_error;
@@ -73,6 +76,7 @@ impl SliceSums {
 }
 
 impl WholeSums {
+    #[inline(always)]
     pub(super) fn add(&mut self, other: Self) {
         self.greatest_error = self.greatest_error.max(other.greatest_error);
         self.greatest_baseline_error =

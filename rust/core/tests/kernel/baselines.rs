@@ -1,16 +1,17 @@
 //! A pass over a baseline gives the sums of a naive loop, alike at every level and thread count.
 
 use proptest::prelude::*;
-use tensorclose_core::{Baseline, Deviations, Dtype, Execution, Scale, SliceSums, WholeSums};
+use proptest::test_runner::TestRng;
+use tensorclose_core::{
+    Baseline, Deviations, Dtype, Execution, Layout, Scale, SliceSums, WholeSums,
+};
 
 use crate::arrays::{Array, below, encode, pick, random_number};
 use crate::levels;
 use crate::oracle::parts;
 use crate::properties::{config, rng};
 
-const SCALE: Scale = Scale { factor: 0.25, epsilon: 1.0 / 1024.0, least_normal: 1.0 / 16384.0 };
-
-fn naive(arrays: &[Array; 3], mask: Option<&Array>) -> Deviations {
+fn naive(arrays: &[Array; 3], mask: Option<&Array>, scale: Scale) -> Deviations {
     let layout = &arrays[0].layout;
     let width = layout.shape()[layout.shape().len() - 1];
     let (mut rows, mut columns) =
@@ -25,9 +26,9 @@ fn naive(arrays: &[Array; 3], mask: Option<&Array>) -> Deviations {
             whole.has_nonfinite_baseline |= values[1].is_finite() && !values[2].is_finite();
             continue;
         }
-        let binade = 2_f64.powi(values[1].abs().max(SCALE.least_normal).log2().floor() as i32);
-        let step = binade * SCALE.epsilon * SCALE.factor;
-        let [a, e, b] = values.map(|value| value * SCALE.factor);
+        let binade = 2_f64.powi(values[1].abs().max(scale.least_normal).log2().floor() as i32);
+        let step = binade * scale.epsilon * scale.factor;
+        let [a, e, b] = values.map(|value| value * scale.factor);
         for sums in [&mut rows[index / width], &mut columns[index % width]] {
             sums.squared_error += (a - e).powi(2);
             sums.squared_baseline_error += (b - e).powi(2);
@@ -49,9 +50,14 @@ fn check(seed: [u8; 32], shapes: &[&[usize]]) -> Result<(), TestCaseError> {
     use Dtype::*;
     let rng = &mut rng(seed);
     let shape = pick(rng, shapes);
+    let is_dense = below(rng, 3) == 0;
+    let array = |rng: &mut TestRng, dtype| match is_dense {
+        true => Array::new(Layout::contiguous(dtype, shape.into()).unwrap(), 0),
+        false => Array::with_random_layout(rng, dtype, shape),
+    };
     let arrays: [Array; 3] = std::array::from_fn(|_| {
         let dtype = pick(rng, &[F64, F32, F32, F16, BF16, I16]);
-        let mut array = Array::with_random_layout(rng, dtype, shape);
+        let mut array = array(rng, dtype);
         let specials = pick(rng, &[0, 0, 1]);
         for index in 0..array.layout.numel() {
             let value = match random_number(rng) {
@@ -64,16 +70,18 @@ fn check(seed: [u8; 32], shapes: &[&[usize]]) -> Result<(), TestCaseError> {
         array
     });
     let mask = (below(rng, 2) == 0).then(|| {
-        let mut mask = Array::with_random_layout(rng, Bool, shape);
+        let mut mask = array(rng, Bool);
         (0..mask.layout.numel()).for_each(|index| mask.set(index, vec![pick(rng, &[0, 1, 200])]));
         mask
     });
+    let factor = pick(rng, &[1.0, 1.0, 0.25]);
+    let scale = Scale { factor, epsilon: 1.0 / 1024.0, least_normal: 1.0 / 16384.0 };
     let wants_columns = below(rng, 3) > 0;
     let views = arrays.each_ref().map(Array::view);
-    let pass = Baseline::new(views, mask.as_ref().map(Array::view), SCALE, wants_columns).unwrap();
+    let pass = Baseline::new(views, mask.as_ref().map(Array::view), scale, wants_columns).unwrap();
     let found = pass.run(Execution::new(1)).unwrap();
 
-    let mut wanted = naive(&arrays, mask.as_ref());
+    let mut wanted = naive(&arrays, mask.as_ref(), scale);
     wanted.columns.truncate(if wants_columns { usize::MAX } else { 0 });
     prop_assert_eq!(
         (found.rows.len(), found.columns.len()),
@@ -113,7 +121,7 @@ proptest! {
 
     #[test]
     fn small_arrays(seed: [u8; 32]) {
-        check(seed, &[&[1], &[3], &[16], &[7, 1], &[5, 9], &[3, 1, 5, 2], &[2, 259], &[1030]])?;
+        check(seed, &[&[1], &[3], &[16], &[7, 1], &[5, 9], &[70, 18], &[3, 1, 5, 2], &[2, 515], &[1030]])?;
     }
 }
 
@@ -122,6 +130,6 @@ proptest! {
 
     #[test]
     fn arrays_of_several_tasks(seed: [u8; 32]) {
-        check(seed, &[&[150_001], &[523, 301], &[3, 70_001], &[50_001, 3]])?;
+        check(seed, &[&[150_001], &[523, 601], &[3, 70_001], &[90_001, 3]])?;
     }
 }
