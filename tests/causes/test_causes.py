@@ -282,3 +282,25 @@ def test_noise_in_a_large_tensor_is_confirmed_on_every_element():
     # Masked scores raise the typical value so far that the wrong element would fit.
     wrong[:, 512:] = expected[:, 512:] = -1e4
     assert "noise" not in kinds(wrong, expected)
+
+
+def test_a_few_rows_are_no_stride():
+    expected, generator = random(60, 30), torch.Generator().manual_seed(0)
+    for _ in range(60):
+        rows = torch.randperm(60, generator=generator)[:3]
+        assert "stride" not in causes(spoiled(expected, rows), expected).get("region", ""), rows
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda weights: weights + 0.01 * random(64, 64, seed=1).sign(),
+        lambda weights: weights + 0.004,
+        lambda weights: weights * 1.004,
+        lambda weights: (weights.view(torch.int32) & -0x10000).view(torch.float32),
+    ],
+    ids=["an optimiser's step", "an offset of half a step", "a scale of half a step", "truncation"],
+)
+def test_a_real_change_in_bfloat16_is_not_noise(change):
+    weights = random(64, 64)
+    assert "noise" not in causes(change(weights).bfloat16(), weights.bfloat16(), rtol=0, atol=0)

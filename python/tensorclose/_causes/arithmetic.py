@@ -30,9 +30,7 @@ def scaled(evidence: Evidence) -> Cause | None:
     sums = evidence.metrics.sums
     if not (_can_be_fitted(evidence) and sums.squared_expected.value):
         return None
-    # Least squares: the part of the error that is parallel to expected.
-    parallel = sums.product.minus(sums.squared_expected)
-    if parallel.times(parallel).over(sums.squared_error.times(sums.squared_expected)) < _LEAST_EXPLAINED:
+    if evidence.metrics.share_of_a_scale < _LEAST_EXPLAINED:
         return None
     scale = sums.product.over(sums.squared_expected)
     least = _INTEGER_ATOL if evidence.are_integers else _ROUNDING_STEPS * evidence.epsilon
@@ -51,10 +49,9 @@ def offset(evidence: Evidence) -> Cause | None:
     metrics, sums = evidence.metrics, evidence.metrics.sums
     if not _can_be_fitted(evidence) or any(dtype.is_complex for dtype in evidence.dtypes):
         return None
-    count = Wide(metrics.finite)
-    if sums.error.times(sums.error).over(sums.squared_error.times(count)) < _LEAST_EXPLAINED:
+    if metrics.share_of_an_offset < _LEAST_EXPLAINED:
         return None
-    mean = sums.error.over(count)
+    mean = sums.error.over(Wide(metrics.finite))
     # The differences of integers are exact, however large those are, so their mean must be the greatest.
     is_uneven = metrics.max_abs and not math.isclose(metrics.max_abs.value, abs(mean), rel_tol=_INTEGER_RTOL)
     if (is_uneven and evidence.are_integers) or not _holds(evidence, 1, mean):

@@ -9,19 +9,24 @@ from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.evidence import Evidence
+from tensorclose._metrics.metrics import Metrics
 
 
 class _Allowance(NamedTuple):
     """How many steps of the dtype rounding may account for: in the norm, and in any one element."""
 
-    typical: int
+    typical: float
     most: int
 
 
 # A sum of n terms errs by about sqrt(n) steps, so these cover sums of a few hundred terms and their tails.
 _OF_FINE_FLOATS = _Allowance(typical=16, most=128)
-# Half types are added up in float32, and their steps are so coarse that a real fault could hide in many.
-_OF_HALF_TYPES = _Allowance(typical=2, most=8)
+# Half types are added up in float32, so a kernel errs by 0.2 to 0.4 steps, and a short unfused chain by 0.6.
+# A constant that is off by 1% gives 0.7 in bfloat16, and so does a small update of weights.
+_OF_HALF_TYPES = _Allowance(typical=0.65, most=8)
+# An error is biased if a scale or an offset accounts for this share of it, far beyond what chance gives.
+# By chance the share times the count of elements is 1 to 3, so this is five standard deviations.
+_BIASED_SHARE, _BY_CHANCE = 0.25, 75
 # So many values may lie anywhere by chance.
 _FEW = 3
 
@@ -36,6 +41,9 @@ def noise(evidence: Evidence) -> Cause | None:
     allowance = _OF_FINE_FLOATS if epsilon <= DTYPES["float32"].epsilon else _OF_HALF_TYPES
     if not 0 < metrics.rel_l2 <= allowance.typical * epsilon:
         return None
+    # In finer floats a rounded constant, such as 1/3, gives an honest bias.
+    if allowance is _OF_HALF_TYPES and _is_biased(metrics):
+        return None
     if not _explains_every_error(evidence, allowance.most * epsilon):
         return None
     coarser = min(evidence.dtypes, key=lambda dtype: dtype.fraction_bits)
@@ -45,6 +53,12 @@ def noise(evidence: Evidence) -> Cause | None:
     if not has_other_limits and metrics.passing_atol is not None:
         text += f": rtol={criteria.rtol}, atol={metrics.passing_atol} passes"
     return Cause(CauseKind.NOISE, f"{text}.")
+
+
+def _is_biased(metrics: Metrics) -> bool:
+    """Whether the errors lean one way, as those of truncation do."""
+    share = max(metrics.share_of_a_scale, metrics.share_of_an_offset)
+    return share > _BIASED_SHARE and share * metrics.finite > _BY_CHANCE
 
 
 def _explains_every_error(evidence: Evidence, rtol: float) -> bool:

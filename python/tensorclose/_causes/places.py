@@ -17,6 +17,8 @@ _BLOCKS = [2**power for power in range(3, 11)]
 _LEAST_ZEROS = 3
 # A stride needs so many steps. So many of the possible ones are tried, up to this length.
 _LEAST_STEPS, _STRIDES_TRIED, _LONGEST_STRIDE = 3, 8, 4096
+# Of the lines on a stride, so many are looked at, and this share must have mismatches.
+_LINES_TRIED, _LEAST_HIT = 16, 0.85
 
 
 def nonfinite(evidence: Evidence) -> Cause | None:
@@ -72,12 +74,23 @@ def regular_stride(evidence: Evidence) -> Cause | None:
         for step in steps[:_STRIDES_TRIED]:
             if (last - first) // step < _LEAST_STEPS or not _is_unlikely(1 / step, metrics):
                 continue
-            box = (*(slice(None),) * dim, slice(first, None, step))
-            if evidence.mismatches_in(box) == metrics.mismatches:
+            if _is_stride(evidence, dim, range(first, last + 1, step)):
                 cuts = [":"] * len(metrics.region)
                 cuts[dim] = f"{first}:{last + 1}:{step}"
                 return _confined(metrics, cuts, f"at a regular stride of {step} on dim {dim}")
     return None
+
+
+def _is_stride(evidence: Evidence, dim: int, lines: range) -> bool:
+    """Whether all mismatches lie on some lines, and on nearly each. A few lines often share a divisor."""
+
+    def mismatches_on(cut: slice) -> int:
+        return evidence.mismatches_in((*(slice(None),) * dim, cut))
+
+    if mismatches_on(slice(lines.start, None, lines.step)) != evidence.metrics.mismatches:
+        return False
+    tried = lines[:: math.ceil(len(lines) / _LINES_TRIED)]
+    return sum(mismatches_on(slice(line, line + 1)) > 0 for line in tried) >= _LEAST_HIT * len(tried)
 
 
 def _is_unlikely(share: float, metrics: Metrics) -> bool:

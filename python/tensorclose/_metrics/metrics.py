@@ -110,6 +110,19 @@ class Metrics(NamedTuple):
         norms = self.sums.squared_actual.root().times(self.sums.squared_expected.root())
         return max(-1.0, min(1.0, self.sums.product.over(norms))) if norms.value else None
 
+    @property
+    def share_of_a_scale(self) -> float:
+        """How much of the squared error is parallel to expected. Neither may be zero."""
+        sums = self.sums
+        parallel = sums.product.minus(sums.squared_expected)
+        return parallel.times(parallel).over(sums.squared_error.times(sums.squared_expected))
+
+    @property
+    def share_of_an_offset(self) -> float:
+        """How much of the squared error its mean accounts for. It must not be zero."""
+        sums = self.sums
+        return sums.error.times(sums.error).over(sums.squared_error.times(Wide(self.finite)))
+
     def root_mean(self, squares: Wide) -> float:
         """The typical magnitude of a value, from one of the sums of squares."""
         return squares.root_of_ratio(Wide(self.finite))
