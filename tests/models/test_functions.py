@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -100,6 +101,100 @@ def test_a_wrong_backward_pass(kernel, shape):
     assert failures(kernel, square, differentiable(*shape)) == [(("(gradient)", 0), "values")]
 
 
+def test_the_upstream_gradient_is_not_the_tests_own_input():
+    assert not compare_functions(square_with(lambda upstream, x: 2 * x * x), square, differentiable(40))
+
+
+def test_a_glob_for_the_callers_names_drops_no_gradient():
+    kernel = square_with(lambda upstream, x: None)
+    assert not compare_functions(kernel, square, differentiable(3), ignore="*grad*")
+    assert compare_functions(kernel, square, differentiable(3), ignore="(gradient).0")
+
+
+def test_an_argument_is_as_misaligned_in_each_run():
+    def needs_alignment(x):
+        return x * x * (x.data_ptr() % 16 == 0)
+
+    assert compare_functions(needs_alignment, square, torch.randn(20))
+    assert not compare_functions(needs_alignment, square, torch.randn(20)[1:])
+
+
+def test_an_exact_reference_in_a_half_type_is_still_a_baseline():
+    assert not compare_functions(lambda x: x.relu() * 1.01, torch.relu, torch.randn(4000).bfloat16())
+
+
+@pytest.mark.parametrize("cast", [torch.clone, torch.Tensor.float], ids=["exact", "casts to float32"])
+def test_small_gradients_do_not_hide_under_atol(cast):
+    def loss(x):
+        return cast(x).mean() / 1024
+
+    assert compare_functions(loss, loss, differentiable(32, 32))
+    assert failures(lambda x: loss(x.detach()), loss, differentiable(32, 32)) == [
+        (("(gradient)", 0), "values")
+    ]
+
+
+def test_a_forgotten_stop_of_the_gradient():
+    x = differentiable(5)
+    assert failures(lambda x: (x * 2, x * 3), lambda x: (x * 2, x.detach() * 3), x) == [
+        (("(gradient)", 0), "values")
+    ]
+    assert not compare_functions(square, lambda x: square(x.detach()), x)
+
+
+def test_a_gradient_that_is_zero_but_for_rounding():
+    def reference(x, shift):
+        return (x + shift).softmax(-1)
+
+    arguments = differentiable(40, 30, dtype=torch.bfloat16), differentiable(40, 1, dtype=torch.bfloat16)
+    assert compare_functions(in_float32(reference), reference, arguments)
+    leaky = in_float32(lambda x, shift: reference(x, shift) + 0.1 * (shift - shift.detach()))
+    assert failures(leaky, reference, arguments) == [(("(gradient)", 1), "values")]
+
+
+def test_a_kernel_that_works_in_place_on_the_result_of_an_operator():
+    x = differentiable(40) * 1
+    assert len(compare_functions(torch.exp_, torch.exp_, x).items) == 3
+    assert compare_functions(torch.exp_, torch.exp_, x)
+    assert (("(argument)", 0), "mutated") in failures(torch.exp_, torch.exp, x)
+
+
+def test_a_change_of_what_autograd_has_saved():
+    arguments = differentiable(4), torch.randn(4)
+    assert (("(argument)", 1), "mutated") in failures(
+        lambda x, w: (x * w, w.zero_())[0], torch.mul, arguments
+    )
+
+
+def test_numpy_arguments_and_entries_of_containers_are_watched():
+    def with_effect(effect):
+        return lambda state: (effect(state), torch.ones(2))[1]
+
+    for state, effect, other_effect in [
+        (np.ones(3), lambda array: array.fill(2), lambda array: array.fill(3)),
+        ([], lambda cache: cache.append(torch.ones(2)), lambda cache: cache.append(torch.zeros(2))),
+        ([torch.ones(2)], list.pop, list.reverse),
+        (
+            {"k": torch.ones(2)},
+            lambda cache: cache.update(k=[cache["k"]]),
+            lambda cache: cache.update(k=torch.zeros(2)),
+        ),
+    ]:
+        assert compare_functions(with_effect(effect), with_effect(effect), (state,))
+        assert not compare_functions(with_effect(other_effect), with_effect(effect), (state,))
+        assert {status for _, status in failures(with_effect(effect), with_effect(len), (state,))} == {
+            "mutated"
+        }
+
+
+def test_an_optimisers_step_and_inference_mode():
+    weight = differentiable(9)
+    weight.grad = torch.randn(9)
+    assert compare_functions(*[lambda weight: weight - 0.1 * weight.grad] * 2, weight)
+    with torch.inference_mode():
+        assert not compare_functions(square_with(lambda upstream, x: x), square, weight)
+
+
 def test_a_backward_pass_may_write_into_its_upstream_gradient():
     assert compare_functions(square_with(lambda upstream, x: upstream.mul_(2 * x)), square, differentiable(9))
 
@@ -111,9 +206,9 @@ def test_a_changed_input():
         return result
 
     assert failures(careless, torch.mul, (torch.randn(4), differentiable(4)), gradients=False) == [
-        (("(input)", 1), "mutated")
+        (("(argument)", 1), "mutated")
     ]
-    assert compare_functions(careless, torch.mul, (torch.randn(4), torch.randn(4)), ignore="(input).1")
+    assert compare_functions(careless, torch.mul, (torch.randn(4), torch.randn(4)), ignore="(argument).1")
 
 
 def test_an_input_that_the_reference_writes_to_is_a_result():
@@ -123,7 +218,7 @@ def test_an_input_that_the_reference_writes_to_is_a_result():
     arguments = torch.randn(30), torch.randn(30)
     assert compare_functions(update(0.3), update(0.3), arguments)
     for amount in (0, 0.31):
-        assert failures(update(amount), update(0.3), arguments) == [(("(input)", 0), "values")]
+        assert failures(update(amount), update(0.3), arguments) == [(("(argument)", 0), "values")]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64], ids=str)
@@ -171,7 +266,7 @@ def test_each_run_draws_the_same_random_numbers():
         (lambda x: x.float().exp().to(x.dtype) * x, torch.float32, "computes in float32"),
         (nn.Linear(20, 20), torch.float32, "does not run in float64"),
         (torch.exp, torch.float64, "no dtype is more precise"),
-        (torch.neg, torch.float32, "the same result"),
+        (lambda x: x + 0.002 * torch.randn_like(x), torch.float32, "other random numbers"),
     ],
 )
 def test_the_report_says_where_the_default_tolerances_decide(reference, dtype, reason):

@@ -11,7 +11,7 @@ import torch
 from tensorclose import assert_close, compare
 from tensorclose._backends import torch_ops
 from tensorclose._base.dtypes import DTYPES
-from tensorclose._objections import slices
+from tensorclose._objections import slice_sums
 from tests.backends.test_torch_ops import Meter
 from tests.objections.kernels import FAMILIES
 from tests.outcomes import message, ours
@@ -90,8 +90,8 @@ class TestEachTest:
         exact[index] *= 1e-4
         actual = exact.clone()
         actual[index] *= 1.2
-        for limit in (slices._SLICES_IN_A_BAND, 4):
-            monkeypatch.setattr(slices, "_SLICES_IN_A_BAND", limit)
+        for limit in (slice_sums._SLICES_IN_A_BAND, 4):
+            monkeypatch.setattr(slice_sums, "_SLICES_IN_A_BAND", limit)
             assert failed_tests(actual.bfloat16(), exact, exact.bfloat16()) == ["Slice"]
             # A wrong index of one dimension may also be named by one of its rows.
             assert re.search(rf"in \[{cuts}\]", message(actual.bfloat16(), exact, baseline=exact.bfloat16()))
@@ -210,11 +210,12 @@ def test_a_baseline_that_cannot_serve_is_refused_by_name():
         ({"w": baseline[:5]}, r"has the shape \(5,\)"),
         ({"w": baseline / 0}, "NaN or infinite where expected is finite"),
         ({"w": baseline * 0.5}, "even zeros would pass"),
+        ({"w": exact * 1e200}, "even zeros would pass"),
         ({"w": baseline.to("meta")}, "meta device"),
     ]:
         for function in (assert_close, compare):
             with pytest.raises(ValueError, match=f"(?s){text}.*\\['w'\\]"):
-                function({"w": baseline}, {"w": exact}, baseline=given)
+                function({"w": baseline}, {"w": exact}, baseline=given, check_dtype=False)
 
 
 def test_invalid_options_and_arrays():
@@ -242,7 +243,7 @@ def test_causes_are_found_under_the_baselines_noise():
     exact, baseline = left.double() @ right.double(), left @ right
     assert kinds(torch.cat([baseline[:64], 0 * baseline[64:]])) == ["zeros", "region"]
     assert kinds(baseline * 2) == ["scaled"]
-    assert kinds((exact * (1 + 0.008 * rounded(70, 90)[0])).bfloat16()) == []
+    assert kinds((exact * (1 + 0.008 * rounded(70, 90)[0])).bfloat16()) == ["precision"]
 
 
 def test_memory_is_bounded_on_a_device(monkeypatch):

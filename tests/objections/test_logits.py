@@ -78,6 +78,7 @@ def test_a_mask_drops_rows_and_positions(limit):
     mask[1] = mask[:, 5] = False
     assert_close(actual, expected, mask=mask, **limit)
     assert message(actual, expected, mask=mask | mask[0], **limit)
+    assert "no row with two logits" in ours(actual, expected, mask=torch.arange(6) == 5, **limit)[1]
 
 
 @pytest.mark.parametrize("limit", LIMITS, ids=str)

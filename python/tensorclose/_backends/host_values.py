@@ -15,16 +15,22 @@ from tensorclose._backends.interface import Operands
 
 
 def host_values(array: Array) -> NDArray[Any]:
-    """A copy of a real array, in which floats have become doubles. Integers and bools keep their dtype."""
+    """A copy of an array, in which floats have become doubles. Integers and bools keep their dtype."""
     dtype = dtype_of(array)
+    wide = "complex128" if dtype.is_complex else "float64"
     if not isinstance(array, HostArray):
+        import torch
+
         from tensorclose._backends.torch_ops import for_torch
 
-        tensor = for_torch(array).detach().to("cpu", copy=True)
-        return (tensor if dtype.is_integer else tensor.double()).numpy(force=True)
+        tensor = for_torch(array).detach().cpu()
+        # Always a copy, since `numpy()` would leave the caller's storage unable to be resized.
+        return tensor.to(tensor.dtype if dtype.is_integer else getattr(torch, wide), copy=True).numpy(
+            force=True
+        )
     if array.data.dtype.name != dtype.name:
         return _values_of_bits(dtype.name, array.data.itemsize).take(array.data)
-    return array.data.astype(np.float64 if not dtype.is_integer else dtype.name if dtype.in_numpy else "int8")
+    return array.data.astype(wide if not dtype.is_integer else dtype.name if dtype.in_numpy else "int8")
 
 
 @cache

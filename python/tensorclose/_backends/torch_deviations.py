@@ -22,11 +22,11 @@ def deviations_of_chunk(
     faults = (kept & ~counts).any(), (has_reference & ~baseline.isfinite()).any()
 
     actual, expected, baseline = (
-        torch.where(counts, side, 0) * scale.factor for side in (actual, expected, baseline)
+        torch.where(counts, side, 0) * scale.multiplier for side in (actual, expected, baseline)
     )
     error, baseline_error = actual - expected, baseline - expected
     binade = (expected.view(torch.int64) & _EXPONENT).view(torch.float64)
-    step = counts * binade.clamp(min=scale.least_normal * scale.factor) * scale.epsilon
+    step = counts * binade.clamp(min=scale.least_normal * scale.multiplier) * scale.epsilon
     terms = [error.square(), baseline_error.square(), expected.square(), step.square(), counts.double()]
 
     def table(dim: int, shape: tuple[int, ...]) -> SliceTable:

@@ -11,7 +11,8 @@ class Cause:
 
     Attributes:
         kind: "transposed", "reshaped", "scaled", "offset", "shifted", "region", "zeros", "rounded",
-            "noise", "nonfinite" or "renamed".
+            "noise", "nonfinite", "renamed", "permuted", "clamped", "wrapped", "truncated", "conjugated",
+            "padded", "swapped" or "precision".
         text: A sentence for people.
     """
 

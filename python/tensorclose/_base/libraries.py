@@ -24,6 +24,11 @@ def is_tensor(value: object) -> TypeGuard[torch.Tensor]:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_ordinary_tensor(value: object) -> bool:
+    """Whether a value is a tensor of no subclass but `Parameter`, so that its operators are torch's own."""
+    return type(value) in (*loaded_types("torch", "Tensor"), *loaded_types("torch.nn", "Parameter"))
+
+
 def is_dtensor(value: object) -> TypeGuard[DTensor]:
     return isinstance(value, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ()))
 

@@ -28,7 +28,7 @@ _SAMPLED_RUN, _LEAST_OF_A_SAMPLE = 32, 0.8
 
 def scaled(evidence: Evidence) -> Cause | None:
     sums = evidence.metrics.sums
-    if not (_can_be_fitted(evidence) and sums.squared_expected.value):
+    if not (can_be_fitted(evidence) and sums.squared_expected.value):
         return None
     if evidence.metrics.share_of_a_scale < _LEAST_EXPLAINED:
         return None
@@ -38,6 +38,10 @@ def scaled(evidence: Evidence) -> Cause | None:
         return None
     if _is_rather_an_offset(evidence, scale) or not _holds(evidence, scale, 0):
         return None
+    return scaled_by(scale)
+
+
+def scaled_by(scale: float) -> Cause:
     factor = (
         f"{scale:.4g}" if abs(scale - 1) > 0.01 else f"1 {'+' if scale > 1 else '-'} {abs(scale - 1):.2g}"
     )
@@ -47,7 +51,7 @@ def scaled(evidence: Evidence) -> Cause | None:
 
 def offset(evidence: Evidence) -> Cause | None:
     metrics, sums = evidence.metrics, evidence.metrics.sums
-    if not _can_be_fitted(evidence) or any(dtype.is_complex for dtype in evidence.dtypes):
+    if not can_be_fitted(evidence) or evidence.has_complex:
         return None
     if metrics.share_of_an_offset < _LEAST_EXPLAINED:
         return None
@@ -56,13 +60,17 @@ def offset(evidence: Evidence) -> Cause | None:
     is_uneven = metrics.max_abs and not math.isclose(metrics.max_abs.value, abs(mean), rel_tol=_INTEGER_RTOL)
     if (is_uneven and evidence.are_integers) or not _holds(evidence, 1, mean):
         return None
+    return offset_by(mean)
+
+
+def offset_by(mean: float) -> Cause:
     digits = 3 + len(f"{min(abs(mean), 1e12):.0f}")
     return Cause(
         CauseKind.OFFSET, f"Actual is expected {'plus' if mean > 0 else 'minus'} {abs(mean):.{digits}g}."
     )
 
 
-def _can_be_fitted(evidence: Evidence) -> bool:
+def can_be_fitted(evidence: Evidence) -> bool:
     """Whether enough elements differ for a fit to mean anything.
 
     Bools would always fit, and an actual of all zeros has a cause of its own.

@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from tensorclose._arrays.views import broadcast, is_contiguous, permuted, reshaped
+from tensorclose._arrays.kinds import Array
+from tensorclose._arrays.views import broadcast, is_contiguous, permuted, reshaped, zeros_like
 from tensorclose._base.cause import Cause
 from tensorclose._base.indices import Index
 from tensorclose._base.vocabulary import CauseKind
+from tensorclose._causes.allowance import Allowance
 from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.remainder import UNDER_NOISE, is_noisy_copy
+from tensorclose._options.tolerances import Tolerance
 
 _ORDERS_TRIED = 120
 # A permutation keeps the squared norm, but for rounding to a narrow float.
 _NORM_RTOL = 0.05
 _FURTHEST_SHIFT, _SHIFTS_TRIED = 64, 8
 # Fewer elements than this agree by chance.
-_LEAST_SHIFTED = 3
+_LEAST_SHIFTED, _LEAST_PADDED = 3, 4
 # A view that is not contiguous must be copied to be reshaped.
 _COPIED_ELEMENTS = 1 << 20
+# Fewer elements agree by chance, if noise is allowed for.
+_LEAST_UNDER_NOISE = 24
+# The values of one row, and so their noise, may be so many times as large as those of the whole.
+_MOST_ROW_SIZE = 4
 
 
 def transposed(evidence: Evidence) -> Cause | None:
@@ -34,13 +42,35 @@ def transposed(evidence: Evidence) -> Cause | None:
     for order in itertools.islice(_orders(tuple(actual.shape), evidence.shape), _ORDERS_TRIED):
         # The worst element of actual, and the place to which the order moves that of expected.
         witnesses = [*worst, *(tuple(index[dim] for dim in order) for index in worst)]
-        if (qualifier := evidence.agreement(actual, permuted(expected, order), witnesses)) is not None:
+        as_it_stands = expected if metrics.numel else zeros_like(actual)
+        qualifier = _agreement(evidence, actual, permuted(expected, order), as_it_stands, witnesses)
+        if qualifier is not None:
             moved = [dim for dim, source in enumerate(order) if dim != source]
             how = "transposed" if len(order) == 2 else f"permuted by {order}"
             if len(order) > 2 and len(moved) == 2:
                 how = f"with dims {moved[0]} and {moved[1]} transposed"
             return Cause(CauseKind.TRANSPOSED, f"Actual is expected {how}{qualifier}.")
     return None
+
+
+def _agreement(
+    evidence: Evidence, actual: Array, rearranged: Array, as_it_stands: Array, witnesses: Sequence[Index] = ()
+) -> str | None:
+    """What a sentence must add about how well two rearranged arrays agree; None if they do not."""
+    if (qualifier := evidence.agreement(actual, rearranged, witnesses)) is not None:
+        return qualifier
+    metrics = evidence.metrics
+    if evidence.are_integers or math.prod(actual.shape) < _LEAST_UNDER_NOISE:
+        return None
+    # The back end refutes most guesses far sooner than a copy to the host would.
+    if metrics.finite:
+        most = Allowance.under_a_cause(evidence).most
+        widest = Tolerance(
+            most, _MOST_ROW_SIZE * most * metrics.root_mean(metrics.sums.squared_expected), True
+        )
+        if not evidence.agree(actual, rearranged, widest, witnesses):
+            return None
+    return UNDER_NOISE if is_noisy_copy(evidence, actual, rearranged, as_it_stands) else None
 
 
 def _orders(wanted: Index, shape: Index, taken: Index = ()) -> Iterator[Index]:
@@ -86,8 +116,28 @@ def reshaped_or_broadcast(evidence: Evidence) -> Cause | None:
             if common == one
             else f"Expected is actual broadcast to {other}"
         )
-    qualifier = evidence.agreement(actual, expected)
+    qualifier = _agreement(evidence, actual, expected, zeros_like(expected))
     return None if qualifier is None else Cause(CauseKind.RESHAPED, f"{text}{qualifier}.")
+
+
+def padded(evidence: Evidence) -> Cause | None:
+    one, other = tuple(evidence.actual.shape), evidence.shape
+    if len(one) != len(other) or math.prod(common := tuple(map(min, one, other))) < _LEAST_PADDED:
+        return None
+    box = tuple(map(slice, common))
+    actual, expected = evidence.actual[box], evidence.expected[box]
+    # Any two constant arrays would agree.
+    first = broadcast(expected[(slice(1),) * len(box)], common)
+    if common not in (one, other) or evidence.agree(first, expected, evidence.tolerance):
+        return None
+    if (qualifier := _agreement(evidence, actual, expected, zeros_like(expected))) is None:
+        return None
+    changes = [
+        f"{abs(ours - theirs):,} {'more' if ours > theirs else 'fewer'} at the end of dim {dim}"
+        for dim, (ours, theirs) in enumerate(zip(one, other, strict=True))
+        if ours != theirs
+    ]
+    return Cause(CauseKind.PADDED, f"Actual is expected with {' and '.join(changes)}{qualifier}.")
 
 
 def shifted(evidence: Evidence) -> Cause | None:
@@ -108,8 +158,9 @@ def shifted(evidence: Evidence) -> Cause | None:
                 (slice(None),) * dim + (cut,) for cut in (slice(abs(shift), None), slice(-abs(shift)))
             )
             ours, theirs = (later, earlier) if shift > 0 else (earlier, later)
+            actual, expected = evidence.actual, evidence.expected
             if (
-                qualifier := evidence.agreement(evidence.actual[ours], evidence.expected[theirs])
+                qualifier := _agreement(evidence, actual[ours], expected[theirs], expected[ours])
             ) is not None:
                 source = f"i - {shift}" if shift > 0 else f"i + {-shift}"
                 text = f"Actual is expected shifted by {shift} along dim {dim}{qualifier}"
@@ -122,6 +173,12 @@ def _likely_shifts(evidence: Evidence, dim: int, probes: tuple[Index, ...]) -> I
     size = evidence.shape[dim]
     reach = min(_FURTHEST_SHIFT, size // 2)
     rtol, atol, _ = evidence.tolerance
+    metrics, noise, typical = evidence.metrics, 0.0, 0.0
+    if metrics.finite >= _LEAST_UNDER_NOISE:
+        noise, typical = (
+            Allowance.under_a_cause(evidence).typical,
+            metrics.root_mean(metrics.sums.squared_expected),
+        )
     for index in dict.fromkeys(probes) if reach else ():
         at = index[dim]
         # Where a line is short, the probes on it share one sample.
@@ -130,9 +187,10 @@ def _likely_shifts(evidence: Evidence, dim: int, probes: tuple[Index, ...]) -> I
         )
         nearby = evidence.sample((*index[:dim], first, *index[dim + 1 :]), dim, stop - first)
         value, _ = nearby[at - first]
-        allowed = atol + rtol * abs(value)
-        shifts = [
-            at - place for place, (_, other) in enumerate(nearby, first) if abs(value - other) <= allowed
-        ]
-        if shifts and 0 not in shifts:
-            yield from sorted([shift for shift in shifts if abs(shift) <= reach], key=abs)
+        errors = [abs(value - other) for _, other in nearby]
+        # First within the tolerance, and then within rounding noise.
+        for allowed in (atol + rtol * abs(value), noise * (abs(value) + typical)):
+            if not min(errors) > allowed:
+                shifts = [at - place for place, error in enumerate(errors, first) if error <= allowed]
+                if 0 not in shifts:
+                    yield from sorted([shift for shift in shifts if abs(shift) <= reach], key=abs)

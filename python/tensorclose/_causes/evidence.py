@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from tensorclose._arrays.kinds import Array, dtype_of, hidden_in
 from tensorclose._arrays.views import real_parts, unrepeated_size, zeros_like
@@ -11,7 +12,8 @@ from tensorclose._backends.broadcast import WALKED_IN_FULL
 from tensorclose._backends.interface import Backend, Guess, Misfits, Operands
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.indices import Box, Index, boxes, line, thinning
-from tensorclose._metrics.metrics import Metrics
+from tensorclose._base.libraries import is_ordinary_tensor, is_tensor
+from tensorclose._metrics.metrics import WORST, Metrics
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance, loosest
 
@@ -24,6 +26,8 @@ _BEYOND_ROUNDING = 0.1
 _MOST_GROWTH = 4
 # Enough elements to show how values are distributed, and the size from which taking them saves time.
 _THINNED_ELEMENTS, _THINNED_FROM = 1 << 14, 1 << 20
+# The shortest side of a tile or a group that is sought.
+_RUN = 8
 
 
 class Evidence:
@@ -41,6 +45,19 @@ class Evidence:
         """False for masked arrays. Rearranged, their masks would no longer hide the same elements."""
         return not (hidden_in(self.actual) or hidden_in(self.expected))
 
+    @cached_property
+    def can_be_copied(self) -> bool:
+        """Whether all values can be had on the host, in about the time that they take to read."""
+        sides = self.actual, self.expected
+        if not self.can_be_read or any(is_tensor(side) and not is_ordinary_tensor(side) for side in sides):
+            return False
+        size = math.prod(self.shape)
+        return size <= WALKED_IN_FULL or size <= _MOST_GROWTH * max(map(unrepeated_size, sides))
+
+    @property
+    def has_complex(self) -> bool:
+        return self.dtypes[0].is_complex or self.dtypes[1].is_complex
+
     @property
     def are_integers(self) -> bool:
         return self.dtypes[0].is_integer and self.dtypes[1].is_integer
@@ -53,6 +70,20 @@ class Evidence:
     def epsilon(self) -> float:
         """The step after 1 in the coarser dtype."""
         return max(self.dtypes[0].epsilon, self.dtypes[1].epsilon)
+
+    @cached_property
+    def epsilon_of_values(self) -> float:
+        """The same, or that of a half type if a side was evidently upcast from one."""
+        half_types = DTYPES["bfloat16"], DTYPES["float16"]
+        values = [(each.actual.real, each.expected.real) for each in self.metrics.worst]
+        if len(values) < WORST or self.has_integers or self.metrics.nonfinite_mismatches:
+            return self.epsilon
+        # Whole numbers have few bits in any dtype, and so has zero.
+        sides = [side for side in zip(*values, strict=True) if all(side) and any(value % 1 for value in side)]
+        for dtype in half_types:
+            if any(all(fraction_bits_in(value) <= dtype.fraction_bits for value in side) for side in sides):
+                return max(self.epsilon, dtype.epsilon)
+        return self.epsilon
 
     @property
     def tolerance(self) -> Tolerance:
@@ -82,6 +113,21 @@ class Evidence:
         criteria = self.criteria.for_every_element()
         return Evidence(operands, self._backend, criteria, self._backend.measure(operands, criteria))
 
+    def under(self, tolerance: Tolerance) -> Evidence:
+        """The evidence of the same arrays, in which another tolerance says what mismatches."""
+        operands, criteria = Operands(self.actual, self.expected), Criteria.of(tolerance)
+        return Evidence(operands, self._backend, criteria, self._backend.measure(operands, criteria))
+
+    def runs_beside_the_worst(self) -> Iterator[list[tuple[complex, complex]]]:
+        """Along each of the last two dimensions, the other pairs of the aligned run that has the worst."""
+        index = self.metrics.worst[0].index
+        for dim in [dim for dim, size in enumerate(self.shape) if size > 1][:-3:-1]:
+            first = index[dim] - index[dim] % _RUN
+            run = self.sample(
+                (*index[:dim], first, *index[dim + 1 :]), dim, min(_RUN, self.shape[dim] - first)
+            )
+            yield [pair for place, pair in enumerate(run, first) if place != index[dim]]
+
     def counts_above(self, sizes: Sequence[float]) -> list[int]:
         """For each size, how many of expected's real parts are greater in magnitude."""
         guesses = [Guess(scale=0, atol=size, counts_misfits=True) for size in sizes]
@@ -107,7 +153,7 @@ class Evidence:
         `witnesses` are the indices at which they are likeliest to differ.
         """
         for tolerance, qualifier in self._tolerances():
-            if self._agree(actual, expected, tolerance, witnesses) and self._is_telling(
+            if self.agree(actual, expected, tolerance, witnesses) and self._is_telling(
                 actual, expected, tolerance
             ):
                 return qualifier
@@ -122,17 +168,16 @@ class Evidence:
 
     def _is_telling(self, actual: Array, expected: Array, tolerance: Tolerance) -> bool:
         """Whether agreement is due to the rearrangement, and not to values that would agree in any."""
-        if self._agree(zeros_like(expected), expected, tolerance):
+        if self.agree(zeros_like(expected), expected, tolerance):
             tolerance = tolerance._replace(atol=0)
-            if not self._agree(actual, expected, tolerance):
+            if not self.agree(actual, expected, tolerance):
                 return False
-        return tuple(self.actual.shape) != self.shape or not self._agree(
-            self.actual, self.expected, tolerance
-        )
+        return tuple(self.actual.shape) != self.shape or not self.agree(self.actual, self.expected, tolerance)
 
-    def _agree(
+    def agree(
         self, actual: Array, expected: Array, tolerance: Tolerance, witnesses: Sequence[Index] = ()
     ) -> bool:
+        """Whether two views of the arrays are close."""
         operands = Operands(actual, expected)
         if (size := math.prod(operands.shape)) > _TRIED_FIRST:
             first = [*map(_element_at, witnesses), next(boxes(operands.shape, _TRIED_FIRST))]
@@ -143,6 +188,12 @@ class Evidence:
             if unrepeated_size(actual, expected) > max(WALKED_IN_FULL, _MOST_GROWTH * stored):
                 return False
         return self._backend.is_close(operands, tolerance)
+
+
+def fraction_bits_in(value: float) -> int:
+    """The bits from the leading one of a value to its last: 1 for 0.75, which is 0.11 in binary."""
+    _, denominator = math.frexp(value)[0].as_integer_ratio()
+    return denominator.bit_length() - 2
 
 
 def _element_at(index: Index) -> Box:

@@ -2,28 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from tensorclose._backends.interface import Guess, Misfits
 from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.vocabulary import CauseKind
+from tensorclose._causes.allowance import Allowance, is_half
 from tensorclose._causes.evidence import Evidence
 from tensorclose._metrics.metrics import Metrics
 
-
-class _Allowance(NamedTuple):
-    """How many steps of the dtype rounding may account for: in the norm, and in any one element."""
-
-    typical: float
-    most: int
-
-
-# A sum of n terms errs by about sqrt(n) steps, so these cover sums of a few hundred terms and their tails.
-_OF_FINE_FLOATS = _Allowance(typical=16, most=128)
-# Half types are added up in float32, so a kernel errs by 0.2 to 0.4 steps, and a short unfused chain by 0.6.
-# A constant that is off by 1% gives 0.7 in bfloat16, and so does a small update of weights.
-_OF_HALF_TYPES = _Allowance(typical=0.65, most=8)
 # An error is biased if a scale or an offset accounts for this share of it, far beyond what chance gives.
 # By chance the share times the count of elements is 1 to 3, so this is five standard deviations.
 _BIASED_SHARE, _BY_CHANCE = 0.25, 75
@@ -38,13 +24,13 @@ def noise(evidence: Evidence) -> Cause | None:
     # A baseline shows how large rounding noise is, and the differences are larger.
     if evidence.criteria.baseline_factor is not None:
         return None
-    allowance = _OF_FINE_FLOATS if epsilon <= DTYPES["float32"].epsilon else _OF_HALF_TYPES
-    if not 0 < metrics.rel_l2 <= allowance.typical * epsilon:
+    allowance = Allowance.of(epsilon)
+    if not 0 < metrics.rel_l2 <= allowance.typical:
         return None
     # In finer floats a rounded constant, such as 1/3, gives an honest bias.
-    if allowance is _OF_HALF_TYPES and _is_biased(metrics):
+    if is_half(epsilon) and _is_biased(metrics):
         return None
-    if not _explains_every_error(evidence, allowance.most * epsilon):
+    if not _explains_every_error(evidence, allowance.most):
         return None
     coarser = min(evidence.dtypes, key=lambda dtype: dtype.fraction_bits)
     text = f"The differences are rounding noise of {coarser.name}"

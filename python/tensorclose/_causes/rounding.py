@@ -8,7 +8,7 @@ from tensorclose._backends.interface import Guess
 from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import ROUNDING_FORMATS, Rounding
 from tensorclose._base.vocabulary import CauseKind
-from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.evidence import Evidence, fraction_bits_in
 from tensorclose._metrics.metrics import Metrics
 
 # Rounding to the narrowest format, with its two bits of fraction, errs by at most an eighth.
@@ -24,7 +24,7 @@ def rounded(evidence: Evidence) -> Cause | None:
     finest = max(dtypes[0].fraction_bits, dtypes[1].fraction_bits)
     worst = [(each.actual.real, each.expected.real) for each in metrics.worst]
     # One side of a pair has no more bits than the format that it was rounded to.
-    least_bits = min(map(_fraction_bits_in, worst[0]))
+    least_bits = min(map(fraction_bits_in, worst[0]))
     for name, rounding in ROUNDING_FORMATS.items():
         if not least_bits <= rounding.fraction_bits < finest:
             continue
@@ -40,12 +40,6 @@ def rounded(evidence: Evidence) -> Cause | None:
 
 def _are_many(metrics: Metrics, worst: list[tuple[float, float]]) -> bool:
     return metrics.unequal >= _LEAST_UNEQUAL and len({a - e for a, e in worst}) >= _LEAST_DISTINCT_ERRORS
-
-
-def _fraction_bits_in(value: float) -> int:
-    """The bits from the leading one of a value to its last: 1 for 0.75, which is 0.11 in binary."""
-    _, denominator = math.frexp(value)[0].as_integer_ratio()
-    return denominator.bit_length() - 2
 
 
 def _round(value: float, rounding: Rounding) -> float:

@@ -4,18 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from tensorclose._base.cause import Cause
-from tensorclose._causes import arithmetic, arrangement, noise, places, rounding
+from tensorclose._causes import (
+    arithmetic,
+    arrangement,
+    conjugation,
+    fits,
+    noise,
+    orders,
+    outliers,
+    places,
+    precision,
+    ranges,
+    rounding,
+    truncation,
+)
 from tensorclose._causes.evidence import Evidence
 
 Explain = Callable[[Evidence], Cause | None]
 
+# These say how one dtype became another, which is worth knowing even if the values are close.
+OF_DTYPES: tuple[Explain, ...] = (rounding.rounded, truncation.truncated)
 # Each of these accounts for every mismatch, so the first that holds is the whole answer.
-BY_VALUE: tuple[Explain, ...] = (rounding.rounded, arithmetic.scaled, arithmetic.offset, noise.noise)
+BY_VALUE: tuple[Explain, ...] = (*OF_DTYPES, arithmetic.scaled, arithmetic.offset, noise.noise)
 BY_ARRANGEMENT: tuple[Explain, ...] = (arrangement.transposed, arrangement.shifted)
+# So does each of these, which read the values on the host. Where the mismatches lie is still worth saying.
+ON_THE_HOST: tuple[Explain, ...] = (
+    conjugation.conjugated,
+    ranges.wrapped,
+    ranges.clamped,
+    orders.permuted,
+)
 # Each of these says what the mismatches have in common, so several may hold. They need only the metrics.
 IN_METRICS: tuple[Explain, ...] = (places.nonfinite, places.zeros, places.region)
-OF_SHAPES: tuple[Explain, ...] = (arrangement.transposed, arrangement.reshaped_or_broadcast)
+# These would fit much that has another cause: a factor for each row also fits rows that are zeroed.
+LAST_RESORTS: tuple[Explain, ...] = (fits.scaled_or_offset, precision.precision)
+OF_SHAPES: tuple[Explain, ...] = (
+    arrangement.transposed,
+    arrangement.reshaped_or_broadcast,
+    arrangement.padded,
+)
 
 
 def causes_of_values(
@@ -24,11 +54,25 @@ def causes_of_values(
     """The causes for two arrays of one shape."""
     if evidence.criteria.are_met(evidence.metrics):
         # Only an attribute differs, such as the dtype.
-        return _first_of([rounding.rounded], evidence)
-    in_common = (*IN_METRICS, places.regular_stride) if evidence.can_be_read else IN_METRICS
-    return _first_of(whole_answers, evidence) or tuple(
-        filter(None, (explain(evidence) for explain in in_common))
+        return _first_of(OF_DTYPES, evidence)
+    return _first_of(whole_answers, evidence) or (
+        _from_the_host(evidence) if evidence.can_be_copied else _in_common(evidence)
     )
+
+
+@np.errstate(all="ignore")
+def _from_the_host(evidence: Evidence) -> tuple[Cause, ...]:
+    if found := _first_of(ON_THE_HOST, evidence) + _in_common(evidence):
+        return found
+    if (outlying := outliers.beyond_noise(evidence)) and (found := _in_common(outlying)):
+        return tuple(Cause(cause.kind, f"Beyond rounding noise: {cause.text}") for cause in found)
+    return _first_of(LAST_RESORTS, evidence)
+
+
+def _in_common(evidence: Evidence) -> tuple[Cause, ...]:
+    found = tuple(filter(None, (explain(evidence) for explain in IN_METRICS)))
+    patterns = [places.regular_stride, *[outliers.tiles] * evidence.can_be_copied]
+    return found + _first_of(patterns, evidence)
 
 
 def causes_of_shapes(evidence: Evidence) -> tuple[Cause, ...]:

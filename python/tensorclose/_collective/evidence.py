@@ -37,6 +37,8 @@ def causes_of_spread(pair: SpreadPair, outcome: Outcome, exchange: Exchange) -> 
 class _SpreadEvidence(Evidence):
     """Evidence that adds up the answers for the blocks of all ranks."""
 
+    can_be_copied = False
+
     def __init__(self, pair: SpreadPair, metrics: Metrics, blocks: list[Block], exchange: Exchange) -> None:
         # No back end, so that any question that is not answered below fails and does not gather.
         super().__init__(Operands(pair.actual, pair.expected), None, pair.measured_criteria, metrics)  # type: ignore[arg-type]

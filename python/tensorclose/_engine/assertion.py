@@ -13,6 +13,7 @@ from tensorclose._base.vocabulary import Status
 from tensorclose._engine.explanation import explained
 from tensorclose._engine.fast_path import leaves_of
 from tensorclose._engine.judge import Wanted, failure_in, judge
+from tensorclose._engine.swaps import Swaps
 from tensorclose._engine.unmatched_keys import findings_of_keys
 from tensorclose._options.options import Options
 from tensorclose._pairs.arrays import ArrayPair
@@ -94,9 +95,12 @@ def notes_about(
     first, *others = mismatches
     if len(others) > _MOST_EXPLAINED:
         others = heapq.nlargest(_MOST_EXPLAINED, others, key=lambda other: other[0].severity)
-    return notes(
-        [finding for finding, _ in mismatches], [explain(*each) for each in (first, *others)], total, noun
-    )
+    explained_ones = [explain(*each) for each in (first, *others)]
+    swaps = Swaps()
+    for place, (finding, (_, leaf)) in enumerate(zip(explained_ones, (first, *others), strict=True)):
+        for swapped_place, swapped in swaps.add(place, finding, leaf) if others else ():
+            explained_ones[swapped_place] = swapped
+    return notes([finding for finding, _ in mismatches], explained_ones, total, noun)
 
 
 def about_keys(failure: ErrorMeta, roots: Iterable[Node], options: Options) -> Iterator[str]:

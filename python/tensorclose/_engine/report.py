@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from functools import partial
 
@@ -10,6 +11,7 @@ from tensorclose._base.vocabulary import Status
 from tensorclose._engine.explanation import explained
 from tensorclose._engine.fast_path import finding_of, leaves_of
 from tensorclose._engine.judge import Wanted, failure_in, judge
+from tensorclose._engine.swaps import Swaps
 from tensorclose._engine.unmatched_keys import findings_of_keys
 from tensorclose._options.options import Options
 from tensorclose._reports.finding import Finding, LateFinding
@@ -18,6 +20,9 @@ from tensorclose._walk.option_walk import ReportWalk, Unmatched
 from tensorclose._walk.walk import Leaf
 
 __tracebackhide__ = True
+
+# Leaves that were read from a file are kept up to this size in all, in case a later one is swapped with them.
+_MOST_KEPT_ELEMENTS = 1 << 20
 
 
 def report_of(walked: _native.Walked, options: Options) -> Report:
@@ -35,16 +40,17 @@ def report_of(walked: _native.Walked, options: Options) -> Report:
 
 
 def findings_of(leaves: Iterable[Leaf], wanted: Wanted = Wanted.ALL_METRICS) -> list[Finding]:
-    """The explained finding of each leaf. The leaves are taken one at a time, and none is kept."""
-    collector = _Collector(wanted)
+    """The explained finding of each leaf. The leaves are taken one at a time, and few are kept."""
+    collector = _Collector(wanted, _MOST_KEPT_ELEMENTS)
     collector.add(leaves)
     return [finding for finding in collector.finish() if isinstance(finding, Finding)]
 
 
 class _Collector:
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: Wanted, most_kept: float = math.inf) -> None:
         self._wanted = wanted
         self.findings: list[Finding | LateFinding] = []
+        self._swaps = Swaps(most_kept)
         self._unmatched: dict[int, Unmatched] = {}
 
     def add(self, leaves: Iterable[Leaf]) -> None:
@@ -55,7 +61,9 @@ class _Collector:
                 raise failure_in(finding, leaf).as_plain_text().to_error()
             if isinstance(leaf, Unmatched):
                 self._unmatched[len(self.findings)] = leaf
-            self.findings.append(explained(finding, leaf))
+            self.findings.append(finding := explained(finding, leaf))
+            for place, swapped in self._swaps.add(len(self.findings) - 1, finding, leaf):
+                self.findings[place] = swapped
 
     def finish(self) -> list[Finding | LateFinding]:
         if self._unmatched:

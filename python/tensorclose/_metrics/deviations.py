@@ -22,7 +22,7 @@ class Scale(NamedTuple):
     """The units in which values are added up."""
 
     # A power of two that multiplies every value, so that squares of float64 stay in range.
-    factor: float
+    multiplier: float
     # Of the dtype whose steps are wanted.
     epsilon: float
     least_normal: float

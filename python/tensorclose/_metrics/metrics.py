@@ -20,6 +20,8 @@ WORST = 5
 MAP_CELLS = 32
 # The bins of the histogram are numbered by the exponent field of a double, which has this bias.
 _EXPONENT_BIAS = 1023
+# A badness has this bit for a mismatch. Below it are the bits of the error, plus one.
+_MISMATCH_BIT = 2**63
 _LEAST_DOUBLE = math.ulp(0.0)
 
 
@@ -52,8 +54,8 @@ class Element(NamedTuple):
 
     @property
     def error(self) -> float:
-        """`|actual - expected|` of two finite values. The badness has its bits, plus one."""
-        error: float = struct.unpack("d", struct.pack("Q", self.badness % 2**63 - 1))[0]
+        """`|actual - expected|` of two finite values."""
+        error: float = struct.unpack("d", struct.pack("Q", self.badness % _MISMATCH_BIT - 1))[0]
         return error
 
 

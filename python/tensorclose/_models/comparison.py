@@ -49,11 +49,11 @@ def compare_modules(
             raise ValueError(f"{side} has weights on the meta device, so its outputs have no values.")
     inputs = _as_inputs(args, kwargs)
     from tensorclose._models.recording import compare_runs
-    from tensorclose._models.walk import LayerOptions
+    from tensorclose._models.walk import ResultOptions
 
     options.pop("msg", None)
     try:
-        settings = LayerOptions(**_DEFAULTS | options)
+        settings = ResultOptions(**_DEFAULTS | options)
         return compare_runs(actual, expected, inputs, settings)
     except ErrorMeta as invalid:
         raise invalid.as_plain_text().to_error() from None

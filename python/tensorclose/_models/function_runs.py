@@ -5,33 +5,38 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 import torch.utils.deterministic
+from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from tensorclose._backends.torch_ops import for_torch
-from tensorclose._base.contents import ArraySearch, keyed_items
+from tensorclose._base.contents import ArraySearch, is_numeric_array, keyed_items
 from tensorclose._base.paths import KeyPath
 from tensorclose._models.copies import have_the_same_bits, snapshot
 from tensorclose._models.inputs import Conversion, Inputs, copied_inputs
 from tensorclose._models.state import state_kept
-from tensorclose._models.walk import OUTPUT
+from tensorclose._models.walk import ARGUMENT, GRADIENT, OUTPUT
+from tensorclose._options.masks import fitted_mask
 from tensorclose._options.options import Options
 
 __tracebackhide__ = True
 
-GRADIENT, INPUT = "(gradient)", "(input)"
+# No seed that a test would choose, or the upstream gradient would equal the test's own random input.
+_UPSTREAM_SEED = 0x7C10_5E3D
 Tensors = dict[KeyPath, torch.Tensor]
 
 
 class Run(NamedTuple):
-    # By `OUTPUT`, `GRADIENT` and `INPUT`. The last has the inputs that the reference writes to.
+    # By `OUTPUT`, `GRADIENT` and `ARGUMENT`. The last has the arrays that the reference writes to or adds.
     results: dict[str, Any]
-    # The other inputs that this run has changed, by the path of their argument.
-    mutated: Tensors
+    # The other arrays among the arguments that this run has changed or added; None for one that it removed.
+    mutated: dict[KeyPath, object]
     # The arguments that it gave no gradient. In `results` they have zeros.
     without_gradient: list[KeyPath]
+    is_differentiable: bool
+    has_drawn_random_numbers: bool
 
 
 class Runner:
@@ -39,57 +44,77 @@ class Runner:
 
     def __init__(self, inputs: Inputs, wants_gradients: bool, options: Options) -> None:
         self._inputs, self._options = inputs, options
-        self.originals = _tensors_of(inputs)
-        self._wants_gradients = wants_gradients and any(
-            each.requires_grad for each in self.originals.values()
-        )
+        self.originals = _arrays_of(inputs)
+        self._wants_gradients = wants_gradients and bool(_differentiable(self.originals))
         self._upstream: Tensors = {}
         self._written_by_reference: list[KeyPath] | None = None
 
-    @property
-    def compares_gradients(self) -> bool:
-        return bool(self._upstream)
-
+    @torch.inference_mode(False)
     def run(self, function: Callable[..., Any], convert: Conversion | None = None) -> Run:
-        """The results of one call. If the arguments go through `convert`, no mutation is sought."""
+        """The results of one call. The arguments go through `convert`, if there is one."""
         args, kwargs = inputs = copied_inputs(self._inputs, convert or (lambda tensor: tensor))
-        own = _tensors_of(inputs)
-        leaves = {path: tensor for path, tensor in own.items() if tensor.requires_grad}
-        is_reference = self._written_by_reference is None
-        with state_kept(function, inputs), torch.set_grad_enabled(self._wants_gradients):
+        differentiable = _differentiable(_arrays_of(inputs))
+        zeros = {
+            path: torch.zeros_like(each) for path, each in differentiable.items() if self._wants_gradients
+        }
+        with state_kept(function, inputs) as has_drawn, torch.set_grad_enabled(self._wants_gradients):
+            # Taken now, since an operator that works in place moves a tensor on in the graph.
+            edges = {path: get_gradient_edge(differentiable[path]) for path in zeros}
             output = function(*args, **kwargs)
             # A backward pass may use the output's memory for its own ends.
             results: dict[str, Any] = {OUTPUT: snapshot(output)}
-            outputs = {path: each for path, each in _tensors_by_path(output) if each.requires_grad}
-            if is_reference and self._wants_gradients:
+            outputs = {path: each for path, each in _arrays_by_path(output) if is_float(each)}
+            if self._written_by_reference is None and self._wants_gradients:
                 self._upstream = self._drawn_for(outputs)
-            gradients = self._backward(outputs, leaves) if self._upstream else {}
+            try:
+                gradients = self._backward(_differentiable(outputs), edges)
+            except RuntimeError:
+                # autograd refuses a tensor that has changed since it was saved. That change is the finding.
+                if self._written_by_reference is None or convert or not self._mutated(_arrays_of(inputs)):
+                    raise
+                gradients = {}
+            has_drawn_random_numbers = has_drawn()
 
-        changed = [
-            path
-            for path in ([] if convert else own)
-            if not have_the_same_bits(own[path], self.originals[path])
-        ]
+        arrays = _arrays_of(inputs)
         if self._written_by_reference is None:
-            self._written_by_reference = changed
-        written = self._written_by_reference
-        zeros = {path: torch.zeros_like(leaves[path]) for path, each in gradients.items() if each is None}
-        results[GRADIENT] = _nested(gradients | zeros)
-        results[INPUT] = _nested({path: own[path].detach() for path in written})
-        return Run(results, {path: own[path].detach() for path in changed if path not in written}, [*zeros])
+            self._written_by_reference = list(self._mutated(arrays))
+        given = {path: each for path, each in gradients.items() if each is not None}
+        results[GRADIENT] = _nested(zeros | given)
+        results[ARGUMENT] = _nested(
+            {path: arrays[path] for path in self._written_by_reference if path in arrays}
+        )
+        mutated = {} if convert else self._mutated(arrays)
+        return Run(results, mutated, [*zeros.keys() - given], bool(gradients), has_drawn_random_numbers)
+
+    def _mutated(self, arrays: Mapping[KeyPath, object]) -> dict[KeyPath, object]:
+        """The arrays that differ from the caller's, but for those that the reference changes too."""
+        written = set(self._written_by_reference or ())
+        return {
+            path: arrays.get(path)
+            for path in {**self.originals, **arrays}
+            if path not in written and not have_the_same_bits(arrays.get(path), self.originals.get(path))
+        }
 
     def _drawn_for(self, outputs: Tensors) -> Tensors:
         """A random gradient for each output. Ones would hide a backward pass that ignores it."""
-        generator, mask, drawn = torch.Generator().manual_seed(0), self._options.mask, {}
+        generator, mask, drawn = torch.Generator().manual_seed(_UPSTREAM_SEED), self._options.mask, {}
         for path, output in outputs.items():
-            if any(self._options.ignores((OUTPUT, *path[:length])) for length in range(len(path) + 1)):
+            if self._options.ignores_within((OUTPUT, *path)):
                 continue
             dtype = torch.complex64 if output.is_complex() else torch.float32
             values = torch.randn(output.shape, generator=generator, dtype=dtype, device="cpu")
-            drawn[path] = (values if mask is None else values * for_torch(mask).cpu()).to(output.dtype)
+            if (
+                mask is not None
+                and (fitted := fitted_mask(mask, output, output, (OUTPUT, *path))) is not None
+            ):
+                values *= for_torch(fitted).cpu()
+            drawn[path] = values.to(output.dtype)
         return drawn
 
-    def _backward(self, outputs: Tensors, leaves: Tensors) -> dict[KeyPath, torch.Tensor | None]:
+    def _backward(
+        self, outputs: Tensors, edges: Mapping[KeyPath, GradientEdge]
+    ) -> dict[KeyPath, torch.Tensor | None]:
+        """The gradient at each edge; nothing if no output has one."""
         # An output of another shape fails anyway.
         paths = [
             path
@@ -97,16 +122,16 @@ class Runner:
             if path in outputs and outputs[path].shape == each.shape
         ]
         if not paths:
-            return dict.fromkeys(leaves)
+            return {}
         # Copied, since some kernels write into the upstream gradient.
         upstream = [self._upstream[path].to(outputs[path], copy=True) for path in paths]
         found = torch.autograd.grad(
-            [outputs[path] for path in paths], [*leaves.values()], upstream, allow_unused=True
+            [outputs[path] for path in paths], [*edges.values()], upstream, allow_unused=True
         )
         # A later run may reuse a gradient's memory.
         return {
             path: None if each is None else each.to_dense().clone()
-            for path, each in zip(leaves, found, strict=True)
+            for path, each in zip(edges, found, strict=True)
         }
 
 
@@ -126,20 +151,28 @@ def filling_empty_memory() -> Iterator[None]:
         yield
 
 
-def _tensors_of(inputs: Inputs) -> Tensors:
-    """The tensors among the arguments. A path starts with an argument's position or name."""
+def is_float(value: object) -> TypeGuard[torch.Tensor]:
+    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def _differentiable(arrays: Mapping[KeyPath, object]) -> Tensors:
+    return {path: each for path, each in arrays.items() if is_float(each) and each.requires_grad}
+
+
+def _arrays_of(inputs: Inputs) -> dict[KeyPath, object]:
+    """The arrays among the arguments. A path starts with an argument's position or name."""
     args, kwargs = inputs
-    return dict(_tensors_by_path(dict([*enumerate(args), *kwargs.items()])))
+    return dict(_arrays_by_path(dict([*enumerate(args), *kwargs.items()])))
 
 
-def _tensors_by_path(value: object) -> Iterator[tuple[KeyPath, torch.Tensor]]:
-    arrays = ArraySearch()
+def _arrays_by_path(value: object) -> Iterator[tuple[KeyPath, object]]:
+    arrays = ArraySearch(is_numeric_array)
     # Each container is kept, or another could take its id.
     opened: dict[int, object] = {}
     pending: list[tuple[KeyPath, object]] = [((), value)]
     while pending:
         path, value = pending.pop()
-        if isinstance(value, torch.Tensor):
+        if is_numeric_array(value):
             yield path, value
         elif id(value) not in opened and arrays.finds_in(value):
             opened[id(value)] = value

@@ -18,6 +18,8 @@ __tracebackhide__ = True
 T = TypeVar("T")
 Inputs = tuple[tuple[Any, ...], dict[str, Any]]
 Conversion = Callable[[torch.Tensor], torch.Tensor]
+# In elements: the most that a kernel's vector loads ask for.
+_ALIGNMENT = 128
 
 
 def copied_inputs(inputs: Inputs, convert: Conversion, kept: Sequence[nn.Module] = ()) -> Inputs:
@@ -61,8 +63,23 @@ class _Copier:
         memory = _memory_of(tensor)
         # A deep copy takes the whole storage, which for a batch may be the whole data set.
         alone = not memory or (self._sharers[memory] == 1 and tensor.is_contiguous())
-        new = tensor.detach().clone() if alone else copy.deepcopy(tensor.detach(), self._storages)
-        return self._convert(new).requires_grad_(tensor.requires_grad)
+        new = _aligned_alike(tensor.detach()) if alone else copy.deepcopy(tensor.detach(), self._storages)
+        new = self._convert(new)
+        if tensor.is_leaf or not memory or 0 in new.stride():
+            new.requires_grad_(tensor.requires_grad)
+            if tensor.is_leaf and tensor.grad is not None and tensor.requires_grad:
+                new.grad = self._convert(tensor.grad.clone())
+            return new
+        # Unlike a leaf, the result of an operator may be changed in place.
+        with torch.enable_grad():
+            return new.detach().mul_(new.new_ones((), requires_grad=True))
+
+
+def _aligned_alike(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy that starts as far from an aligned address, since a kernel may wrongly count on alignment."""
+    if not _memory_of(tensor) or tensor.is_quantized or not (offset := tensor.storage_offset() % _ALIGNMENT):
+        return tensor.clone()
+    return tensor.new_empty(offset + tensor.numel())[offset:].view(tensor.shape).copy_(tensor)
 
 
 def cast_for(model: nn.Module, other: nn.Module, inputs: Inputs) -> tuple[torch.dtype, torch.dtype] | None:

@@ -16,25 +16,29 @@ from tensorclose._base.contents import item_at
 from tensorclose._base.dtypes import DTYPES, Dtype
 from tensorclose._base.paths import KeyPath
 from tensorclose._base.text import printable, shown
-from tensorclose._models.function_runs import Runner
+from tensorclose._causes.allowance import Allowance, is_half
+from tensorclose._models.function_runs import Run, Runner, is_float
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance
 
 __tracebackhide__ = True
 
 _WIDEST = (torch.float64, torch.complex128)
-# Beyond this relative L2 error the two runs have not computed the same thing, as when float64 draws other
-# random numbers. Rounding gives up to 1 epsilon in a half type, and 3e-4 in a product in TF32.
+# Beyond this relative L2 error the two runs have not computed the same thing. Rounding gives about 1 epsilon
+# in a half type and 3e-4 in a product in TF32, and cancellation some times that.
 _PLAUSIBLE_IN_FLOAT32, _PLAUSIBLE_IN_NARROWER = 0.01, 0.1
+# A result that is so many times as large as in float64 is nothing but the rounding errors of an exact zero.
+_ALL_NOISE = 1e3
 _LONGEST_ERROR = 200
 
 
 class NoMorePrecise(Exception):
-    """Its text completes the sentence "The default tolerances decide, since ..."."""
+    """Raised when the run in float64 cannot serve as expected. Its text says why, after "since"."""
 
 
 class PreciseRun:
-    def __init__(self, runner: Runner, reference: Callable[..., Any]) -> None:
+    def __init__(self, runner: Runner, reference: Callable[..., Any], ordinary: Run) -> None:
+        self._is_random = ordinary.has_drawn_random_numbers
         self._results: object = None
         self._failure = ""
         self._narrowing = _Narrowing()
@@ -64,8 +68,7 @@ class PreciseRun:
         coarsest = min(self._narrowing.coarsest, dtype_of(precise), key=lambda dtype: dtype.fraction_bits)
         if coarsest.fraction_bits <= dtype_of(ordinary).fraction_bits:
             raise NoMorePrecise(f"the reference computes in {coarsest.name} even when it is given float64")
-        _check_distance(ordinary, precise)
-        return precise
+        return _if_plausible(ordinary, precise, self._is_random)
 
 
 class _Narrowing(TorchFunctionMode):
@@ -84,10 +87,6 @@ class _Narrowing(TorchFunctionMode):
         return result
 
 
-def is_float(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
-
-
 def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to(_WIDEST[tensor.is_complex()]) if is_float(tensor) else tensor
 
@@ -96,16 +95,23 @@ def _is_measurable(tensor: torch.Tensor) -> bool:
     return is_plain(tensor) and has_values(tensor) and can_measure(tensor)
 
 
-def _check_distance(ordinary: torch.Tensor, precise: torch.Tensor) -> None:
-    """Refuse a precise result that is the same as the ordinary one, or too far from it."""
+def plausible_error(dtype: Dtype) -> float:
+    """The greatest relative L2 error that can be due to rounding."""
+    return _PLAUSIBLE_IN_NARROWER if is_half(dtype.epsilon) else _PLAUSIBLE_IN_FLOAT32
+
+
+def _if_plausible(ordinary: torch.Tensor, precise: torch.Tensor, is_random: bool) -> torch.Tensor:
+    """The precise result, unless it is further from the ordinary one than rounding can explain."""
     if ordinary.shape != precise.shape:
         raise NoMorePrecise("in float64 the reference gives another shape")
-    operands = Operands(ordinary, precise)
+    operands, dtype = Operands(ordinary, precise), dtype_of(ordinary)
     metrics = backend_for(operands).measure(operands, Criteria.of(Tolerance(0, 0, equal_nan=True)))
-    is_fine = dtype_of(ordinary).fraction_bits >= DTYPES["float32"].fraction_bits
     if metrics.nonfinite_mismatches:
         raise NoMorePrecise("in float64 the reference has NaN or infinities in other places")
-    if metrics.rel_l2 > (_PLAUSIBLE_IN_FLOAT32 if is_fine else _PLAUSIBLE_IN_NARROWER):
+    if is_random and metrics.rel_l2 > Allowance.of(dtype.epsilon).typical:
+        raise NoMorePrecise("in float64 the reference may draw other random numbers")
+    if metrics.rel_l2 > _ALL_NOISE:
+        return torch.where(precise.isfinite(), 0, precise)
+    if metrics.rel_l2 > plausible_error(dtype):
         raise NoMorePrecise("in float64 the reference differs by more than rounding")
-    if not metrics.rel_l2:
-        raise NoMorePrecise("in float64 the reference gives the same result")
+    return precise

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections import UserDict
 from collections.abc import Iterator
 
 from torch import nn
 
-from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import name_of
 from tensorclose._engine.report import findings_of
 from tensorclose._models.copies import SharingCopier, snapshot
@@ -15,7 +15,7 @@ from tensorclose._models.labels import label_submodules
 from tensorclose._models.report import LayerReport
 from tensorclose._models.running import Call, run
 from tensorclose._models.state import ONE_AT_A_TIME
-from tensorclose._models.walk import OUTPUT, LayerWalk
+from tensorclose._models.walk import OUTPUT, LayerWalk, check_values_compared
 from tensorclose._options.options import Options
 from tensorclose._reports.finding import Finding
 from tensorclose._reports.wording import listed
@@ -25,12 +25,16 @@ __tracebackhide__ = True
 
 def compare_runs(actual: nn.Module, expected: nn.Module, inputs: Inputs, options: Options) -> LayerReport:
     actual_labels, expected_labels = label_submodules(actual, expected)
+    third_model = options.baseline if isinstance(options.baseline, nn.Module) else None
+    # The outputs of a third model, once it has run. Its type keeps it from being copied as a constant.
+    trusted: UserDict[str, object] = UserDict()
+    options = options if third_model is None else options.replaced(baseline=trusted)
     recording = _Recording(options, wanted=set(actual_labels.values()))
     outputs = []
     try:
         with ONE_AT_A_TIME:
-            if isinstance(options.baseline, nn.Module):
-                options.baseline = _outputs_by_name(options.baseline, expected, inputs, options)
+            if third_model is not None:
+                trusted |= _outputs_by_name(third_model, expected, inputs, options)
             outputs.append(
                 run(expected, inputs_for(expected, actual, inputs), expected_labels, recording.record)
             )
@@ -47,14 +51,14 @@ def compare_runs(actual: nn.Module, expected: nn.Module, inputs: Inputs, options
         # A traceback would keep them.
         recording.outputs.clear()
         outputs.clear()
-        options.baseline = None
-    if all(finding.is_close and not finding.metrics for finding in recording.findings):
-        cause = f"ignore={options.ignore.patterns} leaves" if options.ignore else "The outputs hold"
-        raise ErrorMeta(ValueError, f"{cause} no values to compare.")
+        trusted.clear()
+    check_values_compared(recording.findings, options)
     return LayerReport(recording.findings, remarks)
 
 
-def _outputs_by_name(baseline: nn.Module, expected: nn.Module, inputs: Inputs, options: Options) -> object:
+def _outputs_by_name(
+    baseline: nn.Module, expected: nn.Module, inputs: Inputs, options: Options
+) -> dict[str, object]:
     """All outputs of a third model, in the structure of the report's paths."""
     labels, wanted = label_submodules(baseline, expected)
     recording = _Recording(options, wanted=set(wanted.values()))

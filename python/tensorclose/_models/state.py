@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
@@ -19,24 +19,37 @@ ONE_AT_A_TIME = threading.RLock()
 
 
 @contextmanager
-def state_kept(function: object, inputs: Inputs) -> Iterator[None]:
-    """A context for one call of a module or a function, which neither it nor the next run can tell from."""
+def state_kept(function: object, inputs: Inputs) -> Iterator[Callable[[], bool]]:
+    """A context that restores the random state, and a module's buffers, after one call.
+
+    It gives a function that says whether torch has drawn random numbers in it.
+    """
     modules = list(function.modules()) if isinstance(function, nn.Module) else []
     tensors = [*function.parameters(), *function.buffers()] if isinstance(function, nn.Module) else []
+    devices = {tensor.device for tensor in (*tensors, *tensors_in(inputs))}
     with ExitStack() as undo:
-        _keep_random_state(undo, {tensor.device for tensor in (*tensors, *tensors_in(inputs))})
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        undo.callback(_set_states, states := _states_of(devices))
         _keep_running_statistics(undo, modules)
-        yield
+        yield lambda: not all(map(torch.equal, states.values(), _states_of(devices).values()))
 
 
-def _keep_random_state(undo: ExitStack, devices: Iterable[torch.device]) -> None:
-    undo.callback(random.setstate, random.getstate())
-    undo.callback(np.random.set_state, np.random.get_state())
-    undo.callback(torch.set_rng_state, torch.get_rng_state())
-    for device in devices:
-        if device.type not in ("cpu", "meta"):
-            backend = torch.get_device_module(device)
-            undo.callback(backend.set_rng_state, backend.get_rng_state(device), device)
+def _states_of(devices: Iterable[torch.device]) -> dict[torch.device | None, torch.Tensor]:
+    """The states of torch's random generators. That of the CPU stands under None."""
+    accelerators = [device for device in devices if device.type not in ("cpu", "meta")]
+    states: dict[torch.device | None, torch.Tensor] = {
+        device: torch.get_device_module(device).get_rng_state(device) for device in accelerators
+    }
+    return {None: torch.get_rng_state(), **states}
+
+
+def _set_states(states: dict[torch.device | None, torch.Tensor]) -> None:
+    for device, state in states.items():
+        if device is None:
+            torch.set_rng_state(state)
+        else:
+            torch.get_device_module(device).set_rng_state(state, device)
 
 
 def _keep_running_statistics(undo: ExitStack, modules: Iterable[nn.Module]) -> None:

@@ -1,30 +1,43 @@
-"""The walk over a module's output."""
+"""The paths of what a model or a function gives, and the walk over a module's output."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_tensor
 from tensorclose._base.paths import KeyPath, dotted
 from tensorclose._options.globs import Globs
 from tensorclose._options.options import Options
+from tensorclose._reports.finding import Finding
 from tensorclose._walk.option_walk import ReportWalk
 from tensorclose._walk.walk import Leaf, Node, Step
 
 __tracebackhide__ = True
 
-# The name of the models' own output. It has brackets, since a submodule may well be called "output".
-OUTPUT = "(output)"
+# What the path of a result starts with. They have brackets, since a submodule may well be called "output".
+OUTPUT, GRADIENT, ARGUMENT = _GROUPS = "(output)", "(gradient)", "(argument)"
 
 
-class LayerOptions(Options):
+class ResultOptions(Options):
     def matching(self, globs: Globs, path: KeyPath) -> list[str]:
-        if path[0] != OUTPUT:
+        if not path or (group := path[0]) not in _GROUPS:
             return super().matching(globs, path)
-        # A glob such as "*output*" is meant for submodules, so only one that spells out the name sees it.
-        by_name = {glob for glob in super().matching(globs, path) if glob.startswith(OUTPUT)}
-        others = {glob for glob in super().matching(globs, ("", *path[1:])) if not glob.startswith(OUTPUT)}
+        # A glob such as "*output*" is for the caller's names, so only one that spells out a group sees it.
+        by_name = {glob for glob in super().matching(globs, path) if glob.startswith(group)}
+        others = {glob for glob in super().matching(globs, ("", *path[1:])) if not glob.startswith(group)}
         return sorted(by_name | others, key=globs.patterns.index)
+
+
+class GradientOptions(ResultOptions):
+    are_for_gradients = True
+
+
+def check_values_compared(findings: Sequence[Finding], options: Options) -> None:
+    """Refuse to pass two runs in which no value was compared."""
+    if all(finding.is_close and not finding.metrics for finding in findings):
+        cause = f"ignore={options.ignore.patterns} leaves" if options.ignore else "The outputs hold"
+        raise ErrorMeta(ValueError, f"{cause} no values to compare.")
 
 
 class LayerWalk(ReportWalk):

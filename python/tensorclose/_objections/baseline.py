@@ -8,9 +8,8 @@ scalar often is, and no result can be asked to err by less than its own rounding
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,23 +18,17 @@ from tensorclose._arrays.views import imaginary_parts, real_parts, reshaped
 from tensorclose._backends.interface import Backend, Operands
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.errors import ErrorMeta
-from tensorclose._base.indices import unravel
-from tensorclose._metrics.deviations import Scale, SliceSums, WholeSums
-from tensorclose._objections.slices import LEAST_IN_A_SLICE, Slices, add_up
+from tensorclose._metrics.deviations import Scale
+from tensorclose._objections.slice_sums import add_up
+from tensorclose._objections.slice_test import SPARE_STEPS, Floor, SliceTest, allowed_norm
 
-# Rounding to nearest errs evenly within half a step, which gives this mean square in steps.
-_SQUARED_ROUNDING = 1 / 12
-# The steps that are granted on top of each limit: an elementwise function may err by one or two.
-_SPARE_STEPS = 3
-# A row shares the rounding of its sum, and the baseline's row may be lucky, so slices get more room.
-_ROOM_FOR_SLICES = 2
-# Where expected is exactly 0, terms may have cancelled. What is left of them is about so many epsilons of a
-# typical value, in the float32 or better that kernels add up in. The gradient of causal attention is such.
-_CANCELLED_EPSILONS = 8
-# Truncation has a bias of 0.36 epsilon. At the default factor this allows 0.25, and so many deviations.
-_BIAS_IN_EPSILONS, _BIAS_DEVIATIONS = 1 / 8, 5
+# Truncation has a bias of 0.36 epsilon. At the default factor this allows 0.25.
+_BIAS_IN_EPSILONS = 1 / 8
+# The standard deviations of `Σd·e` that are granted to unbiased rounding.
+_BIAS_DEVIATIONS = 5
 # Within this range of magnitudes, even fourth powers can be added up in doubles.
 _MODERATE = 2.0**200
+# Keeps a power of two and its inverse normal doubles.
 _GREATEST_EXPONENT = 1000
 
 
@@ -47,43 +40,26 @@ class BaselineVerdict(NamedTuple):
     has_nonfinite: bool
 
 
-class _Slice(NamedTuple):
-    # The least squared relative error of the whole baseline at which it passes.
-    needed: float
-    place: dict[int, int]
-    sums: SliceSums
-    # The same, with the baseline's error raised to the floor.
-    granted: SliceSums
-
-
-class _Floor(NamedTuple):
-    """The mean square of the error that a slice is granted, whatever the baseline's is there."""
-
-    where_zero: float = 0.0
-    elsewhere: float = 0.0
-
-
 def judge_by_baseline(
-    operands: Operands, backend: Backend, factor: float, may_cancel: bool
+    operands: Operands, backend: Backend, baseline_factor: float, is_gradient: bool
 ) -> BaselineVerdict:
-    """The verdict for operands that have a baseline. One that cannot serve is refused.
-
-    `may_cancel` says that any slice may be small only because large terms have cancelled, as in a gradient.
-    """
+    """The verdict for operands that have a baseline. One that cannot serve is refused."""
     if 0 in operands.shape:
         return BaselineVerdict((), 0.0, has_nonfinite=False)
     dtype = dtype_of(operands.actual)
     scale = Scale(1.0, dtype.epsilon, 2.0**dtype.least_exponent)
-    trial = _Trial(operands, backend, factor, scale, _Floor())
+    trial = _Trial(operands, backend, baseline_factor, scale, Floor())
+    # Asked now, since scaling down for a huge error can make all of expected underflow.
+    expects_zeros = trial.expects_zeros
     if not 1 / _MODERATE < trial.magnitude < _MODERATE:
         exponent = math.frexp(trial.magnitude)[1] if trial.magnitude < math.inf else _GREATEST_EXPONENT
         exponent = max(-_GREATEST_EXPONENT, min(exponent, _GREATEST_EXPONENT))
-        scale = scale._replace(factor=2.0**-exponent)
-        trial = _Trial(operands, backend, factor, scale, _Floor())
-    trial.check_baseline()
+        scale = scale._replace(multiplier=2.0**-exponent)
+        trial = _Trial(operands, backend, baseline_factor, scale, Floor())
+    trial.check_baseline(expects_zeros)
     # A floor follows from the sums of the whole, so it takes a second pass.
-    if floor := trial.floor_that_may_help(may_cancel):
-        trial = _Trial(operands, backend, factor, scale, floor)
+    if floor := trial.floor_that_may_help(is_gradient):
+        trial = _Trial(operands, backend, baseline_factor, scale, floor)
     return trial.verdict()
 
 
@@ -91,15 +67,12 @@ class _Trial:
     """One pass over the three arrays. All its numbers are in the units of a scale."""
 
     def __init__(
-        self, operands: Operands, backend: Backend, factor: float, scale: Scale, floor: _Floor
+        self, operands: Operands, backend: Backend, baseline_factor: float, scale: Scale, floor: Floor
     ) -> None:
-        self._rank, self._factor, self._scale = len(operands.shape), factor, scale
-        self._floor = floor
-        self._worst_slice: _Slice | None = None
-        self._total: SliceSums
-        self._whole: WholeSums
+        self._rank, self._factor, self._scale = len(operands.shape), baseline_factor, scale
+        self._slices = SliceTest(baseline_factor, floor)
         with np.errstate(all="ignore"):
-            self._total, self._whole = add_up(_real_parts_of(operands), backend, scale, self._test_slices)
+            self._total, self._whole = add_up(_real_parts_of(operands), backend, scale, self._slices.add)
 
     @property
     def magnitude(self) -> float:
@@ -107,91 +80,51 @@ class _Trial:
         expected: float = self._total.greatest_step / self._scale.epsilon
         return max(expected, self._whole.greatest_error, self._whole.greatest_baseline_error) or 1.0
 
-    def check_baseline(self) -> None:
+    @property
+    def expects_zeros(self) -> bool:
+        """Whether all of expected is 0. Its squares may underflow, but then its steps still tell."""
+        least_step = self._scale.least_normal * self._scale.epsilon
+        return not self._total.squared_expected and bool(self._total.greatest_step <= least_step)
+
+    def check_baseline(self, expects_zeros: bool) -> None:
         if self._whole.has_nonfinite_baseline:
             raise ErrorMeta(ValueError, "The baseline is NaN or infinite where expected is finite.")
         expected, error = map(math.sqrt, (self._total.squared_expected, self._total.squared_baseline_error))
-        if self._factor * error >= expected > 0:
+        if error and self._factor * error >= expected and not expects_zeros:
             raise ErrorMeta(
                 ValueError,
-                f"The baseline's relative L2 error is {error / expected:.3g}, so that at "
-                f"baseline_factor={self._factor:g} even zeros would pass.",
+                f"The baseline's relative L2 error is {error / expected if expected else math.inf:.3g}, "
+                f"so that at baseline_factor={self._factor:g} even zeros would pass.",
             )
 
-    def floor_that_may_help(self, may_cancel: bool) -> _Floor | None:
-        total, worst = self._total, self._failing_slice()
-        if not worst or (worst.sums.squared_expected and not may_cancel):
-            return None
-        epsilon = min(self._scale.epsilon, DTYPES["float32"].epsilon)
-        cancelled = (_CANCELLED_EPSILONS * epsilon) ** 2 * total.squared_expected / total.counted
-        typical = max(cancelled, total.squared_baseline_error / total.counted)
-        return _Floor(typical, typical) if may_cancel else _Floor(where_zero=cancelled)
+    def floor_that_may_help(self, is_gradient: bool) -> Floor | None:
+        return self._slices.floor_that_may_help(self._total, self._scale.epsilon, is_gradient)
 
     def verdict(self) -> BaselineVerdict:
-        allowed = (
-            self._factor * self._whole.greatest_baseline_error + _SPARE_STEPS * self._total.greatest_step
-        )
+        allowed = self._factor * self._whole.greatest_baseline_error + SPARE_STEPS * self._total.greatest_step
         objections = (*self._of_norm(), *self._of_maximum(allowed), *self._of_slices(), *self._of_bias())
-        return BaselineVerdict(objections, allowed / self._scale.factor, self._whole.has_nonfinite)
+        return BaselineVerdict(objections, allowed / self._scale.multiplier, self._whole.has_nonfinite)
 
     def _of_norm(self) -> Iterator[str]:
         """`‖d‖ ≤ F·max(‖b‖, ‖u‖/√12) + 3·max u`. The maximum alone misses an error of 1% in bfloat16."""
         total = self._total
-        error, allowed = math.sqrt(total.squared_error), float(_allowed_norm(total, self._factor))
+        error, allowed = math.sqrt(total.squared_error), float(allowed_norm(total, self._factor))
         if not error <= allowed:
             baseline = math.sqrt(total.squared_baseline_error)
-            yield f"Norm test: the L2 error is {self._beside(error, baseline, allowed)}"
+            yield f"Norm test: the L2 error is {self._unscaled_phrase(error, baseline, allowed)}"
 
     def _of_maximum(self, allowed: float) -> Iterator[str]:
         """`max |d| ≤ F·max |b| + 3·max u`. One wrong element in a long vector does not move the norm."""
         error, baseline = self._whole.greatest_error, self._whole.greatest_baseline_error
         if not error <= allowed:
-            yield f"Maximum test: the greatest error is {self._beside(error, baseline, allowed)}"
-
-    def _test_slices(self, slices: Slices) -> None:
-        """The norm test at `2F`, since large values elsewhere hide a wrong slice of small ones.
-
-        A slice may also take the whole baseline's relative error for its own. That is not known yet, so the
-        slice that needs the most is kept.
-        """
-        sums, factor = slices.sums, _ROOM_FOR_SLICES * self._factor
-        granted = sums
-        if any(self._floor):
-            least = np.where(sums.squared_expected == 0, *self._floor) * sums.counted
-            granted = sums._replace(squared_baseline_error=np.maximum(sums.squared_baseline_error, least))
-        errors = np.sqrt(sums.squared_error)
-        fails = (errors > _allowed_norm(granted, factor)) & (sums.counted >= LEAST_IN_A_SLICE)
-        if not fails.any():
-            return
-        squares = ((errors - _SPARE_STEPS * sums.greatest_step) / factor) ** 2
-        needed = np.where(fails, squares / sums.squared_expected, 0)
-        index = unravel(int(needed.argmax()), needed.shape)
-        if not self._worst_slice or needed[index] > self._worst_slice.needed:
-            place = dict(zip(slices.dims, map(operator.add, slices.origin, index), strict=True))
-            of_one = (SliceSums(*(float(field[index]) for field in each)) for each in (sums, granted))
-            self._worst_slice = _Slice(needed[index], place, *of_one)
-
-    @property
-    def _squared_relative_error(self) -> float:
-        """That of the whole baseline."""
-        return float(self._total.squared_baseline_error / (self._total.squared_expected or math.inf))
-
-    def _failing_slice(self) -> _Slice | None:
-        worst = self._worst_slice
-        return worst if worst and not worst.needed <= self._squared_relative_error else None
+            yield f"Maximum test: the greatest error is {self._unscaled_phrase(error, baseline, allowed)}"
 
     def _of_slices(self) -> Iterator[str]:
-        if worst := self._failing_slice():
-            sums, granted = worst.sums, worst.granted
-            squares = max(
-                granted.squared_baseline_error, self._squared_relative_error * sums.squared_expected
-            )
-            allowed = _allowed_norm(
-                sums._replace(squared_baseline_error=squares), _ROOM_FOR_SLICES * self._factor
-            )
-            error, baseline = math.sqrt(sums.squared_error), math.sqrt(sums.squared_baseline_error)
-            cuts = ", ".join(str(worst.place.get(dim, ":")) for dim in range(self._rank))
-            yield f"Slice test: the L2 error in [{cuts}] is {self._beside(error, baseline, float(allowed))}"
+        if failed := self._slices.failure(self._total):
+            error, baseline = map(math.sqrt, (failed.sums.squared_error, failed.sums.squared_baseline_error))
+            cuts = ", ".join(str(failed.place.get(dim, ":")) for dim in range(self._rank))
+            phrase = self._unscaled_phrase(error, baseline, failed.allowed)
+            yield f"Slice test: the L2 error in [{cuts}] is {phrase}"
 
     def _of_bias(self) -> Iterator[str]:
         """`|Σd·e| ≤ F·|Σb·e| + (F/8)·eps·Σe² + 5·‖d·e‖`. Truncation sits exactly on the norm's limit.
@@ -206,20 +139,15 @@ class _Trial:
             share, baseline, limit = (
                 abs(each) / squares for each in (whole.bias, whole.baseline_bias, allowed)
             )
-            yield f"Bias test: the relative bias {direction} zero is {_beside(share, baseline, limit)}"
+            yield f"Bias test: the relative bias {direction} zero is {_error_phrase(share, baseline, limit)}"
 
-    def _beside(self, error: float, baseline: float, allowed: float) -> str:
-        return _beside(*(each / self._scale.factor for each in (error, baseline, allowed)))
+    def _unscaled_phrase(self, error: float, baseline: float, allowed: float) -> str:
+        return _error_phrase(*(each / self._scale.multiplier for each in (error, baseline, allowed)))
 
 
-def _beside(error: float, baseline: float, allowed: float) -> str:
+def _error_phrase(error: float, baseline: float, allowed: float) -> str:
     times = f"{error / baseline:.3g} times the baseline's" if baseline else "where the baseline has none"
     return f"{error:.3g}, {times} (up to {allowed:.3g} allowed)."
-
-
-def _allowed_norm(sums: SliceSums, factor: float) -> Any:
-    least = np.maximum(sums.squared_baseline_error, _SQUARED_ROUNDING * sums.squared_step)
-    return factor * np.sqrt(least) + _SPARE_STEPS * sums.greatest_step
 
 
 def _real_parts_of(operands: Operands) -> list[Operands]:

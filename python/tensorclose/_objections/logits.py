@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorclose._backends.interface import Operands
+from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.indices import Index
 from tensorclose._objections.rows import Rows, as_cuts, rows_of
 from tensorclose._options.criteria import Criteria
@@ -24,6 +25,8 @@ def objections_to_logits(operands: Operands, criteria: Criteria) -> tuple[str, .
     with np.errstate(all="ignore"):
         for rows in rows_of(operands._replace(baseline=None).arrays):
             tally.add(rows)
+    if not tally.has_a_choice and 0 not in operands.shape:
+        raise ErrorMeta(ValueError, "The mask leaves no row with two logits to compare.")
     return tuple(tally.objections())
 
 
@@ -33,9 +36,12 @@ class _Tally:
         self._rows = self._divergent_rows = self._missed_rows = 0
         self._greatest: tuple[float, Index] = 0.0, ()
         self._first_miss: Index = ()
+        # Whether the mask keeps two positions of any row. Rows of one always agree.
+        self.has_a_choice = False
 
     def add(self, rows: Rows) -> None:
         actual, expected, *mask = rows.matrices
+        self.has_a_choice |= not mask or bool(mask[0].sum(-1).max() > 1)
         kept = np.isfinite(actual) & np.isfinite(expected) & (mask[0] if mask else True)
         [places] = kept.any(-1).nonzero()
         actual, expected = (

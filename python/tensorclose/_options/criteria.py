@@ -56,14 +56,20 @@ class Criteria(NamedTuple):
         return self.outlier_atol is not None or self.outlier_ulps is not None
 
     @property
+    def has_logit_limits(self) -> bool:
+        return self.max_kl is not None or self.min_top1 is not None
+
+    @property
     def has_whole_tests(self) -> bool:
         """Whether there are tests that neither a screen nor the metrics of a back end can decide."""
-        return not (self.baseline_factor is None and self.max_kl is None and self.min_top1 is None)
+        return self.baseline_factor is not None or self.has_logit_limits
 
     @property
     def has_only_whole_tests(self) -> bool:
         """Whether finite values have nothing else to meet."""
-        return not (self.enforces_tolerance or self.need_one_dtype or self.max_rel_l2 is not None)
+        # Every other field is looked at, so that a new criterion cannot be overlooked here.
+        rest = self._replace(baseline_factor=None, max_kl=None, min_top1=None, is_masked=False)
+        return not self.enforces_tolerance and rest._replace(enforces_tolerance=True).is_tolerance_alone
 
     def for_every_element(self) -> Criteria:
         """These criteria with neither a budget nor a mask to excuse an element."""

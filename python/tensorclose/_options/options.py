@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from tensorclose._arrays.attributes import Checks
 from tensorclose._arrays.kinds import Array
@@ -12,14 +12,10 @@ from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import KeyPath, dotted
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.globs import Globs
-from tensorclose._options.table import OPTIONS
+from tensorclose._options.table import OPTIONS, Role
 from tensorclose._options.tolerances import Limits, Tolerance, ToleranceTable, as_limit, loosest, resolve
 
 _NAMES = frozenset(option.name for option in OPTIONS)
-_BUDGETS = ("max_mismatches", "max_mismatch_ratio")
-_OUTLIER_LIMITS = ("outlier_atol", "outlier_ulps")
-# These replace the default tolerances, and have no rule for a single finite element.
-_LIMITS_ON_THE_WHOLE = ("max_rel_l2", "baseline", "max_kl", "min_top1")
 _DEFAULT_BASELINE_FACTOR = 2.0
 
 
@@ -50,14 +46,14 @@ class Options:
     ignore: Globs | None
     tolerances: ToleranceTable | None
 
-    # No option: `compare_functions` sets it, so that a baseline allows for what cancels in a backward pass.
+    # Whether the leaves are gradients, for which a baseline allows for more that cancels.
     are_for_gradients = False
 
     def __init__(self, /, **given: Any) -> None:
         if unknown := [name for name in given if name not in _NAMES]:
             raise ErrorMeta(TypeError, f"Got an unexpected keyword argument {unknown[0]!r}.")
-        self.keywords = given
-        for name, default, parse, _ in OPTIONS:
+        self._given = given
+        for name, default, parse, *_ in OPTIONS:
             value = given.get(name, default)
             setattr(self, name, parse(name, value) if parse and value is not None else value)
         self._by_path, self.by_dtype = self.tolerances or ToleranceTable()
@@ -73,27 +69,28 @@ class Options:
         for name, limit in (("rtol", self.rtol), ("atol", self.atol)) if has_table else ():
             if limit is not None:
                 as_limit(name, limit)
-        budgets, outlier_limits, on_the_whole = map(
-            self._named, (_BUDGETS, _OUTLIER_LIMITS, _LIMITS_ON_THE_WHOLE)
-        )
+        budgets, outlier_limits, on_the_whole = map(self._named, (Role.BUDGET, Role.OUTLIERS, Role.WHOLE))
         if outlier_limits and not budgets:
             problem = f"{outlier_limits[0]} limits the mismatches that a budget lets through."
             raise ErrorMeta(ValueError, f"{problem} Give max_mismatches or max_mismatch_ratio.")
-        has_rule = self.bitwise or has_table or self._named(("rtol", "atol", "max_ulps"))
-        if budgets and on_the_whole and not has_rule:
+        if budgets and on_the_whole and not self._named(Role.ELEMENTWISE):
             problem = (
                 f"{budgets[0]} needs an elementwise rule, and {on_the_whole[0]} has replaced the default one."
             )
             raise ErrorMeta(ValueError, f"{problem} Give rtol and atol, or max_ulps.")
 
-    def _named(self, names: Sequence[str]) -> list[str]:
-        return [name for name in names if getattr(self, name) is not None]
+    def _named(self, role: Role) -> list[str]:
+        """The options of a role that the caller has set."""
+        settings = ((option.name, getattr(self, option.name)) for option in OPTIONS if option.role is role)
+        return [name for name, setting in settings if setting is not None and setting is not False]
 
     @property
     def names_a_criterion(self) -> bool:
         """Whether the caller has said in any way how close is close enough."""
-        limits = self._named(("rtol", "atol", "max_ulps", *_BUDGETS, *_LIMITS_ON_THE_WHOLE))
-        return bool(limits or self.bitwise or self._by_path or self.by_dtype)
+        return any(map(self._named, Role))
+
+    def replaced(self, **changes: Any) -> Self:
+        return type(self)(**self._given | changes)
 
     def matching(self, globs: Globs, path: KeyPath) -> list[str]:
         """The globs that apply to a path, in the caller's order."""
@@ -101,6 +98,10 @@ class Options:
 
     def ignores(self, path: KeyPath) -> bool:
         return bool(self.ignore and self.matching(self.ignore, path))
+
+    def ignores_within(self, path: KeyPath) -> bool:
+        """Whether a path is ignored, itself or with a container that it leads through."""
+        return any(self.ignores(path[:length]) for length in range(1, len(path) + 1))
 
     def tolerance_glob(self, path: KeyPath) -> str | None:
         """The first glob in `tolerances` that applies. Criteria depend on a path through this alone."""
@@ -135,7 +136,11 @@ class Options:
         return resolve(dtypes, rtol, atol, path)
 
     def _with_limits(self, named: Limits | None, dtypes: Sequence[Dtype], are_logits: bool) -> Criteria:
-        replaces_defaults = self.bitwise or are_logits or self._named(("max_ulps", "max_rel_l2", "baseline"))
+        replaces_defaults = (
+            self.bitwise
+            or are_logits
+            or any(limit is not None for limit in (self.max_ulps, self.max_rel_l2, self.baseline))
+        )
         # Integers have no rounding errors to count, and keep their usual rule.
         has_floats = not all(dtype.is_integer for dtype in dtypes)
         replaced = bool(replaces_defaults) and has_floats

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from tensorclose._base.errors import ErrorMeta
@@ -21,6 +22,17 @@ class Flag(NamedTuple):
     number: type[int] | type[float] | None = None
 
 
+class Role(Enum):
+    """How an option says what is close enough."""
+
+    # A rule for single elements, which a budget can excuse.
+    ELEMENTWISE = auto()
+    BUDGET = auto()
+    OUTLIERS = auto()
+    # A limit on a tensor as a whole. It replaces the default tolerances.
+    WHOLE = auto()
+
+
 class Option(NamedTuple):
     name: str
     default: object = None
@@ -28,6 +40,7 @@ class Option(NamedTuple):
     # Without it the value is used as it was passed.
     parse: Callable[[str, Any], object] | None = None
     flag: Flag | None = None
+    role: Role | None = None
 
 
 def _switch(name: str, value: Any) -> bool:
@@ -50,8 +63,8 @@ def _ratio(name: str, value: Any) -> float:
 TORCH_OPTIONS = (
     Option("allow_subclasses", True),
     # As in torch, these two are checked leaf by leaf, and a message shows them as they were passed.
-    Option("rtol", flag=Flag("the relative tolerance (default: by dtype)", float)),
-    Option("atol", flag=Flag("the absolute tolerance (default: by dtype)", float)),
+    Option("rtol", flag=Flag("the relative tolerance (default: by dtype)", float), role=Role.ELEMENTWISE),
+    Option("atol", flag=Flag("the absolute tolerance (default: by dtype)", float), role=Role.ELEMENTWISE),
     Option("equal_nan", False, flag=Flag("NaN matches NaN")),
     Option("check_device", True),
     Option("check_dtype", True),
@@ -61,20 +74,48 @@ TORCH_OPTIONS = (
 OPTIONS = (
     *TORCH_OPTIONS,
     Option("strict", True),
-    Option("bitwise", False, _switch, Flag("the bits must be the same")),
-    Option("max_ulps", None, _count, Flag("each float within N representable values", int)),
-    Option("max_rel_l2", None, as_limit, Flag("the limit on each tensor's relative L2 error", float)),
-    Option("max_mismatches", None, _count, Flag("N elements of a tensor may mismatch", int)),
-    Option("max_mismatch_ratio", None, _ratio, Flag("this share of a tensor may mismatch", float)),
-    Option("outlier_atol", None, as_limit, Flag("how far off such a mismatch may be", float)),
-    Option("outlier_ulps", None, _count, Flag("the same, in representable values", int)),
-    Option("max_kl", None, as_limit, Flag("the limit on the KL divergence of each row of logits", float)),
+    Option("bitwise", False, _switch, Flag("the bits must be the same"), role=Role.ELEMENTWISE),
     Option(
-        "min_top1", None, _ratio, Flag("this share of the rows of logits must have the same top 1", float)
+        "max_ulps", None, _count, Flag("each float within N representable values", int), role=Role.ELEMENTWISE
     ),
-    Option("baseline", None, as_baseline),
+    Option(
+        "max_rel_l2",
+        None,
+        as_limit,
+        Flag("the limit on each tensor's relative L2 error", float),
+        role=Role.WHOLE,
+    ),
+    Option(
+        "max_mismatches", None, _count, Flag("N elements of a tensor may mismatch", int), role=Role.BUDGET
+    ),
+    Option(
+        "max_mismatch_ratio",
+        None,
+        _ratio,
+        Flag("this share of a tensor may mismatch", float),
+        role=Role.BUDGET,
+    ),
+    Option(
+        "outlier_atol", None, as_limit, Flag("how far off such a mismatch may be", float), role=Role.OUTLIERS
+    ),
+    Option("outlier_ulps", None, _count, Flag("the same, in representable values", int), role=Role.OUTLIERS),
+    Option(
+        "max_kl",
+        None,
+        as_limit,
+        Flag("the limit on the KL divergence of each row of logits", float),
+        role=Role.WHOLE,
+    ),
+    Option(
+        "min_top1",
+        None,
+        _ratio,
+        Flag("this share of the rows of logits must have the same top 1", float),
+        role=Role.WHOLE,
+    ),
+    Option("baseline", None, as_baseline, role=Role.WHOLE),
     Option("baseline_factor", None, as_factor, Flag("times the baseline's error (default: 2)", float)),
     Option("mask", None, as_mask),
     Option("ignore", None, as_globs),
-    Option("tolerances", None, as_tolerance_table),
+    Option("tolerances", None, as_tolerance_table, role=Role.ELEMENTWISE),
 )

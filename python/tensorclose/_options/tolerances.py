@@ -66,7 +66,7 @@ class ToleranceTable(NamedTuple):
     by_dtype: Mapping[str, Limits] = {}
 
 
-def as_tolerance_table(name: str, value: Any) -> ToleranceTable:
+def as_tolerance_table(name: str, value: Any) -> ToleranceTable | None:
     if not isinstance(value, Mapping):
         raise ErrorMeta(TypeError, f"{name} must be a mapping, but got {type(value)}.")
     by_path, by_dtype = {}, {}
@@ -80,7 +80,7 @@ def as_tolerance_table(name: str, value: Any) -> ToleranceTable:
             by_path[key] = rtol, atol
         else:
             by_dtype[_dtype_key(name, key)] = rtol, atol
-    return ToleranceTable(by_path, by_dtype)
+    return ToleranceTable(by_path, by_dtype) if value else None
 
 
 def _dtype_key(name: str, key: Any) -> str:

@@ -33,10 +33,10 @@ class WholePair(ArrayPair):
             raise needs_plain_arrays(path)
         dtypes = dtype_of(actual), dtype_of(expected)
         criteria = pair.criteria
-        if options.has_logit_limits and _are_logits(expected, actual):
+        if options.has_logit_limits and _has_rows_to_rank(actual) and _has_rows_to_rank(expected):
             criteria = options.criteria(path, dtypes, are_logits=True)
 
-        self._may_cancel = options.are_for_gradients
+        self._is_gradient = options.are_for_gradients
         self.baseline: Array | None = None
         self._checks_dtype_of_baseline = options.baseline is not None and checks.dtype
         if options.baseline is not None:
@@ -101,15 +101,14 @@ class WholePair(ArrayPair):
         factor = self.criteria.baseline_factor
         if factor is None:
             return None
-        return judge_by_baseline(self._with_baseline, self.backend, factor, self._may_cancel)
+        return judge_by_baseline(self._with_baseline, self.backend, factor, self._is_gradient)
 
     @cached_property
     def _objections(self) -> tuple[str, ...]:
         criteria, verdict = self.criteria, self._verdict_of_baseline
-        has_logit_limits = criteria.max_kl is not None or criteria.min_top1 is not None
         return (
             *(verdict.objections if verdict else ()),
-            *(objections_to_logits(self.operands, criteria) if has_logit_limits else ()),
+            *(objections_to_logits(self.operands, criteria) if criteria.has_logit_limits else ()),
         )
 
 
@@ -121,9 +120,9 @@ def needs_plain_arrays(path: KeyPath) -> ErrorMeta:
     return ErrorMeta(TypeError, problem, id=path)
 
 
-def _are_logits(*arrays: Array) -> bool:
-    """Whether arrays have rows of real numbers to choose from. Any two rows of one value would agree."""
-    return all(
-        not dtype_of(array).is_complex and (not is_plain(array) or tuple(array.shape[-1:]) >= (2,))
-        for array in arrays
-    )
+def _has_rows_to_rank(array: Array) -> bool:
+    """Whether an array has rows of real numbers to choose from. Any two rows of one value would agree."""
+    if dtype_of(array).is_complex:
+        return False
+    # An array that is not plain counts, so that it is refused and not left to the default tolerances.
+    return not is_plain(array) or (len(array.shape) > 0 and array.shape[-1] > 1)

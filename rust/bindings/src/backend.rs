@@ -3,7 +3,7 @@
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use tensorclose_core::{self as kernel, Baseline, Comparison, Fit, Measurement, Screening};
+use tensorclose_core::{self as kernel, Comparison, DeviationPass, Fit, Measurement, Screening};
 
 use crate::array::Array;
 use crate::criteria::{Criteria, Frame, Guess, Scale, Tolerance};
@@ -113,7 +113,8 @@ pub fn deviations<'py>(
         check_intact(py, &arrays)?;
         let views = [actual.view()?, expected.view()?, baseline.view()?];
         let mask = opened.mask().map(Memory::view).transpose()?;
-        let pass = Baseline::new(views, mask, scale.into(), wants_columns).map_err(value_error)?;
+        let pass =
+            DeviationPass::new(views, mask, scale.into(), wants_columns).map_err(value_error)?;
         let found = execution::run(py, &arrays, pass.bytes(), |execution| pass.run(execution))?;
         metrics::deviations(py, &found)
     })

@@ -82,13 +82,13 @@ impl Frame {
 
 #[derive(FromPyObject)]
 pub struct Scale {
-    factor: f64,
+    multiplier: f64,
     epsilon: f64,
     least_normal: f64,
 }
 
 impl From<Scale> for kernel::Scale {
-    fn from(Scale { factor, epsilon, least_normal }: Scale) -> Self {
-        Self { factor, epsilon, least_normal }
+    fn from(Scale { multiplier, epsilon, least_normal }: Scale) -> Self {
+        Self { multiplier, epsilon, least_normal }
     }
 }

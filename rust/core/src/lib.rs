@@ -6,7 +6,7 @@
 //! | Which leaves certainly meet their [`Criteria`]? | [`screen`] | a `bool` for each |
 //! | Where do two arrays miss a [`Tolerance`]? | [`Comparison`] | a [`Summary`] |
 //! | How far apart are they? | [`Measurement`] | its [`Metrics`] |
-//! | And how far is a third array, by row and column? | [`Baseline`] | its [`Deviations`] |
+//! | And how far is a third array, by row and column? | [`DeviationPass`] | its [`Deviations`] |
 //! | Why do they differ? | [`Fit`] | how well a [`Guess`] explains it |
 //!
 //! A *leaf* is one pair of arrays, `actual` and `expected`, each given as a [`View`] of bytes.
@@ -78,7 +78,7 @@ mod threads;
 mod tiling;
 mod view;
 
-pub use baseline::{Baseline, Deviations, Scale, SliceSums, WholeSums};
+pub use baseline::{DeviationPass, Deviations, Scale, SliceSums, WholeSums};
 pub use comparison::Comparison;
 pub use criteria::Criteria;
 pub use dtype::Dtype;

@@ -31,8 +31,9 @@ impl ColumnLanes {
     }
 
     pub fn sums(&self) -> impl Iterator<Item = SliceSums> {
-        let of_lane =
-            |fields: &[Lanes; FIELDS], lane: usize| slice_sums(fields.map(|field| field[lane]));
+        let of_lane = |fields: &[Lanes; FIELDS], lane: usize| {
+            SliceSums::from_array(fields.map(|field| field[lane]))
+        };
         self.0.iter().flat_map(move |fields| (0..LANES).map(move |lane| of_lane(fields, lane)))
     }
 }
@@ -61,19 +62,19 @@ impl Run<'_> {
             [self.actual.as_chunks(), self.expected.as_chunks(), self.baseline.as_chunks()];
         let (mask, mask_rest) = self.mask.unwrap_or_default().as_chunks();
         let mut running = Running::new(simd, scale);
-        let steps = actual.iter().zip(expected).zip(baseline).zip(&mut columns.0);
+        let chunks = actual.iter().zip(expected).zip(baseline).zip(&mut columns.0);
         if self.mask.is_none()
-            && scale.factor == 1.0
+            && scale.multiplier == 1.0
             && are_finite(simd, [actual, expected, baseline])
         {
             let all = f64x4::splat(simd, 1.0);
-            for (((a, e), b), columns) in steps {
+            for (((a, e), b), columns) in chunks {
                 let (a, e, b) = (load(simd, a), load(simd, e), load(simd, b));
                 running.add_counted(simd, [a, e, b], running.step_at(e), all, columns);
             }
         } else {
-            for (step, (((a, e), b), columns)) in steps.enumerate() {
-                running.add(simd, [a, e, b], mask.get(step).unwrap_or(&[1.0; LANES]), columns);
+            for (number, (((a, e), b), columns)) in chunks.enumerate() {
+                running.add(simd, [a, e, b], mask.get(number).unwrap_or(&[1.0; LANES]), columns);
             }
         }
         if !actual_rest.is_empty() {
@@ -88,7 +89,7 @@ impl Run<'_> {
 
 /// The sums of one run, in lanes.
 struct Running<S: Simd> {
-    factor: f64x4<S>,
+    multiplier: f64x4<S>,
     epsilon: f64x4<S>,
     least_normal: f64x4<S>,
     /// The fields of `SliceSums`.
@@ -107,9 +108,9 @@ impl<S: Simd> Running<S> {
     fn new(simd: S, scale: Scale) -> Self {
         let zero = f64x4::splat(simd, 0.0);
         Self {
-            factor: f64x4::splat(simd, scale.factor),
+            multiplier: f64x4::splat(simd, scale.multiplier),
             epsilon: f64x4::splat(simd, scale.epsilon),
-            least_normal: f64x4::splat(simd, scale.least_normal * scale.factor),
+            least_normal: f64x4::splat(simd, scale.least_normal * scale.multiplier),
             row: [zero; FIELDS],
             greatest_error: zero,
             greatest_baseline_error: zero,
@@ -133,8 +134,8 @@ impl<S: Simd> Running<S> {
             self.has_nonfinite_baseline |= (has_reference & !is_finite(b)).any_true();
         }
 
-        let e = only(counts, e) * self.factor;
-        let (a, b) = (only(counts, a) * self.factor, only(counts, b) * self.factor);
+        let e = only(counts, e) * self.multiplier;
+        let (a, b) = (only(counts, a) * self.multiplier, only(counts, b) * self.multiplier);
         let (step, count) = (only(counts, self.step_at(e)), only(counts, f64x4::splat(simd, 1.0)));
         self.add_counted(simd, [a, e, b], step, count, columns);
     }
@@ -189,28 +190,9 @@ impl<S: Simd> Running<S> {
             squared_baseline_error: baseline_errors.reduce_sum(),
             squared_expected: expected.reduce_sum(),
             squared_step: steps.reduce_sum(),
-            count: count.reduce_sum(),
+            counted: count.reduce_sum(),
             greatest_step: step.reduce_max(),
         }
-    }
-}
-
-fn slice_sums(fields: [f64; FIELDS]) -> SliceSums {
-    let [
-        squared_error,
-        squared_baseline_error,
-        squared_expected,
-        squared_step,
-        count,
-        greatest_step,
-    ] = fields;
-    SliceSums {
-        squared_error,
-        squared_baseline_error,
-        squared_expected,
-        squared_step,
-        count,
-        greatest_step,
     }
 }
 

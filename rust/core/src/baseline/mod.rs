@@ -28,8 +28,8 @@ const TASK_ELEMENTS: usize = 1 << 18;
 /// About how many times as long as reading the arrays it takes to add them up.
 const COST: usize = 4;
 
-/// Actual, expected and the baseline: real arrays of one shape, with at least one dimension.
-pub struct Baseline<'a> {
+/// The pass over actual, expected and the baseline: real arrays of one shape, with at least one dimension.
+pub struct DeviationPass<'a> {
     views: [View<'a>; 3],
     mask: Option<View<'a>>,
     scale: Scale,
@@ -59,7 +59,7 @@ struct Scratch {
     doubles: Vec<f64>,
 }
 
-impl<'a> Baseline<'a> {
+impl<'a> DeviationPass<'a> {
     pub fn new(
         views: [View<'a>; 3],
         mask: Option<View<'a>>,
@@ -145,8 +145,11 @@ impl<'a> Baseline<'a> {
             for column in patch.columns.clone().step_by(STRIP) {
                 let width = STRIP.min(patch.columns.end - column);
                 let (first, len) = (row * self.columns + column, sums.len() * width);
-                let next = if self.wants_columns { len.max(self.columns) } else { len };
-                let read = |view, scratch| doubles(level, view, first, len, next, scratch);
+                // A strip goes on in the next row. Otherwise memory is read straight on.
+                let prefetch_distance =
+                    if self.wants_columns { len.max(self.columns) } else { len };
+                let read =
+                    |view, scratch| doubles(level, view, first, len, prefetch_distance, scratch);
                 let [actual, expected, baseline] = &mut progress.sides;
                 let run = Run {
                     actual: read(self.views[0], actual),
@@ -171,19 +174,19 @@ impl<'a> Baseline<'a> {
 
 /// The values of `len` elements along a row, from the one at the row-major index `first`.
 ///
-/// Meanwhile it asks for the memory of those that are `next` elements further on.
+/// Meanwhile it asks for the memory of those that are `prefetch_distance` elements further on.
 fn doubles<'a>(
     level: Level,
     view: View<'a>,
     first: usize,
     len: usize,
-    next: usize,
+    prefetch_distance: usize,
     scratch: &'a mut Scratch,
 ) -> &'a [f64] {
     let Scratch { gathered, singles, doubles } = scratch;
     let dtype = view.layout.dtype();
     let mut block = Block { dtype, bytes: gather::along_row(level, view, first, len, gathered) };
-    crate::prefetch::prefetch(level, block.bytes, next.wrapping_mul(dtype.size()));
+    crate::prefetch::prefetch(level, block.bytes, prefetch_distance.wrapping_mul(dtype.size()));
     // The CPU's own instruction for float16 gives float32.
     if dtype == Dtype::F16 {
         let singles = sized(singles, len);

@@ -7,7 +7,7 @@
 #[derive(Clone, Copy, Debug)]
 pub struct Scale {
     /// A power of two that multiplies every value, so that squares of float64 stay in range.
-    pub factor: f64,
+    pub multiplier: f64,
     /// The step from 1 to the next value, in the dtype whose steps are wanted.
     pub epsilon: f64,
     /// That dtype's least normal value. Below it, steps get no smaller.
@@ -22,7 +22,7 @@ pub struct SliceSums {
     pub squared_expected: f64,
     /// Of the steps at `|e|`.
     pub squared_step: f64,
-    pub count: f64,
+    pub counted: f64,
     pub greatest_step: f64,
 }
 
@@ -59,9 +59,28 @@ impl SliceSums {
             self.squared_baseline_error,
             self.squared_expected,
             self.squared_step,
-            self.count,
+            self.counted,
             self.greatest_step,
         ]
+    }
+
+    pub(super) fn from_array(fields: [f64; Self::FIELDS]) -> Self {
+        let [
+            squared_error,
+            squared_baseline_error,
+            squared_expected,
+            squared_step,
+            counted,
+            greatest_step,
+        ] = fields;
+        Self {
+            squared_error,
+            squared_baseline_error,
+            squared_expected,
+            squared_step,
+            counted,
+            greatest_step,
+        }
     }
 
     #[inline(always)]
@@ -70,7 +89,7 @@ impl SliceSums {
         self.squared_baseline_error += other.squared_baseline_error;
         self.squared_expected += other.squared_expected;
         self.squared_step += other.squared_step;
-        self.count += other.count;
+        self.counted += other.counted;
         self.greatest_step = self.greatest_step.max(other.greatest_step);
     }
 }

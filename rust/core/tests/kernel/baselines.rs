@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
 use tensorclose_core::{
-    Baseline, Deviations, Dtype, Execution, Layout, Scale, SliceSums, WholeSums,
+    DeviationPass, Deviations, Dtype, Execution, Layout, Scale, SliceSums, WholeSums,
 };
 
 use crate::arrays::{Array, below, encode, pick, random_number};
@@ -27,14 +27,14 @@ fn naive(arrays: &[Array; 3], mask: Option<&Array>, scale: Scale) -> Deviations 
             continue;
         }
         let binade = 2_f64.powi(values[1].abs().max(scale.least_normal).log2().floor() as i32);
-        let step = binade * scale.epsilon * scale.factor;
-        let [a, e, b] = values.map(|value| value * scale.factor);
+        let step = binade * scale.epsilon * scale.multiplier;
+        let [a, e, b] = values.map(|value| value * scale.multiplier);
         for sums in [&mut rows[index / width], &mut columns[index % width]] {
             sums.squared_error += (a - e).powi(2);
             sums.squared_baseline_error += (b - e).powi(2);
             sums.squared_expected += e * e;
             sums.squared_step += step * step;
-            sums.count += 1.0;
+            sums.counted += 1.0;
             sums.greatest_step = sums.greatest_step.max(step);
         }
         whole.greatest_error = whole.greatest_error.max((a - e).abs());
@@ -74,11 +74,12 @@ fn check(seed: [u8; 32], shapes: &[&[usize]]) -> Result<(), TestCaseError> {
         (0..mask.layout.numel()).for_each(|index| mask.set(index, vec![pick(rng, &[0, 1, 200])]));
         mask
     });
-    let factor = pick(rng, &[1.0, 1.0, 0.25]);
-    let scale = Scale { factor, epsilon: 1.0 / 1024.0, least_normal: 1.0 / 16384.0 };
+    let multiplier = pick(rng, &[1.0, 1.0, 0.25]);
+    let scale = Scale { multiplier, epsilon: 1.0 / 1024.0, least_normal: 1.0 / 16384.0 };
     let wants_columns = below(rng, 3) > 0;
     let views = arrays.each_ref().map(Array::view);
-    let pass = Baseline::new(views, mask.as_ref().map(Array::view), scale, wants_columns).unwrap();
+    let pass =
+        DeviationPass::new(views, mask.as_ref().map(Array::view), scale, wants_columns).unwrap();
     let found = pass.run(Execution::new(1)).unwrap();
 
     let mut wanted = naive(&arrays, mask.as_ref(), scale);

@@ -44,20 +44,17 @@ def add_up(
 ) -> tuple[SliceSums, WholeSums]:
     """The sums of the whole. `parts` has one real array, or the real and the imaginary parts of one."""
     shape = parts[0].shape
-    last, size = len(shape) - 1, len(parts) * math.prod(shape)
-    kinds = [
-        dims
-        for dims in dict.fromkeys([*((dim,) for dim in range(last + 1)), tuple(range(last))])
-        if 1 < math.prod(shape[dim] for dim in dims) <= size // LEAST_IN_A_SLICE
-    ]
+    families, columns = _families_of(shape, len(parts)), (len(shape) - 1,)
     cut = _cut_dimension(shape)
-    crossing = {dims: empty_table(tuple(shape[dim] for dim in dims)) for dims in kinds if cut not in dims}
+    crossing = {dims: empty_table(tuple(shape[dim] for dim in dims)) for dims in families if cut not in dims}
     total, whole = empty_table(()), WholeSums()
-    for band in _bands(shape, cut):
-        found = _of_parts([backend.deviations(part.inside(band), scale, (last,) in kinds) for part in parts])
+    for band in _bands(shape, cut, columns in families):
+        found = _of_parts(
+            [backend.deviations(part.inside(band), scale, columns in families) for part in parts]
+        )
         add_to(total, _table_of(found, ()))
         whole = whole.plus(found.whole)
-        for dims in kinds:
+        for dims in families:
             if dims in crossing:
                 add_to(crossing[dims], _table_of(found, dims))
             else:
@@ -68,18 +65,29 @@ def add_up(
     return SliceSums(*total.tolist()), whole
 
 
+def _families_of(shape: Index, parts: int) -> list[tuple[int, ...]]:
+    """The dimensions that index each family of slices: each one alone, and all but the last for rows."""
+    dims = range(len(shape))
+    most_slices = parts * math.prod(shape) // LEAST_IN_A_SLICE
+    return [
+        family
+        for family in dict.fromkeys([*((dim,) for dim in dims), tuple(dims[:-1])])
+        if 1 < math.prod(shape[dim] for dim in family) <= most_slices
+    ]
+
+
 def _cut_dimension(shape: Index) -> int:
     """The longest dimension. Rows are cut only if they are too long for a band."""
     candidates = shape if len(shape) == 1 or shape[-1] > _SLICES_IN_A_BAND else shape[:-1]
     return candidates.index(max(candidates))
 
 
-def _bands(shape: Index, cut: int) -> Iterator[Box]:
+def _bands(shape: Index, cut: int, has_columns: bool) -> Iterator[Box]:
     elements = math.prod(shape) // shape[cut]
     step = _ELEMENTS_IN_A_BAND // elements
     if cut < len(shape) - 1:
         step = min(step, _SLICES_IN_A_BAND // (elements // shape[-1]))
-    elif 2 * elements >= LEAST_IN_A_SLICE:
+    elif has_columns:
         step = min(step, _SLICES_IN_A_BAND)
     step = max(step, 1)
     for start in range(0, shape[cut], step):

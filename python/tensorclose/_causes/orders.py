@@ -1,0 +1,103 @@
+"""The right values, with one dimension in another order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorclose._arrays import views
+from tensorclose._base.cause import Cause
+from tensorclose._base.indices import thinning
+from tensorclose._base.vocabulary import CauseKind
+from tensorclose._causes.allowance import Allowance
+from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.pieces import PIECE_ELEMENTS, Piece, pieces_of
+from tensorclose._causes.remainder import as_inexact, leaves_only_noise, squared_remainder
+from tensorclose._metrics.wide import Wide
+
+Order = NDArray[np.intp]
+
+# Fewer values, or values of fewer kinds such as bools, are in another order by chance.
+_LEAST_ELEMENTS, _LEAST_DISTINCT = 24, 6
+# An index is recognised by up to so many of its values. With fewer than the least, noise could pass for an
+# order, so they must be the very same.
+_MOST_FEATURES, _LEAST_FEATURES = 32, 8
+# Up to this length each index is compared with each. Beyond it they are sorted, which noise can upset.
+_MATCHED_IN_PAIRS = 512
+_SHOWN = 6
+
+
+def permuted(evidence: Evidence) -> Cause | None:
+    if evidence.metrics.numel < _LEAST_ELEMENTS or not _keeps_the_sums(evidence):
+        return None
+    rank = len(evidence.shape)
+    for dim in reversed(range(rank)):
+        if not 1 < (size := evidence.shape[dim]) <= PIECE_ELEMENTS:
+            continue
+        last = [*range(dim), *range(dim + 1, rank), dim]
+        actual, expected = (views.permuted(side, last) for side in (evidence.actual, evidence.expected))
+        rows = thinning(expected.shape[:-1], min(_MOST_FEATURES, 2 * PIECE_ELEMENTS // size))
+        sample = Piece.of(actual, expected, (*rows, slice(None)))
+        if len(np.unique(sample.expected)) < _LEAST_DISTINCT:
+            continue
+        for order, how, must_be_exact in _orders(sample):
+
+            def reordered(piece: Piece, order: Order = order) -> NDArray[Any]:
+                return piece.expected[..., order]
+
+            if leaves_only_noise(evidence, [sample], reordered):
+                left = squared_remainder(evidence, pieces_of(actual, expected), reordered)
+                if left is not None and not (must_be_exact and left):
+                    return Cause(CauseKind.PERMUTED, f"Actual is expected with dim {dim} {how}.")
+    return None
+
+
+def _keeps_the_sums(evidence: Evidence) -> bool:
+    """Whether both sides have the same sum and the same norm, but for noise."""
+    metrics, sums = evidence.metrics, evidence.metrics.sums
+    if metrics.nonfinite_mismatches or not (sums.squared_expected.value and sums.squared_error.value):
+        return False
+    # The sums themselves are right to about 1e-6.
+    noise = max(Allowance.under_a_cause(evidence).typical, 1e-6)
+    return (
+        abs(sums.squared_actual.over(sums.squared_expected) - 1) <= 2 * noise
+        and abs(sums.error.over(sums.squared_expected.times(Wide(metrics.numel)).root())) <= noise
+    )
+
+
+def _orders(sample: Piece) -> Iterator[tuple[Order, str, bool]]:
+    """The orders to try, each with its description and whether it must hold exactly."""
+    size = sample.expected.shape[-1]
+    indices = np.arange(size)
+    yield indices[::-1], "reversed", False
+    if size % 2 == 0 and size > 2:
+        yield indices.reshape(2, -1).T.ravel(), "interleaved, where expected has two halves", False
+        yield indices.reshape(-1, 2).T.ravel(), "in two halves, where expected is interleaved", False
+    actual, expected = (
+        np.nan_to_num(as_inexact(side).real, posinf=0, neginf=0).reshape(-1, size) for side in sample[:2]
+    )
+    order = _matched(actual, expected)
+    if len(np.unique(order)) == size and (order != indices).any():
+        first = int((order != indices).argmax())
+        shown = ", ".join(map(str, order[first:][:_SHOWN])) + ", ..." * (first + _SHOWN < size)
+        yield order, f"in another order: from index {first} on it has {shown}", len(actual) < _LEAST_FEATURES
+
+
+def _matched(actual: NDArray[np.float64], expected: NDArray[np.float64]) -> Order:
+    """For each column of actual, the most alike of expected."""
+    features, size = actual.shape
+    if features < _LEAST_FEATURES or size > _MATCHED_IN_PAIRS:
+        order = np.empty(size, np.intp)
+        order[np.lexsort(actual)] = np.lexsort(expected)
+        return order
+    squares = np.zeros((size, size))
+    for ours, theirs in zip(actual, expected, strict=True):
+        squares += np.square(ours[:, None] - theirs)
+    # Of equal columns, each keeps its place.
+    return np.where(
+        squares.diagonal() <= squares.min(1, initial=math.inf), np.arange(size), squares.argmin(1)
+    )

@@ -1,0 +1,92 @@
+"""Where the mismatches lie, if that is several tiles, or shows only once rounding noise is set aside."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tensorclose._base.cause import Cause
+from tensorclose._base.vocabulary import CauseKind
+from tensorclose._causes.allowance import Allowance
+from tensorclose._causes.cells import Grid, grids_of
+from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.pieces import all_pieces, sampled_pieces
+from tensorclose._causes.remainder import distances, finite_sizes, typical_sizes
+from tensorclose._metrics.metrics import bin_edges
+from tensorclose._options.tolerances import Tolerance
+
+_LEAST_IN_A_TILE = 16
+# A tile counts as wrong if this share of it is. Some wrong values are close by chance.
+_FILLED = 0.75
+_TILES_NAMED = 3
+# The mean square of errors that are spread evenly over a bin of the histogram, over its lower edge squared.
+_SQUARE_IN_A_BIN = 7 / 3
+
+
+def beyond_noise(evidence: Evidence) -> Evidence | None:
+    """The evidence in which only outliers mismatch; None unless there are some, and the rest is noise."""
+    metrics = evidence.metrics
+    if evidence.has_integers or metrics.mismatches < _LEAST_IN_A_TILE or not metrics.max_abs:
+        return None
+    allowance, size = Allowance.under_a_cause(evidence), metrics.root_mean(metrics.sums.squared_expected)
+    if not size or not allowance.most * size < metrics.max_abs.value:
+        return None
+    # The histogram shows whether there are two kinds of error, without another look at the values.
+    edges = {bin_edges(number)[0] / size: count for number, count in metrics.histogram.items()}
+    small = {edge: count for edge, count in edges.items() if edge < allowance.most}
+    count, squares = sum(small.values()), sum(edge**2 * count for edge, count in small.items())
+    has_mismatching_noise = metrics.mismatches > metrics.numel - count
+    if not has_mismatching_noise or 2 * count < metrics.numel:
+        return None
+    if _SQUARE_IN_A_BIN * squares > allowance.typical**2 * count:
+        return None
+    typical = float(typical_sizes(finite_sizes(sampled_pieces(evidence)[0].expected).ravel())[0])
+    rtol, atol, equal_nan = evidence.criteria.tolerance
+    return evidence.under(
+        Tolerance(max(rtol, allowance.most), max(atol, allowance.most * typical), equal_nan)
+    )
+
+
+def tiles(evidence: Evidence) -> Cause | None:
+    metrics = evidence.metrics
+    box = math.prod(last - first + 1 for first, last in metrics.region)
+    if not 2 * _LEAST_IN_A_TILE <= metrics.mismatches <= min(metrics.numel / 2, _FILLED * box):
+        return None
+    if not evidence.criteria.enforces_tolerance or metrics.numel != math.prod(evidence.shape):
+        return None
+    rtol, atol, _ = evidence.criteria.tolerance
+    runs = evidence.runs_beside_the_worst()
+    if not any(
+        sum(not abs(a - e) <= atol + rtol * abs(e) for a, e in run) >= _FILLED * len(run) for run in runs
+    ):
+        return None
+    grids = [
+        grid for grid in grids_of(evidence.shape, _LEAST_IN_A_TILE) if _is_filled_at_the_worst(evidence, grid)
+    ]
+    for grid in grids:
+        wrong, sizes = np.zeros((2, grid.cell_count))
+        for piece in all_pieces(evidence):
+            numbers = grid.numbers_in(piece.box)
+            is_close = distances(piece.actual, piece.expected) <= atol + rtol * finite_sizes(piece.expected)
+            wrong += grid.sums(numbers, ~is_close)
+            sizes += grid.sums(numbers, np.ones_like(is_close))
+        [hit] = wrong.nonzero()
+        if len(hit) > 1 and (wrong[hit] >= _FILLED * sizes[hit]).all():
+            named = ", ".join(map(grid.cuts_of, hit[:_TILES_NAMED].tolist()))
+            more = f" and {len(hit) - _TILES_NAMED:,} more" * (len(hit) > _TILES_NAMED)
+            return Cause(
+                CauseKind.REGION,
+                f"The mismatches fill {len(hit):,} tiles, each one {grid.name}: {named}{more}.",
+            )
+    return None
+
+
+def _is_filled_at_the_worst(evidence: Evidence, grid: Grid) -> bool:
+    cuts = [
+        range(size)[at // extent * extent :][:extent]
+        for at, extent, size in zip(evidence.metrics.worst[0].index, grid.cell, grid.shape, strict=True)
+    ]
+    least = _FILLED * math.prod(map(len, cuts))
+    box = tuple(slice(cut.start, cut.stop) for cut in cuts)
+    return least <= evidence.metrics.mismatches and least <= evidence.mismatches_in(box)
