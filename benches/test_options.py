@@ -186,6 +186,21 @@ def test_case(name, contender, timed):
     assert contender != "tensorclose" or answer == case.close
 
 
+@pytest.mark.parametrize("contender", ["tensorclose", "read"] * 3)
+@pytest.mark.parametrize("shape", [(4096, 4096), (16, 16, 1024, 64)], ids=str)
+def test_a_baseline(shape, contender, timed):
+    noisy, expected = made("2^24 noisy float32")[0]
+    actual, baseline = noisy.bfloat16(), expected.bfloat16()
+    # Two arrays of float32 have as many bytes as these three.
+    function = (
+        read(noisy, expected)
+        if contender == "read"
+        else ours(actual.view(shape), expected.view(shape), baseline=baseline.view(shape))
+    )
+    answer = timed(f"{'x'.join(map(str, shape))} bfloat16 against float32, baseline", contender, function)
+    assert contender == "read" or answer
+
+
 @pytest.mark.parametrize("contender", ["tensorclose", "numpy"] * 3)
 def test_jax_arrays(contender, timed):
     jax = pytest.importorskip("jax")

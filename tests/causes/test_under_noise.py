@@ -48,6 +48,11 @@ BUGS = {
     ),
     "blocks": (lambda y: y * factors(3, 3).kron(torch.ones(32, 32)), "scaled", "block of 32 by 32"),
     "transposed": (lambda y: y.T, "transposed", "transposed"),
+    "a batch that repeats its first": (
+        lambda y: changed(y, np.s_[24:], lambda x: y[:24].repeat(3, 1)),
+        "region",
+        "[24:96, :]",
+    ),
     "shifted": (lambda y: y.roll(1, 1), "shifted", "by 1 along dim 1"),
     "reversed": (lambda y: y.flip(0), "permuted", "dim 0 reversed"),
     "interleaved": (lambda y: torch.stack(y.chunk(2, 1), -1).flatten(1), "permuted", "dim 1 interleaved"),
@@ -209,3 +214,38 @@ def test_two_leaves_that_are_swapped():
 
 def test_constant_arrays_are_not_padded():
     assert causes(torch.ones(8), torch.ones(6)) == {}
+
+
+def test_a_store_by_columns():
+    expected = random(2, 10, 12)
+    assert "transposed, and then read" in causes(expected.mT.reshape(2, 10, 12), expected)["transposed"]
+    assert "and then transposed" in causes(expected.reshape(2, 12, 10).mT, expected)["transposed"]
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9])
+@pytest.mark.parametrize("has_baseline", [False, True])
+def test_masked_scores_give_no_false_fit(fill, has_baseline):
+    def masked(scores):
+        return scores.masked_fill(torch.ones(64, 64).triu(1).bool(), fill)
+
+    scores = random(64, 64)
+    expected = masked(scores)
+    options = {"baseline": expected.bfloat16()} if has_baseline else {"check_dtype": False}
+    for actual in (masked(random(64, 64, seed=1)), masked(scores + 2), scores):
+        assert not causes(actual.bfloat16(), expected, **options).keys() & {"scaled", "offset", "noise"}
+
+
+def test_patterns_that_are_there_by_chance():
+    ones, half = torch.ones(300), random(300) > 0
+    for actual, expected, options, kinds in [
+        (torch.zeros(64) * random(64), torch.zeros(64), {"bitwise": True}, {"zeros"}),
+        (torch.zeros(300), half * -1e9, {}, {"zeros"}),
+        (ones * half, ones, {}, {"zeros"}),
+        (half, ones.bool(), {}, {"zeros"}),
+        (torch.zeros(8), torch.tensor([0.0, 0, 0, 0, 5, 6, 7, 8]), {}, {"zeros"}),
+        (ones * 1e9, random(300), {}, set()),
+        (torch.tensor([-torch.inf, -torch.inf, 1]), torch.tensor([-torch.inf, -torch.inf, 2]), {}, set()),
+        (torch.tensor(1j), torch.tensor(2 + 0j), {}, set()),
+        (1e-6 + 1e-7 * random(4, 8), 1e-6 + 1e-7 * random(8, 4, seed=1), {}, set()),
+    ]:
+        assert causes(actual, expected, **options).keys() <= kinds

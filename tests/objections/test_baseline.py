@@ -112,6 +112,14 @@ class TestEachTest:
         actual[0] = 1e-4
         assert failed_tests(actual, exact, baseline) == ["Slice"]
 
+    @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+    @pytest.mark.parametrize("fill", [-1e4, -1e9, -3e38])
+    def test_masked_scores_hide_nothing(self, fill, dtype):
+        scores, _ = rounded(6, 12)
+        exact, wrong = (each.masked_fill(torch.arange(12) > 9, fill) for each in (scores, scores * 1.1))
+        assert failed_tests(exact.to(dtype), exact, exact.to(dtype)) == []
+        assert "Norm" in failed_tests(wrong.to(dtype), exact, exact.to(dtype))
+
     def test_bias(self):
         exact, baseline = rounded(40, 50)
         truncated = (exact.float().view(torch.int32) & -0x10000).view(torch.float32).bfloat16()

@@ -17,6 +17,7 @@ def deviations_of_chunk(
     actual: Tensor, expected: Tensor, baseline: Tensor, kept: Tensor, scale: Scale, wants_columns: bool
 ) -> Deviations:
     actual, expected, baseline = (side.to(torch.float64) for side in (actual, expected, baseline))
+    kept = kept & ~(expected.isfinite() & (expected.abs() >= scale.ceiling))
     has_reference = kept & expected.isfinite()
     counts = has_reference & actual.isfinite() & baseline.isfinite()
     faults = (kept & ~counts).any(), (has_reference & ~baseline.isfinite()).any()

@@ -10,7 +10,8 @@ from tensorclose._causes.evidence import Evidence
 # A sum of n terms errs by about sqrt(n) steps, so these cover sums of a few hundred terms and their tails.
 _STEPS_OF_FINE_FLOATS = 16, 128
 # Half types are added up in float32, so a kernel errs by 0.2 to 0.4 steps, and a short unfused chain by 0.6.
-# A constant that is off by 1% gives 0.7 in bfloat16, and so does a small update of weights.
+# A constant that is off by 1% gives 0.7 in bfloat16, and so does a small update of weights. The worst
+# of millions of such errors is some ten times the typical one.
 _STEPS_OF_HALF_TYPES = 0.65, 8
 # Beside a confirmed cause, noise may be as large as that of unfused attention.
 _ROOM_UNDER_A_CAUSE = 1.6
@@ -24,7 +25,7 @@ class Allowance(NamedTuple):
 
     @classmethod
     def of(cls, epsilon: float) -> Allowance:
-        typical, most = _STEPS_OF_HALF_TYPES if is_half(epsilon) else _STEPS_OF_FINE_FLOATS
+        typical, most = _STEPS_OF_HALF_TYPES if is_coarser_than_float32(epsilon) else _STEPS_OF_FINE_FLOATS
         return cls(typical * epsilon, most * epsilon)
 
     @classmethod
@@ -36,5 +37,5 @@ class Allowance(NamedTuple):
         return cls(_ROOM_UNDER_A_CAUSE * typical, most)
 
 
-def is_half(epsilon: float) -> bool:
+def is_coarser_than_float32(epsilon: float) -> bool:
     return epsilon > DTYPES["float32"].epsilon

@@ -41,12 +41,12 @@ def scaled(evidence: Evidence) -> Cause | None:
     return scaled_by(scale)
 
 
-def scaled_by(scale: float) -> Cause:
+def scaled_by(scale: float, qualifier: str = "") -> Cause:
     factor = (
         f"{scale:.4g}" if abs(scale - 1) > 0.01 else f"1 {'+' if scale > 1 else '-'} {abs(scale - 1):.2g}"
     )
     inverse = f" (1 / {1 / scale:.4g})" if abs(scale) < 0.9 else ""
-    return Cause(CauseKind.SCALED, f"Actual is expected scaled by {factor}{inverse}.")
+    return Cause(CauseKind.SCALED, f"Actual is expected scaled by {factor}{inverse}{qualifier}.")
 
 
 def offset(evidence: Evidence) -> Cause | None:
@@ -63,10 +63,11 @@ def offset(evidence: Evidence) -> Cause | None:
     return offset_by(mean)
 
 
-def offset_by(mean: float) -> Cause:
+def offset_by(mean: float, qualifier: str = "") -> Cause:
     digits = 3 + len(f"{min(abs(mean), 1e12):.0f}")
     return Cause(
-        CauseKind.OFFSET, f"Actual is expected {'plus' if mean > 0 else 'minus'} {abs(mean):.{digits}g}."
+        CauseKind.OFFSET,
+        f"Actual is expected {'plus' if mean > 0 else 'minus'} {abs(mean):.{digits}g}{qualifier}.",
     )
 
 
@@ -78,7 +79,13 @@ def can_be_fitted(evidence: Evidence) -> bool:
     metrics, sums = evidence.metrics, evidence.metrics.sums
     if metrics.nonfinite_mismatches or not (sums.squared_error.value and sums.squared_actual.value):
         return False
-    return metrics.unequal >= _LEAST_UNEQUAL and DTYPES["bool"] not in evidence.dtypes
+    if metrics.finite_unequal < _LEAST_UNEQUAL or DTYPES["bool"] in evidence.dtypes:
+        return False
+    # A huge offset would round all of actual to one value, but a constant is likelier to be just that.
+    if len({each.actual for each in metrics.worst}) > 1:
+        return True
+    actual, expected = map(set, zip(*_sample(evidence), strict=True))
+    return len(actual) > 1 or len(expected) == 1
 
 
 def _holds(evidence: Evidence, scale: float, offset: float) -> bool:

@@ -65,9 +65,7 @@ def _agreement(
     # The back end refutes most guesses far sooner than a copy to the host would.
     if metrics.finite:
         most = Allowance.under_a_cause(evidence).most
-        widest = Tolerance(
-            most, _MOST_ROW_SIZE * most * metrics.root_mean(metrics.sums.squared_expected), True
-        )
+        widest = Tolerance(most, _MOST_ROW_SIZE * most * metrics.typical_expected, True)
         if not evidence.agree(actual, rearranged, widest, witnesses):
             return None
     return UNDER_NOISE if is_noisy_copy(evidence, actual, rearranged, as_it_stands) else None
@@ -127,8 +125,7 @@ def padded(evidence: Evidence) -> Cause | None:
     box = tuple(map(slice, common))
     actual, expected = evidence.actual[box], evidence.expected[box]
     # Any two constant arrays would agree.
-    first = broadcast(expected[(slice(1),) * len(box)], common)
-    if common not in (one, other) or evidence.agree(first, expected, evidence.tolerance):
+    if common not in (one, other) or evidence.is_constant(expected):
         return None
     if (qualifier := _agreement(evidence, actual, expected, zeros_like(expected))) is None:
         return None
@@ -159,9 +156,8 @@ def shifted(evidence: Evidence) -> Cause | None:
             )
             ours, theirs = (later, earlier) if shift > 0 else (earlier, later)
             actual, expected = evidence.actual, evidence.expected
-            if (
-                qualifier := _agreement(evidence, actual[ours], expected[theirs], expected[ours])
-            ) is not None:
+            qualifier = _agreement(evidence, actual[ours], expected[theirs], expected[ours])
+            if qualifier is not None and not evidence.is_constant(expected[theirs]):
                 source = f"i - {shift}" if shift > 0 else f"i + {-shift}"
                 text = f"Actual is expected shifted by {shift} along dim {dim}{qualifier}"
                 return Cause(CauseKind.SHIFTED, f"{text}: it has expected[{source}] at i.")
@@ -177,7 +173,7 @@ def _likely_shifts(evidence: Evidence, dim: int, probes: tuple[Index, ...]) -> I
     if metrics.finite >= _LEAST_UNDER_NOISE:
         noise, typical = (
             Allowance.under_a_cause(evidence).typical,
-            metrics.root_mean(metrics.sums.squared_expected),
+            metrics.typical_expected,
         )
     for index in dict.fromkeys(probes) if reach else ():
         at = index[dim]

@@ -10,7 +10,11 @@ from tensorclose._causes.remainder import leaves_only_noise
 
 
 def conjugated(evidence: Evidence) -> Cause | None:
-    if not evidence.has_complex or evidence.metrics.nonfinite_mismatches:
+    metrics = evidence.metrics
+    if not (evidence.has_complex and evidence.shape and metrics.worst) or metrics.nonfinite_mismatches:
+        return None
+    worst = metrics.worst[0]
+    if not abs(worst.actual - worst.expected.conjugate()) < worst.error:
         return None
     if leaves_only_noise(evidence, all_pieces(evidence), lambda piece: piece.expected.conj()):
         return Cause(CauseKind.CONJUGATED, "Actual is the complex conjugate of expected.")

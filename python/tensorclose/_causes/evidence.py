@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from tensorclose._arrays.kinds import Array, dtype_of, hidden_in
-from tensorclose._arrays.views import real_parts, unrepeated_size, zeros_like
+from tensorclose._arrays.views import broadcast, real_parts, unrepeated_size, zeros_like
 from tensorclose._backends.broadcast import WALKED_IN_FULL
 from tensorclose._backends.interface import Backend, Guess, Misfits, Operands
-from tensorclose._base.dtypes import DTYPES
+from tensorclose._base.dtypes import DTYPES, Dtype
 from tensorclose._base.indices import Box, Index, boxes, line, thinning
 from tensorclose._base.libraries import is_ordinary_tensor, is_tensor
 from tensorclose._metrics.metrics import WORST, Metrics
@@ -26,6 +26,8 @@ _BEYOND_ROUNDING = 0.1
 _MOST_GROWTH = 4
 # Enough elements to show how values are distributed, and the size from which taking them saves time.
 _THINNED_ELEMENTS, _THINNED_FROM = 1 << 14, 1 << 20
+# So many of the worst values must differ from each other, to show that a side is no constant.
+LEAST_DISTINCT = 3
 # The shortest side of a tile or a group that is sought.
 _RUN = 8
 
@@ -67,19 +69,28 @@ class Evidence:
         return self.dtypes[0].is_integer or self.dtypes[1].is_integer
 
     @property
+    def coarser_dtype(self) -> Dtype:
+        actual, expected = self.dtypes
+        return actual if actual.fraction_bits <= expected.fraction_bits else expected
+
+    @property
     def epsilon(self) -> float:
         """The step after 1 in the coarser dtype."""
-        return max(self.dtypes[0].epsilon, self.dtypes[1].epsilon)
+        return self.coarser_dtype.epsilon
 
     @cached_property
     def epsilon_of_values(self) -> float:
-        """The same, or that of a half type if a side was evidently upcast from one."""
+        """The epsilon of the coarser dtype, or of a half type if a side was evidently upcast from one."""
         half_types = DTYPES["bfloat16"], DTYPES["float16"]
         values = [(each.actual.real, each.expected.real) for each in self.metrics.worst]
         if len(values) < WORST or self.has_integers or self.metrics.nonfinite_mismatches:
             return self.epsilon
-        # Whole numbers have few bits in any dtype, and so has zero.
-        sides = [side for side in zip(*values, strict=True) if all(side) and any(value % 1 for value in side)]
+        # Whole numbers have few bits in any dtype, and so have zero and a constant such as 0.5.
+        sides = [
+            side
+            for side in zip(*values, strict=True)
+            if all(side) and len(set(side)) >= LEAST_DISTINCT and any(value % 1 for value in side)
+        ]
         for dtype in half_types:
             if any(all(fraction_bits_in(value) <= dtype.fraction_bits for value in side) for side in sides):
                 return max(self.epsilon, dtype.epsilon)
@@ -158,6 +169,11 @@ class Evidence:
             ):
                 return qualifier
         return None
+
+    def is_constant(self, view: Array) -> bool:
+        """Whether all values in a view of the arrays are close to its first."""
+        first = broadcast(view[(slice(1),) * len(view.shape)], view.shape)
+        return self.agree(first, view, self.tolerance._replace(atol=0))
 
     def _tolerances(self) -> Iterator[tuple[Tolerance, str]]:
         yield (tolerance := self.tolerance), ""

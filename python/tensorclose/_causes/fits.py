@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tensorclose._base.cause import Cause
 from tensorclose._base.vocabulary import CauseKind
-from tensorclose._causes.allowance import Allowance, is_half
+from tensorclose._causes.allowance import Allowance, is_coarser_than_float32
 from tensorclose._causes.arithmetic import can_be_fitted, offset_by, scaled_by
 from tensorclose._causes.cells import Grid, grids_of
 from tensorclose._causes.evidence import Evidence
@@ -63,9 +63,11 @@ def scaled_or_offset(evidence: Evidence) -> Cause | None:
         return None
     if not metrics.sums.squared_expected.value:
         return None
-    least = _LEAST_VALUES_IN_HALF_TYPES if is_half(evidence.epsilon_of_values) else _LEAST_VALUES
+    least = (
+        _LEAST_VALUES_IN_HALF_TYPES if is_coarser_than_float32(evidence.epsilon_of_values) else _LEAST_VALUES
+    )
     is_promising = max(metrics.share_of_a_scale, metrics.share_of_an_offset) > _PROMISING_SHARE
-    grids = [Grid(shape, shape, "")] * is_promising
+    grids = [Grid(shape, shape, "whole")] if is_promising else []
     grids += grids_of(shape, least) if metrics.unequal >= least and _neighbours_fit(evidence) else []
     samples = sampled_pieces(evidence) if grids else []
     for grid in grids:
@@ -105,10 +107,11 @@ def _cause_of(fit: _Fit, evidence: Evidence, least_values: int) -> Cause | None:
         return None
     if len(numbers) == 1:
         # Integers that are a scale or an offset apart have been found already, with exact arithmetic.
-        cause = scaled_by(numbers[0]) if is_scale else offset_by(numbers[0])
-        return None if evidence.are_integers else Cause(cause.kind, f"{cause.text[:-1]}{UNDER_NOISE}.")
+        return (
+            None if evidence.are_integers else (scaled_by if is_scale else offset_by)(numbers[0], UNDER_NOISE)
+        )
     noise = Allowance.under_a_cause(evidence).typical
-    changes = np.abs(numbers - 1 if is_scale else numbers / metrics.root_mean(metrics.sums.squared_expected))
+    changes = np.abs(numbers - 1 if is_scale else numbers / metrics.typical_expected)
     # A cell that has one value other than 0, as a row of a diagonal matrix does, fits whatever went wrong.
     if 2 * metrics.unequal < least_values * (changes > noise).sum():
         return None

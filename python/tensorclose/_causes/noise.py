@@ -6,13 +6,13 @@ from tensorclose._backends.interface import Guess, Misfits
 from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.vocabulary import CauseKind
-from tensorclose._causes.allowance import Allowance, is_half
+from tensorclose._causes.allowance import Allowance, is_coarser_than_float32
 from tensorclose._causes.evidence import Evidence
 from tensorclose._metrics.metrics import Metrics
 
 # An error is biased if a scale or an offset accounts for this share of it, far beyond what chance gives.
 # By chance the share times the count of elements is 1 to 3, so this is five standard deviations.
-_BIASED_SHARE, _BY_CHANCE = 0.25, 75
+_BIASED_SHARE, _LEAST_BIASED_COUNT = 0.25, 75
 # So many values may lie anywhere by chance.
 _FEW = 3
 
@@ -28,11 +28,11 @@ def noise(evidence: Evidence) -> Cause | None:
     if not 0 < metrics.rel_l2 <= allowance.typical:
         return None
     # In finer floats a rounded constant, such as 1/3, gives an honest bias.
-    if is_half(epsilon) and _is_biased(metrics):
+    if is_coarser_than_float32(epsilon) and _is_biased(metrics):
         return None
     if not _explains_every_error(evidence, allowance.most):
         return None
-    coarser = min(evidence.dtypes, key=lambda dtype: dtype.fraction_bits)
+    coarser = evidence.coarser_dtype
     text = f"The differences are rounding noise of {coarser.name}"
     criteria = evidence.criteria
     has_other_limits = criteria.need_one_dtype or criteria.has_whole_tests or criteria.max_rel_l2 is not None
@@ -44,12 +44,12 @@ def noise(evidence: Evidence) -> Cause | None:
 def _is_biased(metrics: Metrics) -> bool:
     """Whether the errors lean one way, as those of truncation do."""
     share = max(metrics.share_of_a_scale, metrics.share_of_an_offset)
-    return share > _BIASED_SHARE and share * metrics.finite > _BY_CHANCE
+    return share > _BIASED_SHARE and share * metrics.finite > _LEAST_BIASED_COUNT
 
 
 def _explains_every_error(evidence: Evidence, rtol: float) -> bool:
     """Whether each error is within `rtol` of its value, or of a typical value that has cancelled."""
-    typical = evidence.metrics.root_mean(evidence.metrics.sums.squared_expected)
+    typical = evidence.metrics.typical_expected
     with_cancellation, without = Guess(rtol=rtol, atol=rtol * typical), Guess(rtol=rtol, counts_misfits=True)
     # Counting takes longer than testing. Where a sample shows ordinary values, it need not be done on all.
     sample = evidence.thinned()

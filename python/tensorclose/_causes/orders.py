@@ -1,4 +1,4 @@
-"""The right values, with one dimension in another order."""
+"""The right values in another order: along one dimension, or by columns in place of rows."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance
 from tensorclose._causes.evidence import Evidence
 from tensorclose._causes.pieces import PIECE_ELEMENTS, Piece, pieces_of
-from tensorclose._causes.remainder import as_inexact, leaves_only_noise, squared_remainder
+from tensorclose._causes.remainder import as_inexact, is_noisy_copy, leaves_only_noise, squared_remainder
 from tensorclose._metrics.wide import Wide
 
 Order = NDArray[np.intp]
@@ -53,6 +53,32 @@ def permuted(evidence: Evidence) -> Cause | None:
                 left = squared_remainder(evidence, pieces_of(actual, expected), reordered)
                 if left is not None and not (must_be_exact and left):
                     return Cause(CauseKind.PERMUTED, f"Actual is expected with dim {dim} {how}.")
+    return None
+
+
+def in_column_order(evidence: Evidence) -> Cause | None:
+    """Matrices that were written by columns and are read by rows, or the other way round."""
+    shape = evidence.shape
+    if (
+        len(shape) < 2
+        or min(shape[-2:]) < 2
+        or evidence.metrics.numel < _LEAST_ELEMENTS
+        or not _keeps_the_sums(evidence)
+    ):
+        return None
+    flipped, order = (
+        (*shape[:-2], shape[-1], shape[-2]),
+        [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2],
+    )
+    for one, other, how in (
+        (evidence.actual, evidence.expected, f"transposed, and then read in the shape {shape}"),
+        (evidence.expected, evidence.actual, f"read in the shape {flipped}, and then transposed"),
+    ):
+        # Any other array would have to be copied whole.
+        if views.is_contiguous(one):
+            restored = views.permuted(views.reshaped(one, flipped), order)
+            if is_noisy_copy(evidence, other, restored, one):
+                return Cause(CauseKind.TRANSPOSED, f"Actual is expected {how}.")
     return None
 
 

@@ -15,6 +15,10 @@ _BY_CHANCE = 1e-4
 # The block sizes that kernels use.
 _BLOCKS = [2**power for power in range(3, 11)]
 _LEAST_ZEROS = 3
+# A box counts as wrong if this share of it is. Some wrong values are close by chance.
+FILLED = 0.75
+# With so many elements inside such a box, and so many close ones outside, it is not there by chance.
+_LEAST_TO_FILL = 16
 # A stride needs so many steps. So many of the possible ones are tried, up to this length.
 _LEAST_STEPS, _STRIDES_TRIED, _LONGEST_STRIDE = 3, 8, 4096
 # Of the lines on a stride, so many are looked at, and this share must have mismatches.
@@ -51,10 +55,15 @@ def region(evidence: Evidence) -> Cause | None:
     if metrics.mismatches < 2 or metrics.numel != math.prod(shape):
         return None
     bounds = list(zip(metrics.region, shape, strict=True))
+    # A box that is full of mismatches stands out even if it is most of the array.
+    box = math.prod(last - first + 1 for first, last in metrics.region)
+    is_filled = (
+        metrics.mismatches >= max(FILLED * box, _LEAST_TO_FILL) and metrics.numel - box >= _LEAST_TO_FILL
+    )
     narrow = [
         dim
         for dim, ((first, last), size) in enumerate(bounds)
-        if _is_unlikely((last - first + 1) / size, metrics)
+        if _is_unlikely((last - first + 1) / size, metrics) or (is_filled and last - first + 1 < size)
     ]
     if not narrow:
         return None
@@ -65,7 +74,14 @@ def region(evidence: Evidence) -> Cause | None:
 
 def regular_stride(evidence: Evidence) -> Cause | None:
     metrics = evidence.metrics
-    if metrics.mismatches <= _LEAST_STEPS or not evidence.criteria.is_tolerance_alone:
+    criteria = evidence.criteria
+    # Mismatches are counted again below, by the tolerance alone.
+    if (
+        metrics.mismatches <= _LEAST_STEPS
+        or criteria.is_masked
+        or criteria.need_one_dtype
+        or not criteria.enforces_tolerance
+    ):
         return None
     for dim, (first, last) in enumerate(metrics.region):
         # The distances between the worst elements are multiples of any stride.

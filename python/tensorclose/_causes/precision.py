@@ -11,7 +11,7 @@ from tensorclose._backends.interface import Guess
 from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.vocabulary import CauseKind
-from tensorclose._causes.allowance import is_half
+from tensorclose._causes.allowance import is_coarser_than_float32
 from tensorclose._causes.evidence import Evidence
 from tensorclose._causes.pieces import Piece, sampled_pieces
 from tensorclose._causes.remainder import finite_sizes
@@ -23,7 +23,9 @@ _MOST_BIASED_SHARE = 0.05
 # No error is above so many times the relative L2 error, at its own value plus a typical one.
 _MOST_DEVIATIONS = 12
 # The greatest error over the root of their mean square. It is 1.7 for a quantization and 1 for a sign's step.
-_LEAST_PEAK = 2.3
+# In a normal distribution it is above 2.3 among 256 values, and above 3 among 2,000.
+_LEAST_PEAK, _LEAST_PEAK_OF_MANY, _MANY = 2.3, 3, 2000
+# Four standard deviations of that among 256 independent signs.
 _MOST_CORRELATION = 0.25
 # How many times the whole's relative error a row or a column may have, or fall below.
 _MOST_UNEVEN, _LEAST_IN_A_LINE = 4, 16
@@ -59,22 +61,22 @@ def precision(evidence: Evidence) -> Cause | None:
         return None
     most = _MOST_DEVIATIONS * error
     if not all(map(_has_no_pattern, sampled_pieces(evidence))) or not evidence.fits(
-        Guess(rtol=most, atol=most * metrics.root_mean(metrics.sums.squared_expected))
+        Guess(rtol=most, atol=most * metrics.typical_expected)
     ):
         return None
     return Cause(
-        CauseKind.PRECISION, f"The errors have no pattern, and the size that computing in {names[0]} gives."
+        CauseKind.PRECISION, f"The errors have no pattern. Computing in {names[0]} gives errors of this size."
     )
 
 
 def _formats(evidence: Evidence) -> list[_Format]:
-    if not is_half(epsilon := evidence.epsilon):
+    if not is_coarser_than_float32(epsilon := evidence.epsilon):
         return [each for each in _INSIDE_FINER_FLOATS if each.epsilon > epsilon]
     # A small change of weights is as large, so this needs a baseline to say that a kernel is being tested.
     if evidence.criteria.baseline_factor is None or epsilon > DTYPES["bfloat16"].epsilon:
         return []
-    name = min(evidence.dtypes, key=lambda dtype: dtype.fraction_bits).name
-    return [_Format(f"{name} throughout, as with such an accumulator,", epsilon, *_OF_AN_ACCUMULATOR)]
+    name = evidence.coarser_dtype.name
+    return [_Format(f"{name} throughout", epsilon, *_OF_AN_ACCUMULATOR)]
 
 
 def _has_no_pattern(piece: Piece) -> bool:
@@ -93,7 +95,7 @@ def _has_no_pattern(piece: Piece) -> bool:
         *(each.ravel() for each in (errors, errors.T, errors * piece.expected.reshape(errors.shape))),
     )
     return bool(
-        np.abs(errors).max() >= _LEAST_PEAK * root_mean
+        np.abs(errors).max() >= (_LEAST_PEAK if errors.size < _MANY else _LEAST_PEAK_OF_MANY) * root_mean
         and all(_correlation_of_neighbours(each) <= _MOST_CORRELATION for each in sequences)
         and all(_is_even(errors, sizes, axis) for axis in (0, 1) if errors.shape[axis] >= _LEAST_IN_A_LINE)
     )

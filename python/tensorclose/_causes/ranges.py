@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorclose._base.cause import Cause
 from tensorclose._base.vocabulary import CauseKind
-from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.evidence import LEAST_DISTINCT, Evidence
 from tensorclose._causes.pieces import all_pieces
 from tensorclose._causes.remainder import as_inexact, leaves_only_noise
 
@@ -60,9 +60,11 @@ def wrapped(evidence: Evidence) -> Cause | None:
     metrics = evidence.metrics
     if metrics.mismatches < 2 or metrics.nonfinite_mismatches or evidence.has_complex:
         return None
-    if any(
-        (each.actual - each.expected).real % 2 ** _WIDTHS[0] for each in metrics.worst[: metrics.mismatches]
-    ):
+    worst = metrics.worst[: metrics.mismatches]
+    if any(not each.error or (each.actual - each.expected).real % 2 ** _WIDTHS[0] for each in worst):
+        return None
+    # Zeros in place of round numbers, such as masked scores, would fit too.
+    if len({each.actual for each in worst}) < min(LEAST_DISTINCT, len(worst)):
         return None
     for bits in _WIDTHS:
         for name in (f"uint{bits}", f"int{bits}"):

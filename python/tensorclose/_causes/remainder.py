@@ -20,6 +20,9 @@ Prediction = Callable[[Piece], NDArray[Any]]
 UNDER_NOISE = ", up to rounding noise"
 # A guess must leave at most this share of the squared error, or it explains too little.
 _MOST_LEFT = 0.3
+# The tolerance says what the caller takes for noise, but only up to this share of a value. One that
+# follows from masked scores, or that dwarfs small values, would let any guess stand.
+_MOST_TOLERATED = 0.02
 # A shorter row says too little about the size of the terms that may have cancelled.
 _LEAST_ROW = 16
 
@@ -34,16 +37,17 @@ def squared_remainder(evidence: Evidence, pieces: Iterable[Piece], predict: Pred
         for piece in pieces:
             predicted = as_inexact(predict(piece))
             errors, sizes = distances(piece.actual, predicted), finite_sizes(predicted)
-            beyond = ~(errors <= atol + rtol * sizes)
-            if beyond.any():
-                is_within_tolerance = False
-                if not (errors <= allowance.most * (sizes + typical_sizes(sizes)))[beyond].all():
+            if errors.any():
+                terms = sizes + typical_sizes(sizes)
+                tolerated = errors <= np.minimum(atol + rtol * sizes, _MOST_TOLERATED * terms)
+                is_within_tolerance &= bool(tolerated.all())
+                if not (tolerated | (errors <= allowance.most * terms)).all():
                     return None
             left += _sum_of_squares(errors)
             before += _sum_of_squares(distances(piece.actual, piece.expected))
             squares += _sum_of_squares(sizes)
     is_noise = is_within_tolerance or left <= allowance.typical**2 * squares
-    return left if is_noise and left <= _MOST_LEFT * before < np.inf else None
+    return left if is_noise and left < _MOST_LEFT * before < np.inf else None
 
 
 def leaves_only_noise(evidence: Evidence, pieces: Iterable[Piece], predict: Prediction) -> bool:
@@ -79,12 +83,13 @@ def typical_sizes(sizes: NDArray[np.float64]) -> NDArray[np.float64]:
     """For each row, the size of the terms that may have cancelled in it.
 
     That is the root of its mean square, unless a few huge values, such as masked scores, have raised that
-    far above the lower quartile. In a normal distribution the quartile is a third of it.
+    far above the lower quartile of those that are not 0. In a normal distribution that is a third of it.
     """
     rows = sizes if sizes.shape[-1] >= _LEAST_ROW else sizes.reshape((1,) * (sizes.ndim - 1) + (-1,))
     root_mean = np.sqrt(np.square(rows).mean(-1, keepdims=True))
-    quarter = rows.shape[-1] // 4
-    quartile = np.partition(np.where(rows > 0, rows, root_mean), quarter)[..., quarter : quarter + 1]
+    zeros = (rows == 0).sum(-1, keepdims=True)
+    place = np.minimum(zeros + (rows.shape[-1] - zeros) // 4, rows.shape[-1] - 1)
+    quartile = np.take_along_axis(np.sort(rows), place, -1)
     return np.asarray(np.minimum(root_mean, 4 * quartile))
 
 

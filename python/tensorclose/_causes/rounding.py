@@ -29,11 +29,16 @@ def rounded(evidence: Evidence) -> Cause | None:
         if not least_bits <= rounding.fraction_bits < finest:
             continue
         # Where a side has the narrow dtype, its values had to be round, and then a few are enough.
-        if not (name in (dtypes[0].name, dtypes[1].name) or _are_many(metrics, worst)):
+        is_a_guess = name not in (dtypes[0].name, dtypes[1].name)
+        if is_a_guess and not _are_many(metrics, worst):
             continue
         for swapped, pairs in ((False, worst), (True, [(e, a) for a, e in worst])):
             is_likely = all(narrow == _round(wide, rounding) for narrow, wide in pairs)
             if is_likely and evidence.fits(Guess(rounding=rounding), swapped):
+                # Gains near 1 may all round to 1, but ones are likelier to have never been loaded.
+                narrow_side = evidence.expected if swapped else evidence.actual
+                if is_a_guess and evidence.can_be_copied and evidence.is_constant(narrow_side):
+                    return None
                 return Cause(CauseKind.ROUNDED, f"Equal after rounding to {name}.")
     return None
 

@@ -35,6 +35,7 @@ ON_THE_HOST: tuple[Explain, ...] = (
     conjugation.conjugated,
     ranges.wrapped,
     ranges.clamped,
+    orders.in_column_order,
     orders.permuted,
 )
 # Each of these says what the mismatches have in common, so several may hold. They need only the metrics.
@@ -71,7 +72,7 @@ def _from_the_host(evidence: Evidence) -> tuple[Cause, ...]:
 
 def _in_common(evidence: Evidence) -> tuple[Cause, ...]:
     found = tuple(filter(None, (explain(evidence) for explain in IN_METRICS)))
-    patterns = [places.regular_stride, *[outliers.tiles] * evidence.can_be_copied]
+    patterns = (places.regular_stride, outliers.tiles) if evidence.can_be_copied else (places.regular_stride,)
     return found + _first_of(patterns, evidence)
 
 
@@ -81,11 +82,11 @@ def causes_of_shapes(evidence: Evidence) -> tuple[Cause, ...]:
 
 
 def _first_of(causes: Sequence[Explain], evidence: Evidence) -> tuple[Cause, ...]:
-    try:
-        for explain in causes if evidence.can_be_read else ():
+    for explain in causes if evidence.can_be_read else ():
+        try:
             if cause := explain(evidence):
                 return (cause,)
-    except OverflowError:
-        # Python has no modulus for a complex number near the greatest double, so nothing can be guessed.
-        pass
+        except OverflowError:
+            # Python has no square or modulus for a number near the greatest double.
+            continue
     return ()

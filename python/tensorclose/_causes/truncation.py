@@ -15,14 +15,17 @@ from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import DTYPES, ROUNDING_FORMATS, Rounding
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance
-from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.evidence import LEAST_DISTINCT, Evidence
 from tensorclose._causes.pieces import all_pieces
 from tensorclose._causes.remainder import as_inexact, finite_sizes, typical_sizes
 
 _LEAST_UNEQUAL = 24
 # The least share of the squared error that leans one way. Against the rightly rounded it is near a half.
 _LEAST_BIASED_SHARE = 0.15
+# In steps. It is a half, and 24 values or more seldom take it further from that.
 _MEAN_SHORTFALL = 0.35, 0.65
+# The worst error in steps is near 1, or near a half if it is just below a power of two.
+_WORST_ERROR = 0.25, 1.25
 # Whether a value falls short by over half a step is as good as random, so neighbours differ in that half of
 # the time. In a region that is off by one step they hardly ever do.
 _LEAST_ALTERNATION = 0.25
@@ -51,6 +54,9 @@ def truncated(evidence: Evidence) -> Cause | None:
     if max(metrics.share_of_a_scale, metrics.share_of_an_offset) < _LEAST_BIASED_SHARE:
         return None
     actual, expected = np.array([(each.actual, each.expected) for each in metrics.worst], float).T
+    # Ones of which a random half has become 0, as in a mask, would fit too.
+    if len(set(expected)) < LEAST_DISTINCT:
+        return None
     for name, rounding in _formats_that_hold(actual, expected):
         for direction in _DIRECTIONS:
             if (direction.shortfalls(actual, expected) > 0).all() and _holds(evidence, rounding, direction):
@@ -66,11 +72,12 @@ def _formats_that_hold(
     actual: NDArray[np.float64], expected: NDArray[np.float64]
 ) -> list[tuple[str, Rounding | None]]:
     """The formats that have the worst values of actual, and in which those are off by about one step."""
+    least, most = _WORST_ERROR
     return [
         (name, rounding)
         for name, rounding in {**ROUNDING_FORMATS, "an integer": None}.items()
         if not (actual % _steps_at(actual, rounding)).any()
-        and 0.25 < (np.abs(actual - expected) / _steps_at(expected, rounding)).max() < 1.25
+        and least < (np.abs(actual - expected) / _steps_at(expected, rounding)).max() < most
     ]
 
 

@@ -20,6 +20,8 @@ __tracebackhide__ = True
 _LEAST_UNEQUAL = 3
 # The leaves that each is tried against.
 _MOST_TRIED = 2
+# The share of the worst error that may be left against the other leaf. It is far more than noise.
+_MOST_LEFT = 1 / 8
 
 Explained = tuple[Finding, ArrayPair]
 
@@ -30,6 +32,7 @@ class Swaps:
     def __init__(self, most_kept: float = math.inf) -> None:
         """`most_kept` limits the elements that it keeps alive."""
         self._room = most_kept
+        self._matched: set[int] = set()
         # Two swapped leaves have opposite errors, so their worst elements lie in the same places.
         self._by_worst: dict[tuple[Index, Index], list[tuple[int, Explained]]] = {}
 
@@ -44,8 +47,13 @@ class Swaps:
         for key in keys:
             for others_place, other in self._by_worst.get(key, [])[-_MOST_TRIED:]:
                 ours = _with_swap((finding, leaf), other)
-                if ours.causes and (theirs := _with_swap(other, (finding, leaf))).causes:
+                theirs = _with_swap(other, (finding, leaf)) if ours.causes else other[0]
+                if ours.causes and theirs.causes and others_place not in self._matched:
+                    self._matched.add(others_place)
                     return [(place, ours), (others_place, theirs)]
+                # A remark tells of a fault.
+                if ours.remarks != finding.remarks:
+                    return [(place, ours)]
         if metrics.numel <= self._room and is_plain(leaf.actual):
             self._room -= metrics.numel
             for key in keys:
@@ -63,7 +71,10 @@ def _with_swap(leaf: Explained, other: Explained) -> Finding:
     # The worst element shows at no cost whether it is worth looking.
     theirs = {each.index: each.expected for each in others_metrics.worst}
     worst = next(each for each in metrics.worst if each.index in theirs)
-    if metrics.nonfinite_mismatches or not abs((worst.actual - theirs[worst.index]).real) <= worst.error / 8:
+    if (
+        metrics.nonfinite_mismatches
+        or not abs((worst.actual - theirs[worst.index]).real) <= _MOST_LEFT * worst.error
+    ):
         return finding
 
     def explained() -> Finding:

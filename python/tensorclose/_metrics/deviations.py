@@ -6,6 +6,7 @@ counts if the mask keeps it and all three values are finite.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -26,6 +27,8 @@ class Scale(NamedTuple):
     # Of the dtype whose steps are wanted.
     epsilon: float
     least_normal: float
+    # An element is left out, as if by the mask, if `|e|` is finite and not below this.
+    ceiling: float = math.inf
 
 
 class SliceSums(NamedTuple):

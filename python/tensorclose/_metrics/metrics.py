@@ -100,6 +100,10 @@ class Metrics(NamedTuple):
         return self.numel - self.histogram.get(0, 0)
 
     @property
+    def finite_unequal(self) -> int:
+        return self.finite - self.histogram.get(0, 0)
+
+    @property
     def rel_l2(self) -> float:
         errors, expected = self.sums.squared_error, self.sums.squared_expected
         if not (errors.value and expected.value):
@@ -124,6 +128,10 @@ class Metrics(NamedTuple):
         """How much of the squared error its mean accounts for. It must not be zero."""
         sums = self.sums
         return sums.error.times(sums.error).over(sums.squared_error.times(Wide(self.finite)))
+
+    @property
+    def typical_expected(self) -> float:
+        return self.root_mean(self.sums.squared_expected)
 
     def root_mean(self, squares: Wide) -> float:
         """The typical magnitude of a value, from one of the sums of squares."""

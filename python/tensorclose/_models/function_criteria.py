@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tensorclose._arrays.conversion import as_array
+from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.kinds import dtype_of, has_values, is_plain
 from tensorclose._backends.interface import can_measure
 from tensorclose._base.contents import is_numeric_array
@@ -72,10 +73,11 @@ class ResultCriteria:
 
 def _with_a_limit_on_the_norm(options: Options, expected: Any) -> Options:
     """The default tolerances, and a wide limit on the norm: `atol` would pass zeros for small values."""
-    dtype = dtype_of(as_array(expected))
+    array = as_array(expected)
+    values = array.data if isinstance(array, HostArray) else array
     # Against zeros, a norm would ask for equality.
-    is_zero = is_float(expected) and is_plain(expected) and has_values(expected) and not expected.any()
-    if is_zero or not can_measure(as_array(expected)):
+    if not can_measure(array) or (is_plain(array) and has_values(array) and not (values != 0).any()):
         return options
+    dtype = dtype_of(array)
     rtol, atol = dtype.tolerance
     return options.replaced(rtol=rtol, atol=atol, max_rel_l2=plausible_error(dtype))

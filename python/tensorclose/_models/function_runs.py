@@ -47,12 +47,14 @@ class Runner:
         self.originals = _arrays_of(inputs)
         self._wants_gradients = wants_gradients and bool(_differentiable(self.originals))
         self._upstream: Tensors = {}
-        self._written_by_reference: list[KeyPath] | None = None
+        self._written_by_reference: list[KeyPath] = []
+        self._has_run = False
 
     @torch.inference_mode(False)
     def run(self, function: Callable[..., Any], convert: Conversion | None = None) -> Run:
         """The results of one call. The arguments go through `convert`, if there is one."""
         args, kwargs = inputs = copied_inputs(self._inputs, convert or (lambda tensor: tensor))
+        is_reference, self._has_run = not self._has_run, True
         differentiable = _differentiable(_arrays_of(inputs))
         zeros = {
             path: torch.zeros_like(each) for path, each in differentiable.items() if self._wants_gradients
@@ -64,19 +66,20 @@ class Runner:
             # A backward pass may use the output's memory for its own ends.
             results: dict[str, Any] = {OUTPUT: snapshot(output)}
             outputs = {path: each for path, each in _arrays_by_path(output) if is_float(each)}
-            if self._written_by_reference is None and self._wants_gradients:
+            if is_reference and self._wants_gradients:
                 self._upstream = self._drawn_for(outputs)
             try:
                 gradients = self._backward(_differentiable(outputs), edges)
-            except RuntimeError:
+            except RuntimeError as error:
                 # autograd refuses a tensor that has changed since it was saved. That change is the finding.
-                if self._written_by_reference is None or convert or not self._mutated(_arrays_of(inputs)):
+                is_refusal = "modified by an inplace operation" in str(error) and not is_reference
+                if not (is_refusal and self._mutated(_arrays_of(inputs))):
                     raise
-                gradients = {}
+                gradients = dict(zeros)
             has_drawn_random_numbers = has_drawn()
 
         arrays = _arrays_of(inputs)
-        if self._written_by_reference is None:
+        if is_reference:
             self._written_by_reference = list(self._mutated(arrays))
         given = {path: each for path, each in gradients.items() if each is not None}
         results[GRADIENT] = _nested(zeros | given)
@@ -88,7 +91,7 @@ class Runner:
 
     def _mutated(self, arrays: Mapping[KeyPath, object]) -> dict[KeyPath, object]:
         """The arrays that differ from the caller's, but for those that the reference changes too."""
-        written = set(self._written_by_reference or ())
+        written = set(self._written_by_reference)
         return {
             path: arrays.get(path)
             for path in {**self.originals, **arrays}

@@ -16,7 +16,7 @@ from tensorclose._base.contents import item_at
 from tensorclose._base.dtypes import DTYPES, Dtype
 from tensorclose._base.paths import KeyPath
 from tensorclose._base.text import printable, shown
-from tensorclose._causes.allowance import Allowance, is_half
+from tensorclose._causes.allowance import Allowance, is_coarser_than_float32
 from tensorclose._models.function_runs import Run, Runner, is_float
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance
@@ -97,7 +97,7 @@ def _is_measurable(tensor: torch.Tensor) -> bool:
 
 def plausible_error(dtype: Dtype) -> float:
     """The greatest relative L2 error that can be due to rounding."""
-    return _PLAUSIBLE_IN_NARROWER if is_half(dtype.epsilon) else _PLAUSIBLE_IN_FLOAT32
+    return _PLAUSIBLE_IN_NARROWER if is_coarser_than_float32(dtype.epsilon) else _PLAUSIBLE_IN_FLOAT32
 
 
 def _if_plausible(ordinary: torch.Tensor, precise: torch.Tensor, is_random: bool) -> torch.Tensor:

@@ -30,6 +30,8 @@ _BIAS_DEVIATIONS = 5
 _MODERATE = 2.0**200
 # Keeps a power of two and its inverse normal doubles.
 _GREATEST_EXPONENT = 1000
+# Masked scores are -1e4 or beyond, and stand at least so many times above all other values.
+_LEAST_MASKED_SCORE, _GAP_TO_MASKED_SCORES = 2.0**13, 64
 
 
 class BaselineVerdict(NamedTuple):
@@ -38,6 +40,8 @@ class BaselineVerdict(NamedTuple):
     allowed_error: float
     # Whether any value that the mask keeps is NaN or infinite. No test here looks at those.
     has_nonfinite: bool
+    # Where that limit is not meant for the huge values: the share of themselves by which they may err.
+    allowed_share: float = 0.0
 
 
 def judge_by_baseline(
@@ -46,8 +50,38 @@ def judge_by_baseline(
     """The verdict for operands that have a baseline. One that cannot serve is refused."""
     if 0 in operands.shape:
         return BaselineVerdict((), 0.0, has_nonfinite=False)
+
+    def trial_below(ceiling: float) -> _Trial:
+        return _settled_trial(operands, backend, baseline_factor, is_gradient, ceiling)
+
+    whole = trial_below(math.inf)
+    if problem := whole.problem_of_baseline():
+        raise ErrorMeta(ValueError, problem)
+    verdict = whole.verdict()
+    # The steps and the rounding of masked scores would hide any error beside them, so the rest is tried too.
+    if not verdict.objections and whole.greatest_binade >= _LEAST_MASKED_SCORE:
+        rest = trial_below(whole.greatest_binade)
+        if (
+            _GAP_TO_MASKED_SCORES * rest.greatest_binade <= whole.greatest_binade
+            and not rest.problem_of_baseline()
+        ):
+            objections, allowed_error, *_ = rest.verdict()
+            among = f"Among the values below {whole.greatest_binade:.3g}: "
+            return BaselineVerdict(
+                tuple(among + each for each in objections),
+                allowed_error,
+                verdict.has_nonfinite,
+                verdict.allowed_error / whole.greatest_binade,
+            )
+    return verdict
+
+
+def _settled_trial(
+    operands: Operands, backend: Backend, baseline_factor: float, is_gradient: bool, ceiling: float
+) -> _Trial:
+    """The pass that decides. It is made again if it needs another scale or a floor."""
     dtype = dtype_of(operands.actual)
-    scale = Scale(1.0, dtype.epsilon, 2.0**dtype.least_exponent)
+    scale = Scale(1.0, dtype.epsilon, 2.0**dtype.least_exponent, ceiling)
     trial = _Trial(operands, backend, baseline_factor, scale, Floor())
     # Asked now, since scaling down for a huge error can make all of expected underflow.
     expects_zeros = trial.expects_zeros
@@ -56,11 +90,10 @@ def judge_by_baseline(
         exponent = max(-_GREATEST_EXPONENT, min(exponent, _GREATEST_EXPONENT))
         scale = scale._replace(multiplier=2.0**-exponent)
         trial = _Trial(operands, backend, baseline_factor, scale, Floor())
-    trial.check_baseline(expects_zeros)
-    # A floor follows from the sums of the whole, so it takes a second pass.
     if floor := trial.floor_that_may_help(is_gradient):
         trial = _Trial(operands, backend, baseline_factor, scale, floor)
-    return trial.verdict()
+    trial.expects_zeros = expects_zeros
+    return trial
 
 
 class _Trial:
@@ -73,6 +106,9 @@ class _Trial:
         self._slices = SliceTest(baseline_factor, floor)
         with np.errstate(all="ignore"):
             self._total, self._whole = add_up(_real_parts_of(operands), backend, scale, self._slices.add)
+        # The squares of expected may underflow, but then its steps still tell.
+        has_least_step = self._total.greatest_step <= scale.least_normal * scale.epsilon
+        self.expects_zeros = bool(has_least_step and not self._total.squared_expected)
 
     @property
     def magnitude(self) -> float:
@@ -81,21 +117,20 @@ class _Trial:
         return max(expected, self._whole.greatest_error, self._whole.greatest_baseline_error) or 1.0
 
     @property
-    def expects_zeros(self) -> bool:
-        """Whether all of expected is 0. Its squares may underflow, but then its steps still tell."""
-        least_step = self._scale.least_normal * self._scale.epsilon
-        return not self._total.squared_expected and bool(self._total.greatest_step <= least_step)
+    def greatest_binade(self) -> float:
+        """The power of two at or below the greatest `|e|`, not scaled."""
+        return float(self._total.greatest_step / self._scale.epsilon / self._scale.multiplier)
 
-    def check_baseline(self, expects_zeros: bool) -> None:
+    def problem_of_baseline(self) -> str | None:
         if self._whole.has_nonfinite_baseline:
-            raise ErrorMeta(ValueError, "The baseline is NaN or infinite where expected is finite.")
+            return "The baseline is NaN or infinite where expected is finite."
         expected, error = map(math.sqrt, (self._total.squared_expected, self._total.squared_baseline_error))
-        if error and self._factor * error >= expected and not expects_zeros:
-            raise ErrorMeta(
-                ValueError,
+        if error and self._factor * error >= expected and not self.expects_zeros:
+            return (
                 f"The baseline's relative L2 error is {error / expected if expected else math.inf:.3g}, "
-                f"so that at baseline_factor={self._factor:g} even zeros would pass.",
+                f"so that at baseline_factor={self._factor:g} even zeros would pass."
             )
+        return None
 
     def floor_that_may_help(self, is_gradient: bool) -> Floor | None:
         return self._slices.floor_that_may_help(self._total, self._scale.epsilon, is_gradient)

@@ -84,8 +84,10 @@ class WholePair(ArrayPair):
         """Where the baseline objects, a mismatch is an element that fails the maximum test."""
         criteria, verdict = super().measured_criteria, self._verdict_of_baseline
         if verdict and verdict.objections and not (criteria.enforces_tolerance or criteria.need_one_dtype):
-            tolerance = criteria.tolerance._replace(atol=verdict.allowed_error)
-            return criteria._replace(atol=tolerance.atol, tolerance=tolerance, enforces_tolerance=True)
+            tolerance = criteria.tolerance._replace(rtol=verdict.allowed_share, atol=verdict.allowed_error)
+            return criteria._replace(
+                rtol=tolerance.rtol, atol=tolerance.atol, tolerance=tolerance, enforces_tolerance=True
+            )
         return criteria
 
     @cached_property

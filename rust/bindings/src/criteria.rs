@@ -85,10 +85,11 @@ pub struct Scale {
     multiplier: f64,
     epsilon: f64,
     least_normal: f64,
+    ceiling: f64,
 }
 
 impl From<Scale> for kernel::Scale {
-    fn from(Scale { multiplier, epsilon, least_normal }: Scale) -> Self {
-        Self { multiplier, epsilon, least_normal }
+    fn from(Scale { multiplier, epsilon, least_normal, ceiling }: Scale) -> Self {
+        Self { multiplier, epsilon, least_normal, ceiling }
     }
 }

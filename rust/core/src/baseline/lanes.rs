@@ -65,6 +65,7 @@ impl Run<'_> {
         let chunks = actual.iter().zip(expected).zip(baseline).zip(&mut columns.0);
         if self.mask.is_none()
             && scale.multiplier == 1.0
+            && scale.ceiling.is_infinite()
             && are_finite(simd, [actual, expected, baseline])
         {
             let all = f64x4::splat(simd, 1.0);
@@ -92,6 +93,7 @@ struct Running<S: Simd> {
     multiplier: f64x4<S>,
     epsilon: f64x4<S>,
     least_normal: f64x4<S>,
+    ceiling: f64x4<S>,
     /// The fields of `SliceSums`.
     row: [f64x4<S>; FIELDS],
     greatest_error: f64x4<S>,
@@ -111,6 +113,7 @@ impl<S: Simd> Running<S> {
             multiplier: f64x4::splat(simd, scale.multiplier),
             epsilon: f64x4::splat(simd, scale.epsilon),
             least_normal: f64x4::splat(simd, scale.least_normal * scale.multiplier),
+            ceiling: f64x4::splat(simd, scale.ceiling),
             row: [zero; FIELDS],
             greatest_error: zero,
             greatest_baseline_error: zero,
@@ -126,7 +129,8 @@ impl<S: Simd> Running<S> {
     #[inline(always)]
     fn add(&mut self, simd: S, values: [&Lanes; 3], mask: &Lanes, columns: &mut [Lanes; FIELDS]) {
         let (a, e, b) = (load(simd, values[0]), load(simd, values[1]), load(simd, values[2]));
-        let is_kept = load(simd, mask).simd_gt(0.0);
+        let is_kept =
+            load(simd, mask).simd_gt(0.0) & !(is_finite(e) & e.abs().simd_ge(self.ceiling));
         let has_reference = is_kept & is_finite(e);
         let counts = has_reference & is_finite(a) & is_finite(b);
         if !counts.all_true() {

@@ -12,6 +12,8 @@ pub struct Scale {
     pub epsilon: f64,
     /// That dtype's least normal value. Below it, steps get no smaller.
     pub least_normal: f64,
+    /// An element is left out, as if by the mask, if `|e|` is finite and not below this.
+    pub ceiling: f64,
 }
 
 /// The sums over the elements of one row or column that count.

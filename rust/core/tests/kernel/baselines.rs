@@ -21,6 +21,9 @@ fn naive(arrays: &[Array; 3], mask: Option<&Array>, scale: Scale) -> Deviations 
         (0..layout.numel()).filter(|&index| mask.is_none_or(|mask| mask.bytes(index) != [0]))
     {
         let values = arrays.each_ref().map(|array| parts(array.get(index))[0]);
+        if values[1].is_finite() && values[1].abs() >= scale.ceiling {
+            continue;
+        }
         if !values.iter().all(|value| value.is_finite()) {
             whole.has_nonfinite = true;
             whole.has_nonfinite_baseline |= values[1].is_finite() && !values[2].is_finite();
@@ -75,7 +78,8 @@ fn check(seed: [u8; 32], shapes: &[&[usize]]) -> Result<(), TestCaseError> {
         mask
     });
     let multiplier = pick(rng, &[1.0, 1.0, 0.25]);
-    let scale = Scale { multiplier, epsilon: 1.0 / 1024.0, least_normal: 1.0 / 16384.0 };
+    let ceiling = pick(rng, &[f64::INFINITY, f64::INFINITY, 64.0]);
+    let scale = Scale { multiplier, epsilon: 1.0 / 1024.0, least_normal: 1.0 / 16384.0, ceiling };
     let wants_columns = below(rng, 3) > 0;
     let views = arrays.each_ref().map(Array::view);
     let pass =
