@@ -12,7 +12,7 @@ from tensorclose._base.cause import Cause
 from tensorclose._base.indices import Index
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance
-from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.evidence import LEAST_FOR_A_PATTERN, Evidence
 from tensorclose._causes.remainder import UNDER_NOISE, is_noisy_copy
 from tensorclose._options.tolerances import Tolerance
 
@@ -24,8 +24,6 @@ _FURTHEST_SHIFT, _SHIFTS_TRIED = 64, 8
 _LEAST_SHIFTED, _LEAST_PADDED = 3, 4
 # A view that is not contiguous must be copied to be reshaped.
 _COPIED_ELEMENTS = 1 << 20
-# Fewer elements agree by chance, if noise is allowed for.
-_LEAST_UNDER_NOISE = 24
 # The values of one row, and so their noise, may be so many times as large as those of the whole.
 _MOST_ROW_SIZE = 4
 
@@ -60,7 +58,7 @@ def _agreement(
     if (qualifier := evidence.agreement(actual, rearranged, witnesses)) is not None:
         return qualifier
     metrics = evidence.metrics
-    if evidence.are_integers or math.prod(actual.shape) < _LEAST_UNDER_NOISE:
+    if evidence.are_integers or math.prod(actual.shape) < LEAST_FOR_A_PATTERN:
         return None
     # The back end refutes most guesses far sooner than a copy to the host would.
     if metrics.finite:
@@ -170,7 +168,7 @@ def _likely_shifts(evidence: Evidence, dim: int, probes: tuple[Index, ...]) -> I
     reach = min(_FURTHEST_SHIFT, size // 2)
     rtol, atol, _ = evidence.tolerance
     metrics, noise, typical = evidence.metrics, 0.0, 0.0
-    if metrics.finite >= _LEAST_UNDER_NOISE:
+    if metrics.finite >= LEAST_FOR_A_PATTERN:
         noise, typical = (
             Allowance.under_a_cause(evidence).typical,
             metrics.typical_expected,
@@ -185,8 +183,8 @@ def _likely_shifts(evidence: Evidence, dim: int, probes: tuple[Index, ...]) -> I
         value, _ = nearby[at - first]
         errors = [abs(value - other) for _, other in nearby]
         # First within the tolerance, and then within rounding noise.
-        for allowed in (atol + rtol * abs(value), noise * (abs(value) + typical)):
-            if not min(errors) > allowed:
-                shifts = [at - place for place, error in enumerate(errors, first) if error <= allowed]
-                if 0 not in shifts:
-                    yield from sorted([shift for shift in shifts if abs(shift) <= reach], key=abs)
+        limits = atol + rtol * abs(value), noise * (abs(value) + typical)
+        for allowed in limits if not min(errors) > max(limits) else ():
+            shifts = [at - place for place, error in enumerate(errors, first) if error <= allowed]
+            if 0 not in shifts:
+                yield from sorted([shift for shift in shifts if abs(shift) <= reach], key=abs)

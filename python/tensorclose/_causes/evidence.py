@@ -28,6 +28,8 @@ _MOST_GROWTH = 4
 _THINNED_ELEMENTS, _THINNED_FROM = 1 << 14, 1 << 20
 # So many of the worst values must differ from each other, to show that a side is no constant.
 LEAST_DISTINCT = 3
+# In fewer floats than this, chance gives the patterns that need a copy on the host or allow for noise.
+LEAST_FOR_A_PATTERN = 24
 # The shortest side of a tile or a group that is sought.
 _RUN = 8
 
@@ -81,9 +83,11 @@ class Evidence:
     @cached_property
     def epsilon_of_values(self) -> float:
         """The epsilon of the coarser dtype, or of a half type if a side was evidently upcast from one."""
-        half_types = DTYPES["bfloat16"], DTYPES["float16"]
-        values = [(each.actual.real, each.expected.real) for each in self.metrics.worst]
-        if len(values) < WORST or self.has_integers or self.metrics.nonfinite_mismatches:
+        half_types, worst = (DTYPES["bfloat16"], DTYPES["float16"]), self.metrics.worst
+        if len(worst) < WORST or self.has_integers or self.metrics.nonfinite_mismatches:
+            return self.epsilon
+        values = [(each.actual.real, each.expected.real) for each in worst]
+        if min(map(fraction_bits_in, values[0])) > half_types[-1].fraction_bits:
             return self.epsilon
         # Whole numbers have few bits in any dtype, and so have zero and a constant such as 0.5.
         sides = [

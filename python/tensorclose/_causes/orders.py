@@ -14,15 +14,15 @@ from tensorclose._base.cause import Cause
 from tensorclose._base.indices import thinning
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance
-from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.evidence import LEAST_FOR_A_PATTERN, Evidence
 from tensorclose._causes.pieces import PIECE_ELEMENTS, Piece, pieces_of
 from tensorclose._causes.remainder import as_inexact, is_noisy_copy, leaves_only_noise, squared_remainder
 from tensorclose._metrics.wide import Wide
 
 Order = NDArray[np.intp]
 
-# Fewer values, or values of fewer kinds such as bools, are in another order by chance.
-_LEAST_ELEMENTS, _LEAST_DISTINCT = 24, 6
+# Values of fewer kinds, such as bools, are in another order by chance.
+_LEAST_DISTINCT = 6
 # An index is recognised by up to so many of its values. With fewer than the least, noise could pass for an
 # order, so they must be the very same.
 _MOST_FEATURES, _LEAST_FEATURES = 32, 8
@@ -32,7 +32,7 @@ _SHOWN = 6
 
 
 def permuted(evidence: Evidence) -> Cause | None:
-    if evidence.metrics.numel < _LEAST_ELEMENTS or not _keeps_the_sums(evidence):
+    if evidence.metrics.numel < LEAST_FOR_A_PATTERN or not _keeps_the_sums(evidence):
         return None
     rank = len(evidence.shape)
     for dim in reversed(range(rank)):
@@ -62,7 +62,7 @@ def in_column_order(evidence: Evidence) -> Cause | None:
     if (
         len(shape) < 2
         or min(shape[-2:]) < 2
-        or evidence.metrics.numel < _LEAST_ELEMENTS
+        or evidence.metrics.numel < LEAST_FOR_A_PATTERN
         or not _keeps_the_sums(evidence)
     ):
         return None

@@ -15,7 +15,7 @@ from tensorclose._causes.evidence import Evidence
 from tensorclose._causes.pieces import all_pieces, sampled_pieces
 from tensorclose._causes.places import FILLED
 from tensorclose._causes.remainder import distances, finite_sizes, typical_sizes
-from tensorclose._metrics.metrics import bin_edges
+from tensorclose._metrics.metrics import bin_edges, bin_of
 from tensorclose._options.tolerances import Tolerance
 
 _LEAST_IN_A_TILE = 16
@@ -38,12 +38,13 @@ def beyond_noise(evidence: Evidence) -> Evidence | None:
     if not size or not allowance.most * size < metrics.max_abs.value:
         return None
     # The histogram shows whether there are two kinds of error, without another look at the values.
-    edges = {bin_edges(number)[0] / size: count for number, count in metrics.histogram.items()}
-    small = {edge: count for edge, count in edges.items() if edge < allowance.most}
-    count, squares = sum(small.values()), sum(edge**2 * count for edge, count in small.items())
+    last_bin = bin_of(allowance.most * size)
+    small = {number: count for number, count in metrics.histogram.items() if number <= last_bin}
+    count = sum(small.values())
     has_mismatching_noise = metrics.mismatches > metrics.numel - count
     if not has_mismatching_noise or count < _LEAST_NOISY_SHARE * metrics.numel:
         return None
+    squares = sum((bin_edges(number)[0] / size) ** 2 * count for number, count in small.items())
     sample = sampled_pieces(evidence)[0]
     errors, sizes = distances(sample.actual, sample.expected), finite_sizes(sample.expected)
     typical = float(typical_sizes(sizes.ravel())[0])
@@ -74,6 +75,8 @@ def tiles(evidence: Evidence) -> Cause | None:
     metrics = evidence.metrics
     box = math.prod(last - first + 1 for first, last in metrics.region)
     if not 2 * _LEAST_IN_A_TILE <= metrics.mismatches <= min(metrics.numel / 2, FILLED * box):
+        return None
+    if not evidence.can_be_copied:
         return None
     if not evidence.criteria.enforces_tolerance or metrics.numel != math.prod(evidence.shape):
         return None

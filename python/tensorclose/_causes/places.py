@@ -55,21 +55,28 @@ def region(evidence: Evidence) -> Cause | None:
     if metrics.mismatches < 2 or metrics.numel != math.prod(shape):
         return None
     bounds = list(zip(metrics.region, shape, strict=True))
-    # A box that is full of mismatches stands out even if it is most of the array.
-    box = math.prod(last - first + 1 for first, last in metrics.region)
-    is_filled = (
-        metrics.mismatches >= max(FILLED * box, _LEAST_TO_FILL) and metrics.numel - box >= _LEAST_TO_FILL
-    )
     narrow = [
         dim
         for dim, ((first, last), size) in enumerate(bounds)
-        if _is_unlikely((last - first + 1) / size, metrics) or (is_filled and last - first + 1 < size)
+        if _is_unlikely((last - first + 1) / size, metrics)
     ]
     if not narrow:
         return None
     cuts = [_cut(*span) if dim in narrow else ":" for dim, span in enumerate(metrics.region)]
     names = [name for dim in narrow if (name := _name(*metrics.region[dim], dim, shape))]
     return _confined(metrics, cuts, " and ".join(names))
+
+
+def filled_box(evidence: Evidence) -> Cause | None:
+    """A box that is full of mismatches, which stands out even if it is most of the array."""
+    metrics, shape = evidence.metrics, evidence.shape
+    box = math.prod(last - first + 1 for first, last in metrics.region)
+    if metrics.mismatches < max(FILLED * box, _LEAST_TO_FILL) or metrics.numel - box < _LEAST_TO_FILL:
+        return None
+    if metrics.numel != math.prod(shape):
+        return None
+    spans = zip(metrics.region, shape, strict=True)
+    return _confined(metrics, [":" if span == (0, size - 1) else _cut(*span) for span, size in spans], "")
 
 
 def regular_stride(evidence: Evidence) -> Cause | None:
@@ -82,6 +89,9 @@ def regular_stride(evidence: Evidence) -> Cause | None:
         or criteria.need_one_dtype
         or not criteria.enforces_tolerance
     ):
+        return None
+    # A stride leaves out nearly every other line at least.
+    if metrics.mismatches > FILLED * metrics.numel:
         return None
     for dim, (first, last) in enumerate(metrics.region):
         # The distances between the worst elements are multiples of any stride.

@@ -8,12 +8,10 @@ import numpy as np
 
 from tensorclose._base.cause import Cause
 from tensorclose._base.vocabulary import CauseKind
-from tensorclose._causes.evidence import LEAST_DISTINCT, Evidence
+from tensorclose._causes.evidence import LEAST_DISTINCT, LEAST_FOR_A_PATTERN, Evidence
 from tensorclose._causes.pieces import all_pieces
 from tensorclose._causes.remainder import as_inexact, leaves_only_noise
 
-# Fewer values have a bound by chance.
-_LEAST_ELEMENTS = 24
 # So many values must have been cut off at one bound, and so many left as they were.
 _LEAST_CLAMPED, _LEAST_INSIDE = 3, 8
 _WIDTHS = (8, 16, 32)
@@ -21,7 +19,7 @@ _WIDTHS = (8, 16, 32)
 
 def clamped(evidence: Evidence) -> Cause | None:
     metrics = evidence.metrics
-    if metrics.numel < _LEAST_ELEMENTS or evidence.has_complex or metrics.nonfinite_mismatches:
+    if metrics.numel < LEAST_FOR_A_PATTERN or evidence.has_complex or metrics.nonfinite_mismatches:
         return None
     worst = metrics.worst[: metrics.mismatches or None]
     bounds = {each.actual for each in worst}

@@ -21,14 +21,20 @@ from tensorclose._causes import (
     rounding,
     truncation,
 )
-from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.evidence import LEAST_FOR_A_PATTERN, Evidence
 
 Explain = Callable[[Evidence], Cause | None]
 
 # These say how one dtype became another, which is worth knowing even if the values are close.
 OF_DTYPES: tuple[Explain, ...] = (rounding.rounded, truncation.truncated)
 # Each of these accounts for every mismatch, so the first that holds is the whole answer.
-BY_VALUE: tuple[Explain, ...] = (*OF_DTYPES, arithmetic.scaled, arithmetic.offset, noise.noise)
+BY_VALUE: tuple[Explain, ...] = (
+    rounding.rounded,
+    arithmetic.scaled,
+    arithmetic.offset,
+    truncation.truncated,
+    noise.noise,
+)
 BY_ARRANGEMENT: tuple[Explain, ...] = (arrangement.transposed, arrangement.shifted)
 # So does each of these, which read the values on the host. Where the mismatches lie is still worth saying.
 ON_THE_HOST: tuple[Explain, ...] = (
@@ -41,7 +47,7 @@ ON_THE_HOST: tuple[Explain, ...] = (
 # Each of these says what the mismatches have in common, so several may hold. They need only the metrics.
 IN_METRICS: tuple[Explain, ...] = (places.nonfinite, places.zeros, places.region)
 # These would fit much that has another cause: a factor for each row also fits rows that are zeroed.
-LAST_RESORTS: tuple[Explain, ...] = (fits.scaled_or_offset, precision.precision)
+LAST_RESORTS: tuple[Explain, ...] = (fits.scaled_or_offset, places.filled_box, precision.precision)
 OF_SHAPES: tuple[Explain, ...] = (
     arrangement.transposed,
     arrangement.reshaped_or_broadcast,
@@ -56,24 +62,32 @@ def causes_of_values(
     if evidence.criteria.are_met(evidence.metrics):
         # Only an attribute differs, such as the dtype.
         return _first_of(OF_DTYPES, evidence)
-    return _first_of(whole_answers, evidence) or (
-        _from_the_host(evidence) if evidence.can_be_copied else _in_common(evidence)
+    if found := _first_of(whole_answers, evidence):
+        return found
+    may_show_more = (
+        evidence.metrics.numel >= LEAST_FOR_A_PATTERN or evidence.has_complex or evidence.has_integers
     )
+    return _from_the_host(evidence) if may_show_more and evidence.can_be_copied else _in_common(evidence)
 
 
 @np.errstate(all="ignore")
 def _from_the_host(evidence: Evidence) -> tuple[Cause, ...]:
     if found := _first_of(ON_THE_HOST, evidence) + _in_common(evidence):
         return found
-    if (outlying := outliers.beyond_noise(evidence)) and (found := _in_common(outlying)):
-        return tuple(Cause(cause.kind, f"Beyond rounding noise: {cause.text}") for cause in found)
-    return _first_of(LAST_RESORTS, evidence)
+    outlying = outliers.beyond_noise(evidence)
+    if outlying and (found := _in_common(outlying)):
+        return _beyond_noise(found)
+    found = _first_of(LAST_RESORTS, evidence)
+    return found if found or not outlying else _beyond_noise(_first_of([places.filled_box], outlying))
+
+
+def _beyond_noise(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
+    return tuple(Cause(cause.kind, f"Beyond rounding noise: {cause.text}") for cause in causes)
 
 
 def _in_common(evidence: Evidence) -> tuple[Cause, ...]:
     found = tuple(filter(None, (explain(evidence) for explain in IN_METRICS)))
-    patterns = (places.regular_stride, outliers.tiles) if evidence.can_be_copied else (places.regular_stride,)
-    return found + _first_of(patterns, evidence)
+    return found + _first_of((places.regular_stride, outliers.tiles), evidence)
 
 
 def causes_of_shapes(evidence: Evidence) -> tuple[Cause, ...]:

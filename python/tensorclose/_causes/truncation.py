@@ -15,17 +15,17 @@ from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import DTYPES, ROUNDING_FORMATS, Rounding
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance
-from tensorclose._causes.evidence import LEAST_DISTINCT, Evidence
+from tensorclose._causes.evidence import LEAST_DISTINCT, LEAST_FOR_A_PATTERN, Evidence
 from tensorclose._causes.pieces import all_pieces
 from tensorclose._causes.remainder import as_inexact, finite_sizes, typical_sizes
 
-_LEAST_UNEQUAL = 24
 # The least share of the squared error that leans one way. Against the rightly rounded it is near a half.
 _LEAST_BIASED_SHARE = 0.15
 # In steps. It is a half, and 24 values or more seldom take it further from that.
 _MEAN_SHORTFALL = 0.35, 0.65
 # The worst error in steps is near 1, or near a half if it is just below a power of two.
 _WORST_ERROR = 0.25, 1.25
+_COARSEST_EPSILON = DTYPES["float8_e5m2"].epsilon
 # Whether a value falls short by over half a step is as good as random, so neighbours differ in that half of
 # the time. In a region that is off by one step they hardly ever do.
 _LEAST_ALTERNATION = 0.25
@@ -45,13 +45,18 @@ _DIRECTIONS = _Direction("toward zero", True), _Direction("down", False)
 
 def truncated(evidence: Evidence) -> Cause | None:
     metrics = evidence.metrics
-    if metrics.unequal < _LEAST_UNEQUAL or metrics.nonfinite_mismatches or evidence.has_complex:
+    if metrics.unequal < LEAST_FOR_A_PATTERN or metrics.nonfinite_mismatches or evidence.has_complex:
         return None
-    if not (
-        evidence.can_be_copied and metrics.sums.squared_expected.value and metrics.sums.squared_error.value
-    ):
+    if not (metrics.sums.squared_expected.value and metrics.sums.squared_error.value):
         return None
     if max(metrics.share_of_a_scale, metrics.share_of_an_offset) < _LEAST_BIASED_SHARE:
+        return None
+    # The worst error is no more than a step of the coarsest float, or of an integer.
+    worst = metrics.worst[0]
+    if (
+        worst.error > _WORST_ERROR[1] * max(1, _COARSEST_EPSILON * abs(worst.expected))
+        or not evidence.can_be_copied
+    ):
         return None
     actual, expected = np.array([(each.actual, each.expected) for each in metrics.worst], float).T
     # Ones of which a random half has become 0, as in a mask, would fit too.

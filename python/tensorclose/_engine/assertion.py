@@ -19,7 +19,7 @@ from tensorclose._options.options import Options
 from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._pairs.choice import AnyPair
 from tensorclose._reports.finding import Finding
-from tensorclose._reports.notes import about_others, notes
+from tensorclose._reports.notes import OTHERS_SHOWN, about_others, notes
 from tensorclose._walk.option_walk import OptionWalk, ReportWalk, Unmatched
 from tensorclose._walk.walk import Leaf, Node, gather_pairs
 
@@ -93,14 +93,16 @@ def notes_about(
     noun = "tensor" if are_tensors else "item"
     mismatches = [(finding, pair) for finding, pair in failures if finding.is_mismatch]
     first, *others = mismatches
-    if len(others) > _MOST_EXPLAINED:
-        others = heapq.nlargest(_MOST_EXPLAINED, others, key=lambda other: other[0].severity)
-    explained_ones = [explain(*each) for each in (first, *others)]
+    leaves = [first, *heapq.nlargest(_MOST_EXPLAINED, others, key=lambda other: other[0].severity)]
+    found = [explain(*each) for each in leaves[: 1 + OTHERS_SHOWN]]
+    # The rest can show only in a group with one of these, and only a cause forms a group.
+    has_groups = any(finding.causes for finding in found[1:])
+    found += [explain(finding, leaf) if has_groups else finding for finding, leaf in leaves[len(found) :]]
     swaps = Swaps()
-    for place, (finding, (_, leaf)) in enumerate(zip(explained_ones, (first, *others), strict=True)):
-        for swapped_place, swapped in swaps.add(place, finding, leaf) if others else ():
-            explained_ones[swapped_place] = swapped
-    return notes([finding for finding, _ in mismatches], explained_ones, total, noun)
+    for place, (_, leaf) in enumerate(leaves if others else ()):
+        for swapped_place, swapped in swaps.add(place, found[place], leaf):
+            found[swapped_place] = swapped
+    return notes([finding for finding, _ in mismatches], found, total, noun)
 
 
 def about_keys(failure: ErrorMeta, roots: Iterable[Node], options: Options) -> Iterator[str]:

@@ -198,6 +198,11 @@ def _merge(one: Metrics, other: Metrics) -> Metrics:
     )
 
 
+def bin_of(error: float) -> int:
+    """The bin of the histogram that holds an error above 0."""
+    return max(1, math.frexp(error)[1] + _EXPONENT_BIAS)
+
+
 def bin_edges(number: int) -> tuple[float, float]:
     """The least error in a bin of the histogram, and where the next bin begins."""
     if number == 0:

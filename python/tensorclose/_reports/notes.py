@@ -9,7 +9,7 @@ from tensorclose._base.vocabulary import Status
 from tensorclose._reports.finding import Finding
 from tensorclose._reports.wording import brief, folded, headline, names, worst_element
 
-_OTHERS_SHOWN = 8
+OTHERS_SHOWN = 8
 
 
 def notes(failures: Sequence[Finding], explained: Sequence[Finding], total: int, noun: str) -> Iterator[str]:
@@ -29,7 +29,7 @@ def notes(failures: Sequence[Finding], explained: Sequence[Finding], total: int,
 
 def about_others(failures: Sequence[Finding], are_all: bool = True) -> Iterator[str]:
     groups = folded(failures) if failures else []
-    for members, sentence in groups[:_OTHERS_SHOWN]:
+    for members, sentence in groups[:OTHERS_SHOWN]:
         if sentence:
             count = f"{len(members):,}" if are_all else f"At least {len(members):,}"
             yield f"{count} more, such as {name_of(members[0].path)}: {sentence}"
