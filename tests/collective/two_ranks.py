@@ -211,7 +211,10 @@ def case_a_failure_is_explained_as_the_full_tensors_are():
     expected = torch.randn(9, 16)
     rows, exact = torch.arange(9)[:, None], {"rtol": 0, "atol": 0}
     faults = {
-        "NaN or infinity in actual at 32": expected.masked_fill(rows % 7 == 1, math.nan),
+        # Not whole rows: several tiles are sought only in arrays that one process has.
+        "NaN or infinity in actual at 16": expected.masked_fill(
+            (rows % 7 == 1) & (expected.argsort() < 8), math.nan
+        ),
         "Actual is 0 at every mismatch.": expected * (rows < 8),
         "lie in [4:6, :]": expected + 9 * (rows // 2 == 2),
         "Equal after rounding to bfloat16.": expected.bfloat16().float(),

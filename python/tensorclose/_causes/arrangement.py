@@ -12,8 +12,7 @@ from tensorclose._base.cause import Cause
 from tensorclose._base.indices import Index
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance
-from tensorclose._causes.evidence import LEAST_FOR_A_PATTERN, Evidence
-from tensorclose._causes.remainder import UNDER_NOISE, is_noisy_copy
+from tensorclose._causes.evidence import LEAST_FOR_A_PATTERN, UNDER_NOISE, Evidence
 from tensorclose._options.tolerances import Tolerance
 
 _ORDERS_TRIED = 120
@@ -66,6 +65,10 @@ def _agreement(
         widest = Tolerance(most, _MOST_ROW_SIZE * most * metrics.typical_expected, True)
         if not evidence.agree(actual, rearranged, widest, witnesses):
             return None
+    if not evidence.can_be_copied:
+        return None
+    from tensorclose._causes.remainder import is_noisy_copy
+
     return UNDER_NOISE if is_noisy_copy(evidence, actual, rearranged, as_it_stands) else None
 
 

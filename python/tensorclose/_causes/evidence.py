@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from tensorclose._arrays.kinds import Array, dtype_of, hidden_in
 from tensorclose._arrays.views import broadcast, real_parts, unrepeated_size, zeros_like
 from tensorclose._backends.broadcast import WALKED_IN_FULL
 from tensorclose._backends.interface import Backend, Guess, Misfits, Operands
+from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import DTYPES, Dtype
 from tensorclose._base.indices import Box, Index, boxes, line, thinning
-from tensorclose._base.libraries import is_ordinary_tensor, is_tensor
+from tensorclose._base.libraries import is_ordinary_tensor, is_tensor, loaded_types
 from tensorclose._metrics.metrics import WORST, Metrics
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance, loosest
@@ -30,6 +31,7 @@ _THINNED_ELEMENTS, _THINNED_FROM = 1 << 14, 1 << 20
 LEAST_DISTINCT = 3
 # In fewer floats than this, chance gives the patterns that need a copy on the host or allow for noise.
 LEAST_FOR_A_PATTERN = 24
+UNDER_NOISE = ", up to rounding noise"
 # The shortest side of a tile or a group that is sought.
 _RUN = 8
 
@@ -51,8 +53,10 @@ class Evidence:
 
     @cached_property
     def can_be_copied(self) -> bool:
-        """Whether all values can be had on the host, in about the time that they take to read."""
+        """Whether all values can be had in NumPy, in about the time that they take to read."""
         sides = self.actual, self.expected
+        if not loaded_types("numpy", "ndarray"):
+            return False
         if not self.can_be_read or any(is_tensor(side) and not is_ordinary_tensor(side) for side in sides):
             return False
         size = math.prod(self.shape)
@@ -208,6 +212,21 @@ class Evidence:
             if unrepeated_size(actual, expected) > max(WALKED_IN_FULL, _MOST_GROWTH * stored):
                 return False
         return self._backend.is_close(operands, tolerance)
+
+
+Explain = Callable[[Evidence], Cause | None]
+
+
+def first_of(causes: Sequence[Explain], evidence: Evidence) -> tuple[Cause, ...]:
+    """The first of some causes that holds, if any does."""
+    for explain in causes if evidence.can_be_read else ():
+        try:
+            if cause := explain(evidence):
+                return (cause,)
+        except OverflowError:
+            # Python has no square or modulus for a number near the greatest double.
+            continue
+    return ()
 
 
 def fraction_bits_in(value: float) -> int:

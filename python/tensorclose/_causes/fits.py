@@ -14,10 +14,9 @@ from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance, is_coarser_than_float32
 from tensorclose._causes.arithmetic import can_be_fitted, offset_by, scaled_by
 from tensorclose._causes.cells import Grid, grids_of
-from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.evidence import UNDER_NOISE, Evidence
 from tensorclose._causes.pieces import Piece, all_pieces, sampled_pieces
 from tensorclose._causes.remainder import (
-    UNDER_NOISE,
     as_inexact,
     finite_sizes,
     leaves_only_noise,

@@ -76,8 +76,6 @@ def tiles(evidence: Evidence) -> Cause | None:
     box = math.prod(last - first + 1 for first, last in metrics.region)
     if not 2 * _LEAST_IN_A_TILE <= metrics.mismatches <= min(metrics.numel / 2, FILLED * box):
         return None
-    if not evidence.can_be_copied:
-        return None
     if not evidence.criteria.enforces_tolerance or metrics.numel != math.prod(evidence.shape):
         return None
     rtol, atol, _ = evidence.criteria.tolerance

@@ -25,6 +25,11 @@ _LEAST_STEPS, _STRIDES_TRIED, _LONGEST_STRIDE = 3, 8, 4096
 _LINES_TRIED, _LEAST_HIT = 16, 0.85
 
 
+def in_metrics(evidence: Evidence) -> tuple[Cause, ...]:
+    """All that the mismatches have in common, as far as the metrics alone show it."""
+    return tuple(filter(None, (explain(evidence) for explain in (nonfinite, zeros, region))))
+
+
 def nonfinite(evidence: Evidence) -> Cause | None:
     metrics = evidence.metrics
     if not metrics.nonfinite_mismatches:

@@ -17,7 +17,6 @@ from tensorclose._causes.pieces import Piece, pieces_of
 # What actual would be, if a guess were right.
 Prediction = Callable[[Piece], NDArray[Any]]
 
-UNDER_NOISE = ", up to rounding noise"
 # A guess must leave at most this share of the squared error, or it explains too little.
 _MOST_LEFT = 0.3
 # The tolerance says what the caller takes for noise, but only up to this share of a value. One that
@@ -57,9 +56,7 @@ def leaves_only_noise(evidence: Evidence, pieces: Iterable[Piece], predict: Pred
 def is_noisy_copy(evidence: Evidence, actual: Array, guess: Array, as_it_stands: Array) -> bool:
     """Whether actual is `guess` but for noise, and far nearer to it than to what stands in its place."""
     pieces = pieces_of(actual, as_it_stands)
-    return evidence.can_be_copied and leaves_only_noise(
-        evidence, pieces, lambda piece: host_values(guess[piece.box])
-    )
+    return leaves_only_noise(evidence, pieces, lambda piece: host_values(guess[piece.box]))
 
 
 def as_inexact(values: NDArray[Any]) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import DTYPES, ROUNDING_FORMATS, Rounding
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance
-from tensorclose._causes.evidence import LEAST_DISTINCT, LEAST_FOR_A_PATTERN, Evidence
+from tensorclose._causes.evidence import LEAST_DISTINCT, Evidence
 from tensorclose._causes.pieces import all_pieces
 from tensorclose._causes.remainder import as_inexact, finite_sizes, typical_sizes
 
@@ -45,7 +45,7 @@ _DIRECTIONS = _Direction("toward zero", True), _Direction("down", False)
 
 def truncated(evidence: Evidence) -> Cause | None:
     metrics = evidence.metrics
-    if metrics.unequal < LEAST_FOR_A_PATTERN or metrics.nonfinite_mismatches or evidence.has_complex:
+    if metrics.nonfinite_mismatches or evidence.has_complex:
         return None
     if not (metrics.sums.squared_expected.value and metrics.sums.squared_error.value):
         return None
@@ -53,10 +53,7 @@ def truncated(evidence: Evidence) -> Cause | None:
         return None
     # The worst error is no more than a step of the coarsest float, or of an integer.
     worst = metrics.worst[0]
-    if (
-        worst.error > _WORST_ERROR[1] * max(1, _COARSEST_EPSILON * abs(worst.expected))
-        or not evidence.can_be_copied
-    ):
+    if worst.error > _WORST_ERROR[1] * max(1, _COARSEST_EPSILON * abs(worst.expected)):
         return None
     actual, expected = np.array([(each.actual, each.expected) for each in metrics.worst], float).T
     # Ones of which a random half has become 0, as in a mask, would fit too.

@@ -8,6 +8,7 @@ from tensorclose._backends.interface import Operands
 from tensorclose._base.cause import Cause
 from tensorclose._base.vocabulary import Status
 from tensorclose._causes.evidence import Evidence
+from tensorclose._causes.search import causes_of_shapes, causes_of_values
 from tensorclose._engine.faults import guarded
 from tensorclose._metrics.metrics import Metrics
 from tensorclose._pairs.arrays import ArrayPair
@@ -25,19 +26,14 @@ def explained(finding: Finding, leaf: Leaf) -> Finding:
 
 
 def _causes(finding: Finding, pair: ArrayPair) -> tuple[Cause, ...]:
-    # Imported late, since it loads NumPy, which a comparison of numbers does without.
-    import tensorclose._causes.search as search
-
     if finding.status is Status.SHAPE:
         operands = Operands(pair.actual, pair.expected)
         if not (
             pair.can_measure and all(is_dense(side) and not is_quantized(side) for side in operands.arrays)
         ):
             return ()
-        return search.causes_of_shapes(Evidence(operands, backend_for(operands), pair.criteria, Metrics()))
+        return causes_of_shapes(Evidence(operands, backend_for(operands), pair.criteria, Metrics()))
     # The indices of stored or packed values are not those of the tensor.
     if finding.metrics is None or is_nested(pair.expected) or finding.shape != pair.expected.shape:
         return ()
-    return search.causes_of_values(
-        Evidence(pair.operands, pair.backend, pair.measured_criteria, finding.metrics)
-    )
+    return causes_of_values(Evidence(pair.operands, pair.backend, pair.measured_criteria, finding.metrics))

@@ -78,9 +78,11 @@ def _with_swap(leaf: Explained, other: Explained) -> Finding:
         return finding
 
     def explained() -> Finding:
+        evidence = Evidence(pair.operands, pair.backend, pair.measured_criteria, metrics)
+        if not evidence.can_be_copied:
+            return finding
         from tensorclose._causes.remainder import is_noisy_copy
 
-        evidence = Evidence(pair.operands, pair.backend, pair.measured_criteria, metrics)
         if not (
             is_plain(pair.actual)
             and is_noisy_copy(evidence, pair.actual, others_pair.expected, pair.expected)
