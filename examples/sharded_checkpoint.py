@@ -26,4 +26,6 @@ except AssertionError as error:
     if dist.get_rank() == 0:
         print(error)
 
+# gloo's threads abort the process if Python exits before they have let go of the last tensors.
+dist.barrier()
 dist.destroy_process_group()

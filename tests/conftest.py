@@ -8,6 +8,7 @@ from tensorclose import _native
 from tensorclose._api import assertions, compare
 from tensorclose._backends import kernel, torch_ops
 from tensorclose._engine import plans
+from tests.placing import compare_on
 
 # In the environment, so that it reaches the processes that tests start.
 os.environ["TENSORCLOSE_RAISE_FAULTS"] = "1"
@@ -26,13 +27,24 @@ def without_fast_path(monkeypatch):
         monkeypatch.setattr(module, "plan_for", _native.OptionCache(plans._new_plan).get)
 
 
-@pytest.fixture(params=["kernel", "torch-ops"])
+CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+
+
+@pytest.fixture(params=["standin", CUDA])
+def device(request):
+    return torch.device(request.param, 0)
+
+
+@pytest.fixture(params=["kernel", "torch-ops", "standin", CUDA])
 def backend(request, monkeypatch):
-    """Runs a test as users meet it, and again with every array sent to torch's operators in tiny chunks."""
-    if request.param == "torch-ops":
+    """Runs a test as users meet it, through torch's operators in tiny chunks, and on each device."""
+    if request.param != "kernel":
         request.getfixturevalue("without_fast_path")
+    if request.param == "torch-ops":
         monkeypatch.setattr(kernel, "readable", lambda array: None)
         monkeypatch.setattr(torch_ops, "MEMORY_LIMIT", 2000)
+    elif request.param != "kernel":
+        compare_on(torch.device(request.param, 0), monkeypatch)
     return request.param
 
 

@@ -21,14 +21,20 @@ def ours(actual, expected, **options):
     return outcome(tensorclose.assert_close, actual, expected, **options)
 
 
+def placed(actual, expected):
+    """The two values where they are compared. The `backend` fixture may put in a device."""
+    return actual, expected
+
+
 def theirs(actual, expected, **options):
-    return outcome(torch.testing.assert_close, actual, expected, **options)
+    return outcome(torch.testing.assert_close, *placed(actual, expected), **options)
 
 
 def agree(actual, expected, **options):
     """Requires torch's outcome, and returns it."""
     wanted = theirs(actual, expected, **options)
-    assert ours(actual, expected, **options) == wanted
+    found = ours(actual, expected, **options)
+    assert found == wanted, (found, wanted)
     return wanted
 
 

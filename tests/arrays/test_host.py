@@ -198,3 +198,37 @@ def test_without_torch():
         "The values for attribute 'shape' do not match: torch.Size([2]) != torch.Size([1])."
     }
     assert lines[8] == "The values for attribute 'dtype' do not match: torch.bfloat16 != torch.int8."
+
+
+ON_A_DEVICE = """
+        import numpy as np
+        from tensorclose import assert_close, compare
+
+        class OnGpu:
+            def __init__(self, values, number=0):
+                self.values, self.number = np.array(values), number
+
+            def __dlpack_device__(self):
+                return 2, self.number
+
+            def __dlpack__(self, *, dl_device=None, copy=None, **others):
+                if dl_device != (1, 0) or not copy:
+                    raise BufferError("This is on a GPU.")
+                return self.values.copy().__dlpack__(**others)
+
+        assert_close(OnGpu([1.0, 2.0]), OnGpu([1.0, 2.0]))
+        assert_close(OnGpu([1.0], 1), OnGpu([1.0]), check_device=False)
+        print(compare(OnGpu([1.0, 3.0]), OnGpu([1.0, 2.0])).failures[0].stats.mismatches)
+        try:
+            assert_close(OnGpu([1.0], 1), OnGpu([1.0]))
+        except AssertionError as error:
+            print(error)
+"""
+
+
+@pytest.mark.parametrize("first_line", [WITHOUT_TORCH, "import torch\n"], ids=["without torch", "with torch"])
+def test_an_array_on_a_device_is_copied_by_its_own_library(first_line):
+    assert run_python(ON_A_DEVICE, prefix=first_line).splitlines() == [
+        "1",
+        "The values for attribute 'device' do not match: cuda:1 != cuda:0.",
+    ]

@@ -1,7 +1,4 @@
-"""What the back end for other devices promises: the kernel's summary, bounded memory, one wait.
-
-These run on the CPU, and again on a CUDA device if there is one.
-"""
+"""What torch's operators must give: the kernel's summary, in bounded memory, with one wait for a pass."""
 
 import weakref
 
@@ -43,12 +40,12 @@ def test_both_back_ends_give_one_summary(dtype, device, monkeypatch):
 
 
 class Meter(TorchDispatchMode):
-    """Follows the tensors that operators allocate, and counts the reads of a value by the host."""
+    """Follows the tensors that operators allocate on a device, and counts the reads of a value by the host."""
 
     def __init__(self, *inputs):
         super().__init__()
         self.sizes = {tensor.untyped_storage().data_ptr(): 0 for tensor in inputs}
-        self.peak = self.waits = 0
+        self.device, self.peak, self.waits = inputs[0].device, 0, 0
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         self.waits += function.overloadpacket in (
@@ -57,7 +54,7 @@ class Meter(TorchDispatchMode):
         )
         result = function(*args, **(kwargs or {}))
         for storage in (leaf.untyped_storage() for leaf in tree_leaves(result) if torch.is_tensor(leaf)):
-            if storage.data_ptr() not in self.sizes:
+            if storage.device == self.device and storage.data_ptr() not in self.sizes:
                 self.sizes[storage.data_ptr()] = storage.nbytes()
                 weakref.finalize(storage, self.sizes.pop, storage.data_ptr())
         self.peak = max(self.peak, sum(self.sizes.values()))
@@ -100,11 +97,6 @@ class TestCuda:
         actual, expected = data.near_the_tolerance(dtype, 200_000, rtol, atol, seed=1)
         assert agree(actual.cuda(), expected.cuda(), rtol=rtol, atol=atol) is not None
         agree(actual[0].cuda(), expected[0].cuda(), rtol=rtol, atol=atol)
-
-    @pytest.mark.parametrize("check_device", [False, True])
-    def test_against_the_cpu(self, check_device):
-        agree(torch.ones(3, device="cuda"), torch.ones(3), check_device=check_device)
-        agree(torch.ones(3), torch.zeros(3, device="cuda"), check_device=check_device)
 
     def test_the_allocators_peak(self):
         actual = torch.ones(1 << 14, 1 << 14, device="cuda")

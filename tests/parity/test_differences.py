@@ -288,3 +288,10 @@ class TestSparseAgainstDense:
         sparse = torch.sparse_coo_tensor([[1]], torch.tensor([7]).to(dtype), (2,))
         assert ours(sparse, torch.tensor([0, 7]).to(dtype), check_layout=False) is None
         message(sparse, torch.tensor([7, 0]).to(dtype), check_layout=False)
+
+
+def test_an_earlier_overflow_does_not_change_a_message():
+    actual, expected = torch.tensor(1j), complex(0, math.nan)
+    with pytest.raises(OverflowError):
+        math.exp(1000)
+    assert "Absolute difference: nan" in message(actual, expected, strict=False)

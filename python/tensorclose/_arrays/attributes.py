@@ -77,6 +77,10 @@ def _attributes(actual: Any, expected: Any, checks: Checks) -> Iterator[Attribut
         strides = comparable_strides(actual, expected) if nested else (actual.stride(), expected.stride())
         yield Attribute("stride()", Status.STRIDE, *strides)
     if checks.device:
-        yield both("device", Status.DEVICE, device_of)
+        yield both("device", Status.DEVICE, _home_of)
     if checks.dtype:
         yield both("dtype", Status.DTYPE, lambda array: dtype_of(array).label)
+
+
+def _home_of(array: Array) -> str:
+    return array.home if isinstance(array, HostArray) else device_of(array)

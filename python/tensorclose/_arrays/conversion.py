@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import Any
 
@@ -15,6 +16,8 @@ from tensorclose._base.paths import KeyPath
 
 # DLPack's numbers for the CPU, and for host memory pinned by CUDA or ROCm.
 _HOST_DEVICES = (1, 3, 11)
+# torch's names for the others. It calls ROCm "cuda" too.
+_DEVICE_NAMES = {2: "cuda", 8: "mps", 10: "cuda", 13: "cuda", 14: "xpu"}
 # Where a dictionary or run-end type of Arrow's, an extension type, and pandas keep the type of the values.
 _INNER_TYPES = ("value_type", "storage_type", "pyarrow_dtype")
 
@@ -46,19 +49,31 @@ def as_array(value: Any) -> Array:
 
 
 def _from_producer(producer: Any) -> Array:
+    kind, number = _HOST_DEVICES[0], 0
     try:
-        if not hasattr(producer, "__dlpack_device__") or producer.__dlpack_device__()[0] in _HOST_DEVICES:
+        if hasattr(producer, "__dlpack_device__"):
+            kind, number = producer.__dlpack_device__()
+        if kind in _HOST_DEVICES:
             return HostArray.from_dlpack(producer)
+        array = _from_device(producer)
     except Exception:
         # JAX exports neither a sharded array nor every dtype, but it hands both to NumPy.
         if not hasattr(producer, "__array__"):
             raise
-        return _without_lost_integers(producer, HostArray.from_numpy(producer.__array__()))
-    if not torch_is_loaded():
-        raise BufferError("it is not on the CPU. Import torch, which compares it on its device.")
-    from torch.utils.dlpack import from_dlpack
+        array = _without_lost_integers(producer, HostArray.from_numpy(producer.__array__()))
+    if isinstance(array, HostArray) and kind not in _HOST_DEVICES:
+        array.home = f"{_DEVICE_NAMES.get(kind, f'dlpack{kind:d}')}:{number}"
+    return array
 
-    return from_dlpack(producer)
+
+def _from_device(producer: Any) -> Array:
+    """A tensor on the producer's device, if torch is loaded and has that device. Otherwise a copy."""
+    if torch_is_loaded():
+        from torch.utils.dlpack import from_dlpack
+
+        with contextlib.suppress(Exception):
+            return from_dlpack(producer)
+    return HostArray.from_device(producer)
 
 
 def _without_lost_integers(source: Any, converted: Array) -> Array:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _DLPACK_VERSION = (1, 3)
+_DLPACK_CPU = (1, 0)
 # NumPy computes `dtype.name` in Python, which would take longer than a small comparison.
 _names: dict[type, str] = {}
 
@@ -25,14 +26,16 @@ class HostArray:
         data: A plain ndarray. Where NumPy lacks the dtype, it holds the bits as unsigned integers.
         dtype: The name of what the elements really are.
         mask: True where a masked array hides its element.
+        home: The device that the caller's array is on. If that is not the CPU, `data` is a copy.
     """
 
-    __slots__ = ("data", "dtype", "mask")
+    __slots__ = ("data", "dtype", "home", "mask")
 
     def __init__(self, data: NDArray[Any], dtype: str, mask: NDArray[Any] | None = None) -> None:
         self.data = data
         self.dtype = dtype
         self.mask = mask
+        self.home = "cpu"
 
     @classmethod
     def from_numpy(cls, array: Any) -> HostArray:
@@ -54,12 +57,22 @@ class HostArray:
 
     @classmethod
     def from_dlpack(cls, producer: Any) -> HostArray:
-        import numpy as np
-
         try:
             capsule = producer.__dlpack__(max_version=_DLPACK_VERSION)
         except TypeError:
             capsule = producer.__dlpack__()
+        return cls._from_capsule(capsule)
+
+    @classmethod
+    def from_device(cls, producer: Any) -> HostArray:
+        """A copy that the producer makes on the CPU. By the array API standard, it first synchronizes."""
+        capsule = producer.__dlpack__(max_version=_DLPACK_VERSION, dl_device=_DLPACK_CPU, copy=True)
+        return cls._from_capsule(capsule)
+
+    @classmethod
+    def _from_capsule(cls, capsule: object) -> HostArray:
+        import numpy as np
+
         exported = _native.Array.from_dlpack(capsule)
         return cls(np.asarray(_Interface(exported)), exported.dtype)
 

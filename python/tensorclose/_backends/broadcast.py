@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorclose._arrays.views import unrepeated_box, unrepeated_size
-from tensorclose._backends.interface import Backend, Frame, Guess, Misfits, Operands
+from tensorclose._backends.interface import Backend, Frame, Guess, Misfits, Operands, Reading
 from tensorclose._base.indices import Index
 from tensorclose._metrics.metrics import Metrics
 from tensorclose._metrics.summary import Summary
@@ -26,6 +25,7 @@ class Unrepeated(Backend):
 
     def __init__(self, inner: Backend) -> None:
         self._inner = inner
+        self.shared_screen, self.is_on_device = inner.shared_screen, inner.is_on_device
 
     def screen(self, leaves: Sequence[tuple[Operands, Criteria]]) -> list[bool]:
         # A budget counts the repeats too, so such a leaf stays whole.
@@ -43,6 +43,16 @@ class Unrepeated(Backend):
         once, repeats = _once(operands)
         summary = self._inner.summarize(once, tolerance)
         return summary.repeated(repeats) if summary and repeats > 1 else summary
+
+    def confirms(self, summary: Summary, operands: Operands, tolerance: Tolerance) -> bool:
+        once, repeats = _once(operands)
+        return self._inner.confirms(
+            summary._replace(mismatches=summary.mismatches // repeats), once, tolerance
+        )
+
+    def for_many_passes(self, operands: Operands) -> Reading:
+        reading = self._inner.for_many_passes(operands)
+        return Reading(operands, self) if reading.backend is self._inner else reading
 
     def measure(self, operands: Operands, criteria: Criteria, frame: Frame | None = None) -> Metrics:
         once, repeats = (operands, 1) if frame else _once(operands)
@@ -66,7 +76,7 @@ class Unrepeated(Backend):
 
 def _once(operands: Operands) -> tuple[Operands, int]:
     """The part to read, and how often the whole repeats it."""
-    size = math.prod(operands.expected.shape)
+    size = operands.size
     if size <= WALKED_IN_FULL or (repeats := size // unrepeated_size(*operands.arrays)) == 1:
         return operands, 1
     return operands.inside(unrepeated_box(*operands.arrays)), repeats

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorclose._arrays.kinds import Array, dtype_of, is_opaque
@@ -31,6 +32,10 @@ class Operands(NamedTuple):
     @property
     def shape(self) -> Index:
         return tuple(self.expected.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.expected.shape)
 
     @property
     def arrays(self) -> list[Array]:
@@ -83,8 +88,20 @@ class Misfits(NamedTuple):
         return Misfits(self.count + other.count, max(self.greatest, other.greatest))
 
 
+class Reading(NamedTuple):
+    """Operands, with the back end that reads them."""
+
+    operands: Operands
+    backend: Backend
+
+
 class Backend(abc.ABC):
     """A way to read arrays. All back ends give the same answers, but for the rounding of sums."""
+
+    # Back ends that have the same one can screen each other's leaves, and are quicker with many at once.
+    shared_screen: Hashable | None = None
+    # Whether it reaches verdicts on a device, and measures on the host.
+    is_on_device = False
 
     def screen(self, leaves: Sequence[tuple[Operands, Criteria]]) -> list[bool]:
         """For each leaf, whether it certainly meets its criteria.
@@ -102,6 +119,14 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def summarize(self, operands: Operands, tolerance: Tolerance) -> Summary | None:
         """The numbers of torch's message, or None if nothing mismatches."""
+
+    def confirms(self, summary: Summary, operands: Operands, tolerance: Tolerance) -> bool:
+        """Whether a summary that came with the metrics is the one that `summarize` would give."""
+        return True
+
+    def for_many_passes(self, operands: Operands) -> Reading:
+        """The best way to read operands again and again, as measuring and explaining do. It may copy them."""
+        return Reading(operands, self)
 
     @abc.abstractmethod
     def measure(self, operands: Operands, criteria: Criteria, frame: Frame | None = None) -> Metrics:

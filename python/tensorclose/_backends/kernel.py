@@ -24,17 +24,22 @@ T = TypeVar("T")
 
 
 class Kernel(Backend):
+    def __init__(self, rounds_atol: bool = True) -> None:
+        """`rounds_atol` is false for copies from a device that adds `atol` to a half type in float32."""
+        self._rounds_atol = rounds_atol
+
     def screen(self, leaves: Sequence[tuple[Operands, Criteria]]) -> list[bool]:
-        return _called(_native.screen, [(_opened(operands), criteria) for operands, criteria in leaves])
+        opened = [(_opened(operands), criteria) for operands, criteria in leaves]
+        return _called(_native.screen, opened, self._rounds_atol)
 
     def is_close(self, operands: Operands, tolerance: Tolerance) -> bool:
         return self.screen([(operands, Criteria.of(tolerance))])[0]
 
     def summarize(self, operands: Operands, tolerance: Tolerance) -> Summary | None:
-        return _summary_of(_called(_native.summarize, _opened(operands), tolerance))
+        return _summary_of(_called(_native.summarize, _opened(operands), tolerance, self._rounds_atol))
 
     def measure(self, operands: Operands, criteria: Criteria, frame: Frame | None = None) -> Metrics:
-        return metrics_of(_called(_native.measure, _opened(operands), criteria, frame))
+        return metrics_of(_called(_native.measure, _opened(operands), criteria, frame, self._rounds_atol))
 
     def deviations(self, operands: Operands, scale: Scale, wants_columns: bool) -> Deviations:
         from tensorclose._metrics.deviations import Deviations, WholeSums, table_in

@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.kinds import Array, hidden_in
-from tensorclose._arrays.storage import check_storage
-from tensorclose._backends.interface import Backend, Frame, Guess, Misfits, Operands, misfits_of_boxes
+from tensorclose._arrays.transfer import bytes_to_transfer, on_host
+from tensorclose._backends.interface import (
+    Backend,
+    Frame,
+    Guess,
+    Misfits,
+    Operands,
+    Reading,
+    misfits_of_boxes,
+)
 from tensorclose._base.indices import Box, Index, boxes, line
 from tensorclose._metrics.metrics import Metrics, merged_metrics
 from tensorclose._metrics.summary import Summary, summary_of_boxes
@@ -18,6 +26,10 @@ from tensorclose._options.tolerances import Tolerance
 
 if TYPE_CHECKING:
     from tensorclose._metrics.deviations import Deviations, Scale
+
+# The elements that are moved to the host at a time, and the most bytes that are moved there as a whole.
+_MOVED_ELEMENTS = 1 << 22
+_MOST_COPIED_BYTES = 2 << 30
 
 
 class Staged(Backend):
@@ -70,12 +82,22 @@ class Staged(Backend):
         return self._reader_of(chunk).scalars(chunk)
 
 
+class Moved(Staged):
+    """The back end for arrays on devices. Unless they are huge, one copy on the host serves all passes."""
+
+    def __init__(self, reader_of: Callable[[Operands], Backend]) -> None:
+        super().__init__(_MOVED_ELEMENTS, reader_of)
+
+    def for_many_passes(self, operands: Operands) -> Reading:
+        if sum(map(bytes_to_transfer, operands.arrays)) > _MOST_COPIED_BYTES:
+            return Reading(operands, self)
+        copies = operands.mapped(on_host)
+        return Reading(copies, self._reader_of(copies))
+
+
 def _staged(operands: Operands) -> Operands:
-    return operands.mapped(_on_host)
+    return operands.mapped(_readable_on_host)
 
 
-def _on_host(array: Array) -> Array:
-    if isinstance(array, HostArray):
-        return array.plain() if array.needs_copy else array
-    check_storage(array)
-    return array.detach().cpu()
+def _readable_on_host(array: Array) -> Array:
+    return array.plain() if isinstance(array, HostArray) and array.needs_copy else on_host(array)

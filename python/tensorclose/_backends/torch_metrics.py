@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tensorclose._arrays.kinds import dtype_of
 from tensorclose._arrays.storage import is_wrapper
 from tensorclose._backends.interface import Frame
-from tensorclose._backends.torch_rules import differences, is_inexact, rule_for, widened
+from tensorclose._backends.torch_criteria import UNSIGNED_BIAS, Pairs
+from tensorclose._backends.torch_rules import differences, widened
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.indices import Index, unravel
 from tensorclose._metrics.metrics import (
@@ -28,10 +28,6 @@ from tensorclose._metrics.summary import Peak
 from tensorclose._metrics.wide import Wide
 from tensorclose._options.criteria import Criteria
 
-# torch has no unsigned arithmetic, so an unsigned 64-bit number is held in an int64, less this.
-_UNSIGNED_BIAS = 2**63
-_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-
 
 class Chunk:
     """Two tensors that are small enough for their temporaries. Every tensor in here is flat."""
@@ -40,33 +36,15 @@ class Chunk:
         self, actual: Tensor, expected: Tensor, kept: Tensor, criteria: Criteria, frame: Frame
     ) -> None:
         self.shape, self.frame, self.tolerance = actual.shape, frame, criteria.tolerance
-        self.stored = actual, expected = actual.reshape(-1), expected.reshape(-1)
+        pairs = Pairs(actual, expected)
+        self.stored, self.rule, self.finite, self.steps = pairs.stored, pairs.rule, pairs.finite, pairs.steps
         self.kept = kept.reshape(-1)
-        self.rule = rule_for(actual, expected)
-        self.actual, self.expected = widened(actual, expected)
-        self.finite = self.actual.isfinite() & self.expected.isfinite()
+        self.actual, self.expected = widened(*self.stored)
         self.counted = self.kept & self.finite
-        self.differences = differences(actual, expected)
+        self.differences = differences(*self.stored)
         self.errors = self.differences.abs().masked_fill(~self.counted, -1)
-        self.steps = (
-            _steps(actual, expected) if actual.dtype == expected.dtype and is_inexact(actual.dtype) else None
-        )
-        self.failed = self.kept & ~self._passed(criteria)
+        self.failed = self.kept & ~pairs.passed(criteria)
         self.limits_outliers = criteria.limits_outliers
-
-    def _passed(self, criteria: Criteria) -> Tensor:
-        if criteria.enforces_tolerance and not criteria.need_one_dtype:
-            return self.rule.close(self.tolerance)
-        near = self.rule.close(self.tolerance) if criteria.enforces_tolerance else self.finite
-        if criteria.max_ulps is not None and self.steps is not None:
-            near = near & (self.steps <= criteria.max_ulps - _UNSIGNED_BIAS)
-        same = self.actual == self.expected
-        if self.tolerance.equal_nan or criteria.bitwise:
-            same |= self.actual.isnan() & self.expected.isnan()
-        passed = torch.where(self.finite, near, same)
-        return (
-            passed & (_bits(self.stored[0]) == _bits(self.stored[1])).all(-1) if criteria.bitwise else passed
-        )
 
     def metrics(self) -> Metrics:
         def failures(condition: Tensor) -> int:
@@ -99,7 +77,7 @@ class Chunk:
     def _most_steps(self, among: Tensor) -> int | None:
         if self.steps is None or not len(steps := self.steps[among]):
             return None
-        return int(steps.max()) + _UNSIGNED_BIAS
+        return int(steps.max()) + UNSIGNED_BIAS
 
     def _index(self, position: int) -> Index:
         return tuple(map(operator.add, self.frame.origin, unravel(position, self.shape)))
@@ -130,17 +108,17 @@ class Chunk:
     def _worst(self) -> tuple[Element, ...]:
         # The kernel's badness, less the bias.
         badness = torch.where(
-            self.counted, self.errors.view(torch.int64) + 1, self.failed * (_UNSIGNED_BIAS - 1)
+            self.counted, self.errors.view(torch.int64) + 1, self.failed * (UNSIGNED_BIAS - 1)
         )
-        badness = torch.where(self.failed, badness, badness + -_UNSIGNED_BIAS)
+        badness = torch.where(self.failed, badness, badness + -UNSIGNED_BIAS)
         worst = []
         for _ in range(WORST):
             greatest, position = map(int, badness.max(0))
-            if greatest == -_UNSIGNED_BIAS:
+            if greatest == -UNSIGNED_BIAS:
                 break
-            badness[position] = -_UNSIGNED_BIAS
+            badness[position] = -UNSIGNED_BIAS
             values = self.stored[0][position].item(), self.stored[1][position].item()
-            worst.append(Element(greatest + _UNSIGNED_BIAS, self._index(position), *values))
+            worst.append(Element(greatest + UNSIGNED_BIAS, self._index(position), *values))
         return tuple(worst)
 
     def _places(self) -> tuple[tuple[tuple[int, int], ...], dict[int, int]]:
@@ -173,27 +151,3 @@ def as_list(flat: Tensor) -> list[Any]:
     """The values as Python numbers. `tolist` refuses a wrapper subclass, and a zero tensor without memory."""
     has_no_memory = is_wrapper(flat) or flat._is_zerotensor()
     return [each.item() for each in flat] if has_no_memory else flat.tolist()
-
-
-def _bits(floats: Tensor) -> Tensor:
-    """The bits as signed integers, with a last dimension for the parts of a complex number."""
-    plain = floats.resolve_conj().resolve_neg()
-    parts = 2 if plain.is_complex() else 1
-    packed = plain.new_empty(plain.shape).copy_(plain)
-    return packed.view(_BITS[plain.element_size() // parts]).view(-1, parts)
-
-
-def _steps(actual: Tensor, expected: Tensor) -> Tensor:
-    """The distance in representable values, less the bias, so that it fits an int64."""
-
-    def ordinals(floats: Tensor) -> Tensor:
-        bits = _bits(floats)
-        # The kinds of float8 that end in "fnu" have no sign bit.
-        if dtype_of(floats).name.endswith("fnu"):
-            return bits.long() & 0xFF
-        magnitudes = bits.long() & torch.iinfo(bits.dtype).max
-        return torch.where(bits < 0, -magnitudes, magnitudes)
-
-    one, other = ordinals(actual), ordinals(expected)
-    # The difference wraps round as an unsigned number would, and flipping its top bit restores the order.
-    return ((one.maximum(other) - one.minimum(other)) ^ -_UNSIGNED_BIAS).amax(-1)

@@ -1,6 +1,7 @@
-"""The back end for what the kernel may not read: other devices, subclasses, and anything under a mode.
+"""The back end for what the kernel may not read: subclasses, and anything under a mode.
 
-It works where the tensors are, a chunk at a time, and a passing pair waits for the device once.
+They may override `isclose` or have no memory of their own, so only torch's operators can answer for them.
+It works a chunk at a time. A device uses it for the exact rule.
 """
 
 from __future__ import annotations
@@ -44,12 +45,16 @@ _METRICS_BYTES = 400
 
 
 class TorchOps(Backend):
+    def __init__(self, memory: int | None = None) -> None:
+        """`memory` is the most bytes that temporaries may take, if that is less than usual."""
+        self._memory = memory or MEMORY_LIMIT
+
     @torch.no_grad()
     def is_close(self, operands: Operands, tolerance: Tolerance) -> bool:
-        actual, expected = _tensors(operands)
+        actual, expected = tensors_of(operands)
         if actual.numel() == 0:
             return True
-        if actual.numel() <= (limit := chunk_elements(actual, expected)):
+        if actual.numel() <= (limit := self._chunk_elements(actual, expected)):
             # No slicing, which costs time and which a wrapper need not implement.
             return bool(torch.all(rule_for(actual, expected).close(tolerance)))
         verdicts = (
@@ -64,42 +69,53 @@ class TorchOps(Backend):
             close = rule.close(tolerance)
             return None if torch.all(close) else rule.summary(close)
 
-        actual, expected = _tensors(operands)
+        actual, expected = tensors_of(operands)
         if actual.numel() == 0:
             return None
-        if actual.numel() <= (limit := chunk_elements(actual, expected)):
+        if actual.numel() <= (limit := self._chunk_elements(actual, expected)):
             return of_chunk(actual, expected)
         if self.is_close(operands, tolerance):
             return None
         return summary_of_boxes(actual.shape, limit, lambda box: of_chunk(actual[box], expected[box]))
 
     @torch.no_grad()
+    def count_mismatches(self, operands: Operands, tolerance: Tolerance) -> int:
+        actual, expected = tensors_of(operands)
+        matches = (
+            rule_for(actual[box], expected[box]).close(tolerance).count_nonzero()
+            for box in boxes(actual.shape, self._chunk_elements(actual, expected))
+        )
+        return actual.numel() - int(functools.reduce(operator.add, matches))
+
+    @torch.no_grad()
     def measure(self, operands: Operands, criteria: Criteria, frame: Frame | None = None) -> Metrics:
-        actual, expected = _tensors(operands)
+        actual, expected = tensors_of(operands)
         whole = frame or Frame.of(operands)
 
         def of_box(box: Box) -> Metrics:
             return Chunk(
-                actual[box], expected[box], _kept(operands, box), criteria, whole.inside(box)
+                actual[box], expected[box], kept_in(operands, box), criteria, whole.inside(box)
             ).metrics()
 
-        return merged_metrics(map(of_box, boxes(actual.shape, max(1, MEMORY_LIMIT // _METRICS_BYTES))))
+        return merged_metrics(map(of_box, boxes(actual.shape, max(1, self._memory // _METRICS_BYTES))))
 
     @torch.no_grad()
     def deviations(self, operands: Operands, scale: Scale, wants_columns: bool) -> Deviations:
         assert operands.baseline is not None
-        sides = *_tensors(operands), for_torch(operands.baseline)
+        sides = *tensors_of(operands), for_torch(operands.baseline)
 
         def of_box(box: Box) -> Deviations:
             actual, expected, baseline = (side[box] for side in sides)
-            return deviations_of_chunk(actual, expected, baseline, _kept(operands, box), scale, wants_columns)
+            return deviations_of_chunk(
+                actual, expected, baseline, kept_in(operands, box), scale, wants_columns
+            )
 
-        limit = max(1, MEMORY_LIMIT // _DEVIATION_BYTES)
+        limit = max(1, self._memory // _DEVIATION_BYTES)
         return deviations_of_boxes(operands.shape, limit, wants_columns, of_box)
 
     @torch.no_grad()
     def test(self, operands: Operands, guesses: Sequence[Guess]) -> list[Misfits]:
-        actual, expected = _tensors(operands)
+        actual, expected = tensors_of(operands)
 
         def of_box(box: Box) -> list[Misfits]:
             one, other = (
@@ -108,34 +124,33 @@ class TorchOps(Backend):
             )
             return [_misfits(one, other, guess) for guess in guesses]
 
-        return misfits_of_boxes(operands.shape, max(1, MEMORY_LIMIT // _GUESS_BYTES), guesses, of_box)
+        return misfits_of_boxes(operands.shape, max(1, self._memory // _GUESS_BYTES), guesses, of_box)
 
     def sample(self, operands: Operands, start: Index, dim: int, count: int) -> list[tuple[complex, complex]]:
-        sides = _tensors(operands.inside(line(start, dim, count)))
+        sides = tensors_of(operands.inside(line(start, dim, count)))
         return list(zip(*(as_list(side.detach().cpu().reshape(-1)) for side in sides), strict=True))
 
     def scalars(self, operands: Operands) -> tuple[Any, Any]:
-        actual, expected = _tensors(operands)
+        actual, expected = tensors_of(operands)
         dtype = promoted_dtype(actual, expected)
         if is_inexact(dtype):
             actual, expected = actual.to(dtype), expected.to(dtype)
         one, other = actual.item(), expected.item()
         return (int(one), int(other)) if dtype != torch.bool and isinstance(one, int) else (one, other)
 
+    def _chunk_elements(self, actual: Tensor, expected: Tensor) -> int:
+        """How many elements a verdict may take at once. A wrapper is never cut."""
+        if is_wrapper(actual) or is_wrapper(expected):
+            return actual.numel()
+        dtype = promoted_dtype(actual, expected)
+        are_floats = is_inexact(actual.dtype) and is_inexact(expected.dtype)
+        return max(1, self._memory // (_FLOAT_TEMPORARIES * dtype.itemsize if are_floats else _INTEGER_BYTES))
+
 
 @torch.no_grad()
 def summary_given(operands: Operands, matches: Tensor) -> Summary:
     """The summary for a verdict on each element that the caller has reached."""
-    return rule_for(*_tensors(operands)).summary(matches)
-
-
-def chunk_elements(actual: Tensor, expected: Tensor) -> int:
-    """How many elements a verdict may take at once. A wrapper is never cut."""
-    if is_wrapper(actual) or is_wrapper(expected):
-        return actual.numel()
-    dtype = promoted_dtype(actual, expected)
-    are_floats = is_inexact(actual.dtype) and is_inexact(expected.dtype)
-    return max(1, MEMORY_LIMIT // (_FLOAT_TEMPORARIES * dtype.itemsize if are_floats else _INTEGER_BYTES))
+    return rule_for(*tensors_of(operands)).summary(matches)
 
 
 def for_torch(array: Array) -> Tensor:
@@ -151,11 +166,11 @@ def for_torch(array: Array) -> Tensor:
     return tensor
 
 
-def _tensors(operands: Operands) -> tuple[Tensor, Tensor]:
+def tensors_of(operands: Operands) -> tuple[Tensor, Tensor]:
     return for_torch(operands.actual), for_torch(operands.expected)
 
 
-def _kept(operands: Operands, box: Box) -> Tensor:
+def kept_in(operands: Operands, box: Box) -> Tensor:
     """Which elements of a box count, on actual's device."""
     actual = for_torch(operands.actual)[box]
     if operands.mask is None:

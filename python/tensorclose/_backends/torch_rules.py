@@ -16,6 +16,7 @@ from tensorclose._metrics.summary import Peak, Summary
 from tensorclose._options.tolerances import Tolerance
 
 _WORD = 2**32
+_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Rule(abc.ABC):
@@ -66,6 +67,14 @@ def is_inexact(dtype: torch.dtype) -> bool:
 def widened(actual: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
     dtype = torch.complex128 if actual.is_complex() or expected.is_complex() else torch.float64
     return actual.to(dtype), expected.to(dtype)
+
+
+def bits_of(tensor: Tensor) -> Tensor:
+    """The bits as signed integers: a row for each element, with a column for each of its parts."""
+    plain = tensor.resolve_conj().resolve_neg()
+    parts = 2 if plain.is_complex() else 1
+    packed = plain.new_empty(plain.shape).copy_(plain)
+    return packed.view(_BITS[plain.element_size() // parts]).view(-1, parts)
 
 
 def _gaps(errors: Tensor, allowed: Tensor) -> Tensor:

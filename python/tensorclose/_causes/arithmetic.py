@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tensorclose._backends.interface import Guess
 from tensorclose._base.cause import Cause
 from tensorclose._base.dtypes import DTYPES
+from tensorclose._base.magnitude import magnitude
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.evidence import Evidence
 from tensorclose._metrics.wide import Wide
@@ -114,10 +115,10 @@ def _explains_a_sample(evidence: Evidence, scale: float, offset: float) -> bool:
     """
     rtol = _ROUNDING_STEPS * evidence.epsilon
     explained = [
-        abs(a - scale * e - offset) <= abs(a - e) / 4
+        magnitude(a - scale * e - offset) <= magnitude(a - e) / 4
         for a, e in _sample(evidence)
         # An equal pair counts against a guess that would have changed it.
-        if abs(a - e) > 0 or abs(scale * e + offset - e) > rtol * abs(e)
+        if magnitude(a - e) > 0 or magnitude(scale * e + offset - e) > rtol * magnitude(e)
     ]
     return sum(explained) >= _LEAST_OF_A_SAMPLE * len(explained)
 

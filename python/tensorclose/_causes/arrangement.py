@@ -10,6 +10,7 @@ from tensorclose._arrays.kinds import Array
 from tensorclose._arrays.views import broadcast, is_contiguous, permuted, reshaped, zeros_like
 from tensorclose._base.cause import Cause
 from tensorclose._base.indices import Index
+from tensorclose._base.magnitude import magnitude
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance
 from tensorclose._causes.evidence import LEAST_FOR_A_PATTERN, UNDER_NOISE, Evidence
@@ -184,9 +185,9 @@ def _likely_shifts(evidence: Evidence, dim: int, probes: tuple[Index, ...]) -> I
         )
         nearby = evidence.sample((*index[:dim], first, *index[dim + 1 :]), dim, stop - first)
         value, _ = nearby[at - first]
-        errors = [abs(value - other) for _, other in nearby]
+        errors = [magnitude(value - other) for _, other in nearby]
         # First within the tolerance, and then within rounding noise.
-        limits = atol + rtol * abs(value), noise * (abs(value) + typical)
+        limits = atol + rtol * magnitude(value), noise * (magnitude(value) + typical)
         for allowed in limits if not min(errors) > max(limits) else ():
             shifts = [at - place for place, error in enumerate(errors, first) if error <= allowed]
             if 0 not in shifts:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorclose._base.cause import Cause
+from tensorclose._base.magnitude import magnitude
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance, is_coarser_than_float32
 from tensorclose._causes.arithmetic import can_be_fitted, offset_by, scaled_by
@@ -82,8 +83,10 @@ def _neighbours_fit(evidence: Evidence) -> bool:
     worst = evidence.metrics.worst[0]
     scale, offset = worst.actual / (worst.expected or math.inf), worst.actual - worst.expected
     for run in evidence.runs_beside_the_worst():
-        errors = sum(abs(a - e) for a, e in run)
-        left = min(sum(abs(a - scale * e) for a, e in run), sum(abs(a - e - offset) for a, e in run))
+        errors = sum(magnitude(a - e) for a, e in run)
+        left = min(
+            sum(magnitude(a - scale * e) for a, e in run), sum(magnitude(a - e - offset) for a, e in run)
+        )
         if left < errors / 2:
             return True
     return False

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorclose._base.cause import Cause
+from tensorclose._base.magnitude import magnitude
 from tensorclose._base.vocabulary import CauseKind
 from tensorclose._causes.allowance import Allowance
 from tensorclose._causes.cells import Grid, grids_of
@@ -81,7 +82,8 @@ def tiles(evidence: Evidence) -> Cause | None:
     rtol, atol, _ = evidence.criteria.tolerance
     runs = evidence.runs_beside_the_worst()
     if not any(
-        sum(not abs(a - e) <= atol + rtol * abs(e) for a, e in run) >= FILLED * len(run) for run in runs
+        sum(not magnitude(a - e) <= atol + rtol * magnitude(e) for a, e in run) >= FILLED * len(run)
+        for run in runs
     ):
         return None
     grids = [

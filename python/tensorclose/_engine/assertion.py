@@ -13,6 +13,7 @@ from tensorclose._base.vocabulary import Status
 from tensorclose._engine.explanation import explained
 from tensorclose._engine.fast_path import leaves_of
 from tensorclose._engine.judge import Wanted, failure_in, judge
+from tensorclose._engine.screening import screen_together
 from tensorclose._engine.swaps import Swaps
 from tensorclose._engine.unmatched_keys import findings_of_keys
 from tensorclose._options.options import Options
@@ -29,6 +30,8 @@ T = TypeVar("T")
 
 # The most failures whose causes are sought. Notes group failures by cause, so they need more than they show.
 _MOST_EXPLAINED = 256
+# Failures from a device keep their copies on the host for the causes: the first, and others up to this size.
+_MOST_KEPT_ELEMENTS = 1 << 26
 
 
 def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tuple[ErrorMeta | None, Message]:
@@ -71,11 +74,16 @@ def _failures_among(pairs: list[AnyPair], wanted: Wanted) -> list[tuple[Finding,
 
     All are judged, even after a failure: some DTensors communicate, and other ranks would wait.
     """
-    failures = []
+    screen_together(pairs)
+    failures: list[tuple[Finding, AnyPair]] = []
+    room = _MOST_KEPT_ELEMENTS
     for pair in pairs:
         # Numbers are not measured: their message already has both values.
         finding = judge(pair, wanted if isinstance(pair, ArrayPair) else Wanted.VERDICT)
         if not finding.is_close:
+            room -= finding.metrics.numel if finding.metrics else 0
+            if room < 0 and failures and finding.metrics and isinstance(pair, ArrayPair):
+                pair.local_pair().drop_copies()
             failures.append((finding, pair))
         elif finding.remarks:
             # The level is that of the caller of `assert_close`.

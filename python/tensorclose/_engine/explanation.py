@@ -22,7 +22,14 @@ def explained(finding: Finding, leaf: Leaf) -> Finding:
     """The judge's finding for a leaf, with the causes that hold."""
     if finding.is_close or not isinstance(leaf, ArrayPair):
         return finding
-    return guarded(finding, lambda: finding._replace(causes=_causes(finding, leaf.local_pair())))
+
+    def with_causes() -> Finding:
+        pair = leaf.local_pair()
+        causes = _causes(finding, pair)
+        pair.drop_copies()
+        return finding._replace(causes=causes)
+
+    return guarded(finding, with_causes)
 
 
 def _causes(finding: Finding, pair: ArrayPair) -> tuple[Cause, ...]:
@@ -32,8 +39,10 @@ def _causes(finding: Finding, pair: ArrayPair) -> tuple[Cause, ...]:
             pair.can_measure and all(is_dense(side) and not is_quantized(side) for side in operands.arrays)
         ):
             return ()
-        return causes_of_shapes(Evidence(operands, backend_for(operands), pair.criteria, Metrics()))
+        return causes_of_shapes(
+            Evidence(*backend_for(operands).for_many_passes(operands), pair.criteria, Metrics())
+        )
     # The indices of stored or packed values are not those of the tensor.
     if finding.metrics is None or is_nested(pair.expected) or finding.shape != pair.expected.shape:
         return ()
-    return causes_of_values(Evidence(pair.operands, pair.backend, pair.measured_criteria, finding.metrics))
+    return causes_of_values(Evidence(*pair.reading(), pair.measured_criteria, finding.metrics))

@@ -65,6 +65,8 @@ def _of_arrays(leaf: ArrayPair, wanted: Wanted) -> Finding:
             finding = _with_metrics(finding, pair)
     else:
         finding = _of_values(pair, wanted)
+    if finding.is_close or wanted is Wanted.VERDICT:
+        pair.drop_copies()
     return finding.with_remarks(*leaf.remarks(finding.is_close, finding.metrics))
 
 

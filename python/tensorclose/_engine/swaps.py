@@ -78,15 +78,13 @@ def _with_swap(leaf: Explained, other: Explained) -> Finding:
         return finding
 
     def explained() -> Finding:
-        evidence = Evidence(pair.operands, pair.backend, pair.measured_criteria, metrics)
+        evidence = Evidence(*pair.backend.for_many_passes(pair.operands), pair.measured_criteria, metrics)
         if not evidence.can_be_copied:
             return finding
         from tensorclose._causes.remainder import is_noisy_copy
 
-        if not (
-            is_plain(pair.actual)
-            and is_noisy_copy(evidence, pair.actual, others_pair.expected, pair.expected)
-        ):
+        guess = others_pair.expected
+        if not (is_plain(pair.actual) and is_noisy_copy(evidence, evidence.actual, guess, evidence.expected)):
             return finding
         text = f"Swapped: actual has the values of {name_of(others_finding.path)}, which has these in turn."
         return finding._replace(causes=(Cause(CauseKind.SWAPPED, text),))

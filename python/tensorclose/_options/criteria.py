@@ -44,6 +44,11 @@ class Criteria(NamedTuple):
         return _beyond_tolerance(self) == _NOTHING_BEYOND
 
     @property
+    def are_elementwise(self) -> bool:
+        """Whether arrays meet these criteria just if each of their pairs does."""
+        return self._replace(enforces_tolerance=True, max_ulps=None, bitwise=False).is_tolerance_alone
+
+    @property
     def need_one_dtype(self) -> bool:
         return self.bitwise or self.max_ulps is not None or self.outlier_ulps is not None
 
@@ -81,6 +86,10 @@ class Criteria(NamedTuple):
             is_masked=False,
         )
 
+    def as_computed(self) -> Criteria:
+        """These criteria with floats for the tolerances as passed, which may be arrays, so that they hash."""
+        return self._replace(rtol=self.tolerance.rtol, atol=self.tolerance.atol)
+
     def across_dtypes(self) -> Criteria:
         """Those of these criteria that mean something for two dtypes."""
         return self._replace(max_ulps=None, outlier_ulps=None, bitwise=False) if self.need_one_dtype else self
@@ -97,11 +106,12 @@ class Criteria(NamedTuple):
         if self.has_whole_tests and metrics.objections != ():
             return False
         within_norm = self.max_rel_l2 is None or _within_norm(metrics, self.max_rel_l2)
-        return within_norm and (not metrics.mismatches or self._within_budget(metrics))
+        return within_norm and self.allow_mismatches(metrics)
 
-    def _within_budget(self, metrics: Metrics) -> bool:
+    def allow_mismatches(self, metrics: Metrics) -> bool:
+        """Whether there are no mismatches, or only such as the budget excuses."""
         count, ratio = self.max_mismatches, self.max_mismatch_ratio
-        return (
+        return not metrics.mismatches or (
             self.has_budget
             and not metrics.nonfinite_mismatches
             and (count is None or metrics.mismatches <= count)

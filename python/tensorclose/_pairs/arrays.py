@@ -9,13 +9,20 @@ from typing import Any, Self
 from tensorclose._arrays.attributes import Checks, differing_attribute
 from tensorclose._arrays.conversion import as_array, check_layout
 from tensorclose._arrays.densifying import by_value, densified, in_one_layout, is_too_large_to_densify
-from tensorclose._arrays.kinds import Array, Part, dtype_of, has_values, is_nested, layout_of
+from tensorclose._arrays.kinds import (
+    Array,
+    Part,
+    dtype_of,
+    has_values,
+    is_nested,
+    layout_of,
+)
 from tensorclose._arrays.nested import packed
 from tensorclose._arrays.parts import dense_parts
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS
 from tensorclose._arrays.storage import check_storage
 from tensorclose._backends.choice import KERNEL, backend_for
-from tensorclose._backends.interface import Backend, Operands, can_measure
+from tensorclose._backends.interface import Backend, Operands, Reading, can_measure
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import KeyPath
 from tensorclose._metrics.metrics import Metrics
@@ -33,8 +40,9 @@ _EXACT = Criteria(0, 0, Tolerance(0, 0, equal_nan=False))
 class ArrayPair:
     """Two arrays of any kind, with all that they must meet. Nothing is read until it is asked for."""
 
-    # Whether the screen has run and could not clear them.
-    is_suspect = False
+    # Whether the screen has run and could not clear them, and whether it has and could.
+    is_suspect = _is_cleared = False
+    _reading: Reading | None = None
     _metrics: Metrics | None = None
 
     def __init__(
@@ -104,19 +112,26 @@ class ArrayPair:
 
     def is_cleared(self) -> bool:
         """Whether the screen finds that the values certainly meet the criteria."""
-        if self.is_suspect:
-            return False
+        if self.is_suspect or self._is_cleared:
+            return self._is_cleared
         criteria = self.criteria
         if criteria.is_tolerance_alone:
             leaves = [(operands_of(part, criteria), criteria) for part in self._parts]
-            self.is_suspect = bool(leaves) and not all(self.backend.screen(leaves))
+            self.set_screened(not leaves or all(self.backend.screen(leaves)))
         else:
-            self.is_suspect = not (self.can_measure and self.backend.screen([(self.operands, criteria)])[0])
-        return not self.is_suspect
+            self.set_screened(self.can_measure and self.backend.screen([(self.operands, criteria)])[0])
+        return self._is_cleared
+
+    def set_screened(self, is_cleared: bool) -> None:
+        """Take the screen's answer, which may have been found together with those of other pairs."""
+        self._is_cleared, self.is_suspect = is_cleared, not is_cleared
 
     def meets_criteria(self) -> bool:
         """The verdict on the values: from the metrics if they are known or needed, else from a summary."""
         metrics = self._metrics
+        # A device has the last word on what is close there, as it has in torch.
+        if self.criteria.is_tolerance_alone and metrics and self.backend.is_on_device:
+            return self.is_cleared()
         # If the screen has failed but the metrics show no mismatch, the rule is asked again: a tensor
         # subclass may define its own `isclose`.
         if self.criteria.is_tolerance_alone and (
@@ -130,12 +145,25 @@ class ArrayPair:
             if not self.can_measure:
                 dtypes = f"{self.actual.dtype} and {self.expected.dtype}"
                 raise ErrorMeta(TypeError, f"The dtypes {dtypes} can be compared only by rtol and atol.")
-            self._metrics = self.backend.measure(self.operands, self.measured_criteria)
+            operands, backend = self.reading()
+            self._metrics = backend.measure(operands._replace(baseline=None), self.measured_criteria)
         return self._metrics
 
     def set_metrics(self, metrics: Metrics) -> None:
         """Take metrics that were found elsewhere, such as on the fast path."""
         self._metrics = metrics
+
+    def reading(self) -> Reading:
+        """What metrics and causes read. For a device that is a copy on the host, kept until it is dropped."""
+        self._reading = self._reading or self.backend.for_many_passes(self._all_operands)
+        return self._reading
+
+    def drop_copies(self) -> None:
+        self._reading = None
+
+    @property
+    def _all_operands(self) -> Operands:
+        return self.operands
 
     def mismatch(self) -> ErrorMeta:
         """The failure of values that do not meet the criteria, with torch's message where it has one."""
@@ -151,7 +179,10 @@ class ArrayPair:
         criteria = self.criteria
         known = self._metrics.summary if self._metrics and not is_nested(self.actual) else None
         for part in self._parts:
-            if summary := known or self.backend.summarize(operands_of(part, criteria), criteria.tolerance):
+            operands = operands_of(part, criteria)
+            if known and self.backend.confirms(known, operands, criteria.tolerance):
+                return known, part
+            if summary := self.backend.summarize(operands, criteria.tolerance):
                 return summary, part
         return None
 

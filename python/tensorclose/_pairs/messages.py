@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from tensorclose._arrays.kinds import Identifier
+from tensorclose._base.magnitude import magnitude
 from tensorclose._base.text import shown
 from tensorclose._metrics.metrics import Metrics
 from tensorclose._metrics.summary import Summary
@@ -103,15 +104,15 @@ def _differences(actual: complex, expected: complex, rtol: float, atol: float) -
     """The differences in Python's arithmetic, with infinity where that overflows."""
     absolute = relative = math.inf
     try:
-        absolute = abs(actual - expected)
+        absolute = magnitude(actual - expected)
         # Where rounding an integer hides the mismatch, the message needs the exact difference.
         if (
             rounds_an_integer(actual, expected)
             and absolute < math.inf
-            and absolute <= float(atol) + float(rtol) * abs(expected)
+            and absolute <= float(atol) + float(rtol) * magnitude(expected)
         ):
             absolute = exact_distance(actual, expected)
-        relative = absolute / abs(expected) if expected != 0 else math.inf
+        relative = absolute / magnitude(expected) if expected != 0 else math.inf
     except OverflowError:
         pass
     return absolute, relative

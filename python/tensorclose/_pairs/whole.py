@@ -75,6 +75,8 @@ class WholePair(ArrayPair):
 
     def metrics(self) -> Metrics:
         if self._metrics is None:
+            # First, so that the tests of the whole read the copies too, where measuring needs any.
+            self.reading()
             objections = self._objections
             self._metrics = super().metrics()._replace(objections=objections)
         return self._metrics
@@ -92,10 +94,10 @@ class WholePair(ArrayPair):
 
     @cached_property
     def backend(self) -> Backend:
-        return backend_for(self._with_baseline) if self.criteria.has_whole_tests else super().backend
+        return backend_for(self._all_operands) if self.criteria.has_whole_tests else super().backend
 
     @property
-    def _with_baseline(self) -> Operands:
+    def _all_operands(self) -> Operands:
         return self.operands._replace(baseline=self.baseline)
 
     @cached_property
@@ -103,14 +105,19 @@ class WholePair(ArrayPair):
         factor = self.criteria.baseline_factor
         if factor is None:
             return None
-        return judge_by_baseline(self._with_baseline, self.backend, factor, self._is_gradient)
+        if self.backend.is_on_device and self._reading is None:
+            verdict = judge_by_baseline(self._all_operands, self.backend, factor, self._is_gradient)
+            # A pass needs no copy. A failure is worded from the host's sums, to have the CPU's digits.
+            if not verdict.objections:
+                return verdict
+        return judge_by_baseline(*self.reading(), factor, self._is_gradient)
 
     @cached_property
     def _objections(self) -> tuple[str, ...]:
         criteria, verdict = self.criteria, self._verdict_of_baseline
         return (
             *(verdict.objections if verdict else ()),
-            *(objections_to_logits(self.operands, criteria) if criteria.has_logit_limits else ()),
+            *(objections_to_logits(self.reading().operands, criteria) if criteria.has_logit_limits else ()),
         )
 
 

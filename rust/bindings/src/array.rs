@@ -7,7 +7,7 @@ use tensorclose_core::Dtype;
 
 use crate::errors::guarded;
 use crate::memory::Memory;
-use crate::torch::Torch;
+use crate::torch::{Modes, Torch};
 use crate::{buffer, dlpack};
 
 /// A strided array in host memory.
@@ -78,6 +78,14 @@ impl Array {
 #[pyfunction]
 pub fn promote(one: &str, other: &str) -> PyResult<&'static str> {
     Ok(named(one)?.promote(named(other)?).name())
+}
+
+/// Whether neither the tensor's class nor a mode can override torch's operators on it.
+#[pyfunction]
+pub fn has_plain_operators(tensor: &Bound<'_, PyAny>) -> bool {
+    let py = tensor.py();
+    Torch::loaded(py)
+        .is_some_and(|torch| torch.is_plain(tensor) && !matches!(torch.modes(py), Modes::Other))
 }
 
 fn named(dtype: &str) -> PyResult<Dtype> {

@@ -41,7 +41,11 @@ impl Opened<'_> {
 
 /// For each leaf, whether it certainly meets its criteria.
 #[pyfunction]
-pub fn screen(py: Python<'_>, leaves: Vec<(Opened<'_>, Criteria)>) -> PyResult<Vec<bool>> {
+pub fn screen(
+    py: Python<'_>,
+    leaves: Vec<(Opened<'_>, Criteria)>,
+    rounds_atol: bool,
+) -> PyResult<Vec<bool>> {
     guarded(|| {
         let arrays: Vec<_> = leaves.iter().flat_map(|(opened, _)| opened.all()).collect();
         check_intact(py, &arrays)?;
@@ -49,7 +53,7 @@ pub fn screen(py: Python<'_>, leaves: Vec<(Opened<'_>, Criteria)>) -> PyResult<V
         for (opened, criteria) in &leaves {
             let [actual, expected] = opened.sides();
             let (views, mask) = ([actual.view()?, expected.view()?], opened.mask());
-            let criteria = criteria.for_kernel(py, actual)?;
+            let criteria = criteria.for_kernel(py, actual, rounds_atol)?;
             let screening = Screening::new(views, mask.map(Memory::view).transpose()?, criteria);
             screenings.push(screening.map_err(value_error)?);
         }
@@ -63,10 +67,11 @@ pub fn summarize(
     py: Python<'_>,
     opened: Opened<'_>,
     tolerance: Tolerance,
+    rounds_atol: bool,
 ) -> PyResult<Option<Summary>> {
     guarded(|| {
         let (arrays, [actual, expected]) = (opened.checked()?, opened.sides());
-        let tolerance = tolerance.for_kernel(py, actual)?;
+        let tolerance = tolerance.for_kernel(py, actual, rounds_atol)?;
         let comparison =
             Comparison::new(actual.view()?, expected.view()?, tolerance).map_err(value_error)?;
         let found = execution::run(py, &arrays, comparison.bytes(), |execution| {
@@ -83,13 +88,14 @@ pub fn measure(
     opened: Opened<'_>,
     criteria: Criteria,
     frame: Option<Frame>,
+    rounds_atol: bool,
 ) -> PyResult<Measured> {
     guarded(|| {
         let (arrays, [actual, expected]) = (opened.checked()?, opened.sides());
         let measurement = Measurement::new(
             [actual.view()?, expected.view()?],
             opened.mask().map(Memory::view).transpose()?,
-            criteria.for_kernel(py, actual)?,
+            criteria.for_kernel(py, actual, rounds_atol)?,
             frame.as_ref().and_then(Frame::for_kernel),
         );
         let mut all = execution::measure(py, &arrays, &[measurement.map_err(value_error)?])?;

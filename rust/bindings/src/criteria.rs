@@ -16,10 +16,15 @@ pub struct Tolerance {
 
 impl Tolerance {
     /// The kernel's tolerance for an array. Integers are compared in torch's default dtype.
-    pub fn for_kernel(self, py: Python<'_>, array: &Memory) -> PyResult<kernel::Tolerance> {
+    pub fn for_kernel(
+        self,
+        py: Python<'_>,
+        array: &Memory,
+        rounds_atol: bool,
+    ) -> PyResult<kernel::Tolerance> {
         let in_double = array.dtype().is_integer() && torch::defaults_to_double(py)?;
         let tolerance = kernel::Tolerance::new(self.rtol, self.atol, self.equal_nan);
-        Ok(tolerance.map_err(value_error)?.integers_in_double(in_double))
+        Ok(tolerance.map_err(value_error)?.integers_in_double(in_double).rounds_atol(rounds_atol))
     }
 }
 
@@ -36,9 +41,14 @@ pub struct Criteria {
 }
 
 impl Criteria {
-    pub fn for_kernel(self, py: Python<'_>, array: &Memory) -> PyResult<kernel::Criteria> {
+    pub fn for_kernel(
+        self,
+        py: Python<'_>,
+        array: &Memory,
+        rounds_atol: bool,
+    ) -> PyResult<kernel::Criteria> {
         Ok(kernel::Criteria {
-            tolerance: self.tolerance.for_kernel(py, array)?,
+            tolerance: self.tolerance.for_kernel(py, array, rounds_atol)?,
             enforces_tolerance: self.enforces_tolerance,
             max_ulps: self.max_ulps,
             bitwise: self.bitwise,

@@ -35,7 +35,7 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        array::{Array, promote},
+        array::{Array, has_plain_operators, promote},
         backend::{deviations, measure, sample, scalars, screen, summarize, test},
         execution::thread_count,
         fast_path::{FastPath, Leaf, Walked},

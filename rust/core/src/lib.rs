@@ -37,6 +37,7 @@
 //! ```
 //!
 //! - Nothing is fused or computed more precisely: that would change verdicts near the tolerance.
+//! - `atol` is first rounded to that dtype too, unless [`Tolerance::rounds_atol`] says otherwise.
 //! - With both tolerances zero, only the first two clauses count.
 //! - Two integers use float arithmetic as long as the float holds both, and an exact `err` beyond.
 //! - A promotion may round, but one that overflows is close to nothing.

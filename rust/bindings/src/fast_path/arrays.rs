@@ -19,6 +19,8 @@ use crate::torch::Torch;
 
 /// Arrays of at least this size wait for the end of the walk, to share one set of threads.
 const WAITING_BYTES: usize = 1 << 14;
+/// The fast path reads only arrays that were on the CPU all along.
+const CPU_ROUNDS_ATOL: bool = true;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Library {
@@ -188,7 +190,8 @@ fn screening<'a>(
     criteria: Criteria,
 ) -> PyResult<Screening<'a>> {
     let views = [actual.view()?, expected.view()?];
-    Screening::new(views, None, criteria.for_kernel(py, actual)?).map_err(value_error)
+    Screening::new(views, None, criteria.for_kernel(py, actual, CPU_ROUNDS_ATOL)?)
+        .map_err(value_error)
 }
 
 fn measurement<'a>(
@@ -197,7 +200,8 @@ fn measurement<'a>(
     criteria: Criteria,
 ) -> PyResult<Measurement<'a>> {
     let views = [actual.view()?, expected.view()?];
-    Measurement::new(views, None, criteria.for_kernel(py, actual)?, None).map_err(value_error)
+    Measurement::new(views, None, criteria.for_kernel(py, actual, CPU_ROUNDS_ATOL)?, None)
+        .map_err(value_error)
 }
 
 fn is_broadcast(array: &Memory) -> bool {

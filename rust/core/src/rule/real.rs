@@ -95,7 +95,8 @@ impl<P: Precision> Rule for Real<P> {
         let atol = match tolerance.is_zero() {
             // No error is within a negative tolerance, not even one that was flushed to zero.
             true => -P::Float::one(),
-            false => P::round_double(tolerance.atol),
+            false if tolerance.rounds_atol => P::round_double(tolerance.atol),
+            false => Float::of(tolerance.atol),
         };
         let (screen_rtol, screen_atol) = tighten::<P>(rtol, atol);
         let last_key =

@@ -9,6 +9,7 @@ pub struct Tolerance {
     pub(super) atol: f64,
     pub(crate) equal_nan: bool,
     pub(crate) integers_in_double: bool,
+    pub(super) rounds_atol: bool,
 }
 
 impl Tolerance {
@@ -18,13 +19,20 @@ impl Tolerance {
             return Err(Error::Tolerance { rtol, atol });
         }
         // `abs` turns -0.0 into 0.0.
-        Ok(Self { rtol: rtol.abs(), atol: atol.abs(), equal_nan, integers_in_double: false })
+        let (rtol, atol) = (rtol.abs(), atol.abs());
+        Ok(Self { rtol, atol, equal_nan, integers_in_double: false, rounds_atol: true })
     }
 
     /// This tolerance, with integers compared in float64 or in float32. torch uses its default
     /// dtype.
     pub fn integers_in_double(self, integers_in_double: bool) -> Self {
         Self { integers_in_double, ..self }
+    }
+
+    /// This tolerance, with `atol` rounded to a half type before it is added, as on the CPU, or
+    /// kept in float32, as on CUDA.
+    pub fn rounds_atol(self, rounds_atol: bool) -> Self {
+        Self { rounds_atol, ..self }
     }
 
     /// A tolerance that treats NaN as this one does, and allows any finite error.

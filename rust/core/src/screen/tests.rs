@@ -45,6 +45,10 @@ fn tolerances() -> impl Iterator<Item = Tolerance> {
     TOLERANCES.into_iter().map(|(rtol, atol)| Tolerance::new(rtol, atol, false).unwrap())
 }
 
+fn tolerances_of_both_roundings() -> impl Iterator<Item = Tolerance> {
+    tolerances().flat_map(|tolerance| [true, false].map(|rounds| tolerance.rounds_atol(rounds)))
+}
+
 /// A 16-bit float, as the `half` crate decodes it.
 trait Format: Precision<Float = f32> {
     const ENCODING: Floats<i16>;
@@ -95,7 +99,8 @@ fn pairs<'a, T: bytemuck::Pod>(dtype: Dtype, sides: [&'a [T]; 2]) -> Pairs<'a> {
 /// Neither the test on steps nor the test on values passes a pair that is not close.
 fn check_tolerances<P: Format>(expected: &[u16]) {
     let values = P::values();
-    for (level, tolerance) in levels().into_iter().flat_map(|l| tolerances().map(move |t| (l, t))) {
+    let at = |level| tolerances_of_both_roundings().map(move |tolerance| (level, tolerance));
+    for (level, tolerance) in levels().into_iter().flat_map(at) {
         let rule = Real::<P>::new(tolerance);
         let steps = rule.sure_steps(P::DTYPE).unwrap() as u16;
         for &bits in expected {

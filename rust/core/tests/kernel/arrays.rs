@@ -148,12 +148,13 @@ pub fn random_options(rng: &mut TestRng) -> Options {
         atol: pick(rng, &limits),
         equal_nan: below(rng, 2) == 0,
         integers_in_double: below(rng, 4) == 0,
+        rounds_atol: below(rng, 3) != 0,
     }
 }
 
 pub fn tolerance(options: Options) -> Tolerance {
     let tolerance = Tolerance::new(options.rtol, options.atol, options.equal_nan).unwrap();
-    tolerance.integers_in_double(options.integers_in_double)
+    tolerance.integers_in_double(options.integers_in_double).rounds_atol(options.rounds_atol)
 }
 
 /// Sets one element of both arrays, at about `share` of the tolerance from each other.

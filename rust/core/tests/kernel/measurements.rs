@@ -72,7 +72,8 @@ impl Leaf {
             elements.into_iter().enumerate().for_each(|(index, bytes)| array.set(index, bytes));
             array
         });
-        let options = Options { rtol, atol, equal_nan: false, integers_in_double: false };
+        let options =
+            Options { rtol, atol, equal_nan: false, integers_in_double: false, rounds_atol: true };
         let frame = Frame { shape: [len][..].into(), origin: [0][..].into() };
         Self { arrays, mask: None, options, criteria: Criteria::of(tolerance(options)), frame }
     }
@@ -216,7 +217,13 @@ fn every_half_float_at_the_edge_of_its_tolerance() {
                     expected.extend([e; 16]);
                 }
             }
-            let options = Options { rtol, atol, equal_nan: false, integers_in_double: false };
+            let options = Options {
+                rtol,
+                atol,
+                equal_nan: false,
+                integers_in_double: false,
+                rounds_atol: true,
+            };
             let fails = |(&a, &e)| {
                 reference::mismatch(
                     dtype,

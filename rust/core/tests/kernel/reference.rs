@@ -9,6 +9,7 @@ pub struct Options {
     pub atol: f64,
     pub equal_nan: bool,
     pub integers_in_double: bool,
+    pub rounds_atol: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -181,7 +182,8 @@ fn float_mismatch(dtype: Dtype, a: Value, e: Value, options: Options) -> Option<
         Dtype::F16 | Dtype::BF16 => round(Dtype::F32, options.rtol),
         _ => round_once(part, options.rtol),
     };
-    let allowed = r(length(er * rtol, ei * rtol) + round_once(part, options.atol));
+    let holds_atol = if options.rounds_atol || part == Dtype::F64 { part } else { Dtype::F32 };
+    let allowed = r(length(er * rtol, ei * rtol) + round_once(holds_atol, options.atol));
     let exact = options.rtol == 0.0 && options.atol == 0.0;
     let close = same || (!exact && error.is_finite() && error <= allowed);
     (!close).then(|| (error, r(error / length(er, ei))))

@@ -1,0 +1,115 @@
+"""The screens for a device. They take fewer operators than the exact rule, and never clear what it fails.
+
+For floats, `torch.isclose` takes 13 operators to test `|a - e| <= atol + rtol * |e|`, with NaN and infinity.
+The screen takes five for `|a - e| - r * |e| <= t`, where `r` and `t` are a little less than the tolerances:
+
+    r = rtol * (1 - 2 * eps)        t = max(0, atol * (1 - 2 * eps) - 2 * least)
+
+Both are rounded down into the dtype, whose step after 1 is `eps` and whose least value is `least`. A NaN or
+an infinity makes the left side NaN or infinite, and is left to the exact rule.
+
+Why that is safe: both compute the same error `d`. With `u = eps / 2`, a cleared `d` is at most
+`(r * |e| + t) * (1 + u) + least`, whether or not the device fuses the product with the difference. Before its
+last rounding the rule's limit is at least `(rtol * |e| + atol) * (1 - 3 * u) - least`, which is no less. And
+since `d` is a value of the dtype, that rounding cannot take the limit below it.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from tensorclose._arrays.copies import promoted_dtype
+from tensorclose._backends.torch_rules import is_inexact
+from tensorclose._base.dtypes import DTYPES, Dtype, dtype_named
+from tensorclose._options.tolerances import Tolerance
+
+# The integers that torch can subtract.
+_SUBTRACTED = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+# The share of a limit on the norm that the screen uses. The rest outweighs the rounding of its sums.
+_SHARE_OF_NORM = 0.99
+# The square of a smaller limit would lose digits in float32.
+_LEAST_NORM = 1e-18
+
+
+def has_screen(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> bool:
+    """Whether `cleared` takes these dtypes under this tolerance."""
+    if not (is_inexact(actual.dtype) and is_inexact(expected.dtype)):
+        is_known = actual.dtype == expected.dtype
+    else:
+        is_known = tolerance.is_zero or not (actual.is_complex() or expected.is_complex())
+    # A huge `rtol` overflows in the exact rule, which then fails against zero.
+    return is_known and tolerance.rtol <= 1
+
+
+def cleared(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Tensor:
+    """For each pair, whether it is certainly close."""
+    dtype = promoted_dtype(actual, expected)
+    actual, expected = actual.to(dtype), expected.to(dtype)
+    if dtype.is_floating_point and not tolerance.is_zero:
+        return _cleared_floats(actual, expected, tolerance)
+    if dtype in _SUBTRACTED and tolerance.atol >= 1:
+        return _cleared_integers(actual, expected, tolerance.atol)
+    return actual == expected
+
+
+def _cleared_floats(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> Tensor:
+    dtype, greatest = dtype_named(actual.dtype), torch.finfo(actual.dtype).max
+    share, least = 1 - 2 * dtype.epsilon, math.ldexp(dtype.epsilon, dtype.least_exponent)
+    # `nextafter` undoes the rounding of Python's own arithmetic.
+    rtol, atol = (
+        _rounded_down(math.nextafter(limit, 0), dtype)
+        for limit in (tolerance.rtol * share, max(0, min(tolerance.atol, greatest) * share - 2 * least))
+    )
+    return (actual - expected).abs_().sub_(expected.abs(), alpha=rtol) <= atol
+
+
+def _cleared_integers(actual: Tensor, expected: Tensor, atol: float) -> Tensor:
+    # The exact rule holds `atol` in float32.
+    limit = int(_rounded_down(min(atol, torch.iinfo(actual.dtype).max), DTYPES["float32"]))
+    distances = torch.maximum(actual, expected).sub_(torch.minimum(actual, expected))
+    # A distance that overflows comes out negative.
+    return (distances >= 0) & (distances <= min(limit, torch.iinfo(actual.dtype).max))
+
+
+def _rounded_down(value: float, dtype: Dtype) -> float:
+    exponent = max(math.frexp(value)[1] - 1, dtype.least_exponent)
+    return value - value % math.ldexp(dtype.epsilon, exponent)
+
+
+def has_norm_screen(actual: Tensor, expected: Tensor, max_rel_l2: float) -> bool:
+    """Whether `Squares` takes these dtypes under this limit."""
+    return is_inexact(actual.dtype) and is_inexact(expected.dtype) and max_rel_l2 >= _LEAST_NORM
+
+
+class Squares(NamedTuple):
+    """The squared norms of the errors and of expected, on the device."""
+
+    errors: Tensor
+    expected: Tensor
+    numel: int
+
+    @classmethod
+    def of(cls, actual: Tensor, expected: Tensor) -> Squares:
+        dtype = torch.promote_types(promoted_dtype(actual, expected), torch.float32)
+        expected = expected.to(dtype)
+        return cls(_sum_of_squares(actual.to(dtype) - expected), _sum_of_squares(expected), expected.numel())
+
+    def plus(self, other: Squares) -> Squares:
+        return Squares(self.errors + other.errors, self.expected + other.expected, self.numel + other.numel)
+
+    def clear(self, max_rel_l2: float) -> Tensor:
+        """Whether the relative L2 error is certainly within a limit, and all values are finite."""
+        floats = torch.finfo(self.errors.dtype)
+        # The square of each part of each error may have underflowed.
+        errors = self.errors + 2 * self.numel * floats.tiny
+        limit = self.expected * (_SHARE_OF_NORM * min(max_rel_l2, 1)) ** 2
+        return (errors <= limit) & (limit <= floats.max)
+
+
+def _sum_of_squares(values: Tensor) -> Tensor:
+    # Not `vector_norm`, which on some devices adds up in one long chain, and loses most of a large sum.
+    return (torch.view_as_real(values.resolve_conj()) if values.is_complex() else values).square().sum()
