@@ -40,7 +40,7 @@ def test_both_back_ends_give_one_summary(dtype, device, monkeypatch):
 
 
 class Meter(TorchDispatchMode):
-    """Follows the tensors that operators allocate on a device, and counts the reads of a value by the host."""
+    """Follows the tensors that operators allocate on a device, and counts the waits for a value."""
 
     def __init__(self, *inputs):
         super().__init__()
