@@ -15,7 +15,7 @@ LAYERS = [
     ["_options"],
     ["_backends"],
     ["_causes", "_objections", "_reports"],
-    ["_pairs"],
+    ["_pairs", "_pairing"],
     ["_walk"],
     ["_engine"],
     ["_collective"],

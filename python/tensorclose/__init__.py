@@ -19,6 +19,8 @@ __all__ = [
     "compare",
     "compare_functions",
     "compare_modules",
+    "load",
+    "save",
 ]
 
 if TYPE_CHECKING:
@@ -28,12 +30,15 @@ if TYPE_CHECKING:
     from tensorclose._api.compare import compare
     from tensorclose._api.ranking import assert_topk
     from tensorclose._base.cause import Cause
+    from tensorclose._checkpoints.loading import load
+    from tensorclose._checkpoints.saving import save
     from tensorclose._models.comparison import compare_functions, compare_modules
     from tensorclose._reports.report import Item, Report, Stats
 else:
     # The rest is loaded on first use, which keeps the import quick.
     _MODULES = ("numpy", "pairs", "shapes")
     _HOMES = {"compare": "_api.compare", "assert_topk": "_api.ranking", "Cause": "_base.cause"}
+    _HOMES |= {"load": "_checkpoints.loading", "save": "_checkpoints.saving"}
     _HOMES |= dict.fromkeys(["compare_functions", "compare_modules"], "_models.comparison")
     _HOMES |= dict.fromkeys(["Item", "Report", "Stats"], "_reports.report")
 

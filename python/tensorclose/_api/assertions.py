@@ -63,6 +63,8 @@ def assert_close(
         mask: A boolean array, broadcast to each tensor. Only true positions count.
         tolerances: `{dtype or path glob: (rtol, atol)}`. A path beats a dtype, which beats `rtol` and `atol`.
         ignore: Globs of paths to skip, such as `"layers.*.bias"`.
+        rename: `{pattern: replacement}`, applied in order with `re.sub` to the dotted paths of actual.
+        match: With "values", leaves without a partner by name are paired by what they hold.
         collective: True or a process group: all its ranks call, and get one verdict on their DTensors.
 
     Raises:

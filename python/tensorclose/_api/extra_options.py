@@ -1,7 +1,7 @@
 """The options beyond torch's, as types for the signatures. A test holds them to the table of options."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 
 class ExtraOptions(TypedDict, total=False):
@@ -22,4 +22,6 @@ class ExtraOptions(TypedDict, total=False):
     mask: Any
     tolerances: Mapping[Any, tuple[float, float]] | None
     ignore: str | Iterable[str] | None
+    rename: Mapping[Any, Any] | None
+    match: Literal["names", "values"]
     collective: Any

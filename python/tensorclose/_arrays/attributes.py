@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tensorclose._arrays.host import HostArray
-from tensorclose._arrays.kinds import Array, device_of, dtype_of, is_nested, is_quantized, layout_of
+from tensorclose._arrays.host import HostArray, Origin
+from tensorclose._arrays.kinds import Array, device_of, dtype_of, is_nested, layout_of
 from tensorclose._arrays.nested import comparable_shapes, comparable_strides
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import KeyPath
@@ -59,28 +59,31 @@ def _are_plainly_alike(actual: Array, expected: Array) -> bool:
 
 def _attributes(actual: Any, expected: Any, checks: Checks) -> Iterator[Attribute]:
     """The checked attributes in torch's order. Each is computed only once those before it have matched."""
-
-    def both(name: str, status: Status, read: Callable[[Any], object]) -> Attribute:
-        return Attribute(name, status, read(actual), read(expected))
-
     nested = is_nested(actual) or is_nested(expected)
     if nested:
         yield Attribute("shape", Status.SHAPE, *comparable_shapes(actual, expected))
     elif actual.shape != expected.shape:
-        yield both("shape", Status.SHAPE, lambda array: f"torch.Size({list(array.shape)})")
-    yield both("is_quantized", Status.DTYPE, is_quantized)
-    if is_quantized(actual):
-        yield both("qscheme()", Status.DTYPE, lambda array: array.qscheme())
+        yield Attribute(
+            "shape", Status.SHAPE, *(f"torch.Size({list(side.shape)})" for side in (actual, expected))
+        )
+    one, other = _origin_of(actual), _origin_of(expected)
+    yield Attribute("is_quantized", Status.DTYPE, bool(one.scheme), bool(other.scheme))
+    yield Attribute("qscheme()", Status.DTYPE, one.scheme, other.scheme)
     if checks.layout:
-        yield both("layout", Status.LAYOUT, lambda array: f"torch.{layout_of(array)}")
+        yield Attribute("layout", Status.LAYOUT, f"torch.{one.layout}", f"torch.{other.layout}")
     if checks.stride and layout_of(actual) == layout_of(expected) == "strided":
         strides = comparable_strides(actual, expected) if nested else (actual.stride(), expected.stride())
         yield Attribute("stride()", Status.STRIDE, *strides)
     if checks.device:
-        yield both("device", Status.DEVICE, _home_of)
+        yield Attribute("device", Status.DEVICE, one.device, other.device)
     if checks.dtype:
-        yield both("dtype", Status.DTYPE, lambda array: dtype_of(array).label)
+        yield Attribute("dtype", Status.DTYPE, one.dtype, other.dtype)
 
 
-def _home_of(array: Array) -> str:
-    return array.home if isinstance(array, HostArray) else device_of(array)
+def _origin_of(array: Array) -> Origin:
+    label = dtype_of(array).label
+    if isinstance(array, HostArray):
+        return array.origin._replace(dtype=array.origin.dtype or label)
+    return Origin(
+        device_of(array), layout_of(array), str(array.qscheme()) if array.is_quantized else "", label
+    )

@@ -6,7 +6,7 @@ import contextlib
 import re
 from typing import Any
 
-from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.host import HostArray, Origin
 from tensorclose._arrays.kinds import Array, dtype_of, layout_of
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
@@ -23,7 +23,7 @@ _INNER_TYPES = ("value_type", "storage_type", "pyarrow_dtype")
 
 
 def as_array(value: Any) -> Array:
-    if type(value) is LazyTensor:
+    if isinstance(value, LazyTensor):
         value = value.load()
     if is_tensor(value) or isinstance(value, HostArray):
         return value
@@ -62,7 +62,7 @@ def _from_producer(producer: Any) -> Array:
             raise
         array = _without_lost_integers(producer, HostArray.from_numpy(producer.__array__()))
     if isinstance(array, HostArray) and kind not in _HOST_DEVICES:
-        array.home = f"{_DEVICE_NAMES.get(kind, f'dlpack{kind:d}')}:{number}"
+        array.origin = Origin(device=f"{_DEVICE_NAMES.get(kind, f'dlpack{kind:d}')}:{number}")
     return array
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorclose import _native
 from tensorclose._base.dtypes import DTYPES, dtype_named
@@ -19,6 +19,19 @@ _DLPACK_CPU = (1, 0)
 _names: dict[type, str] = {}
 
 
+class Origin(NamedTuple):
+    """What an array was before it was copied into a dense one on the host. Its attributes are those."""
+
+    device: str = "cpu"
+    layout: str = "strided"
+    # For a quantized tensor, its scheme. And the label of its dtype, if the copy has another.
+    scheme: str = ""
+    dtype: str = ""
+
+
+_NO_COPY = Origin()
+
+
 class HostArray:
     """A view of the caller's memory.
 
@@ -26,16 +39,18 @@ class HostArray:
         data: A plain ndarray. Where NumPy lacks the dtype, it holds the bits as unsigned integers.
         dtype: The name of what the elements really are.
         mask: True where a masked array hides its element.
-        home: The device that the caller's array is on. If that is not the CPU, `data` is a copy.
+        origin: What the caller's array is, if `data` is only a copy of it.
     """
 
-    __slots__ = ("data", "dtype", "home", "mask")
+    __slots__ = ("data", "dtype", "mask", "origin")
 
-    def __init__(self, data: NDArray[Any], dtype: str, mask: NDArray[Any] | None = None) -> None:
+    def __init__(
+        self, data: NDArray[Any], dtype: str, mask: NDArray[Any] | None = None, origin: Origin = _NO_COPY
+    ) -> None:
         self.data = data
         self.dtype = dtype
         self.mask = mask
-        self.home = "cpu"
+        self.origin = origin
 
     @classmethod
     def from_numpy(cls, array: Any) -> HostArray:

@@ -98,13 +98,13 @@ def _bytes_needed_and_held(tensor: torch.Tensor) -> tuple[int, int]:
             tensor._nested_tensor_strides(),
             tensor._nested_tensor_storage_offsets(),
         )
-        elements = max(map(_reach, *(table.tolist() for table in tables)))
+        elements = max(map(reach, *(table.tolist() for table in tables)))
     else:
-        elements = _reach(tensor.shape, tensor.stride(), tensor.storage_offset())
+        elements = reach(tensor.shape, tensor.stride(), tensor.storage_offset())
     return -(-elements * tensor.element_size() // dtype_of(tensor).values_per_byte), held
 
 
-def _reach(shape: Sequence[int], strides: Sequence[int], offset: Any) -> int:
+def reach(shape: Sequence[int], strides: Sequence[int], offset: Any) -> int:
     """How many elements a storage must have, for the last one of a view to lie in it."""
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     return 0 if 0 in shape else int(last) + 1

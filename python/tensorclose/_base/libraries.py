@@ -39,7 +39,7 @@ def is_ndarray(value: object) -> bool:
 
 def is_array(value: object) -> bool:
     """A torch tensor, a NumPy array, any other DLPack producer, or a tensor in a file."""
-    return hasattr(type(value), "__dlpack__") or type(value) is LazyTensor
+    return hasattr(type(value), "__dlpack__") or isinstance(value, LazyTensor)
 
 
 def is_from_ml_dtypes(scalar_type: type) -> bool:

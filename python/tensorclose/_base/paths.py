@@ -6,6 +6,8 @@ from tensorclose._base.libraries import is_array
 from tensorclose._base.text import printable, shown
 
 KeyPath = tuple[Any, ...]
+# The name of a value that is a whole file.
+UNNAMED = "(array)"
 
 
 def without_arrays(path: KeyPath) -> KeyPath:

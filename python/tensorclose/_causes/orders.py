@@ -29,6 +29,7 @@ _MOST_FEATURES, _LEAST_FEATURES = 32, 8
 # Up to this length each index is compared with each. Beyond it they are sorted, which noise can upset.
 _MATCHED_IN_PAIRS = 512
 _SHOWN = 6
+_HEAD_SIZES = (8, 16, 32, 48, 64, 80, 96, 128, 160, 192, 256)
 
 
 def permuted(evidence: Evidence) -> Cause | None:
@@ -103,6 +104,19 @@ def _orders(sample: Piece) -> Iterator[tuple[Order, str, bool]]:
     if size % 2 == 0 and size > 2:
         yield indices.reshape(2, -1).T.ravel(), "interleaved, where expected has two halves", False
         yield indices.reshape(-1, 2).T.ravel(), "in two halves, where expected is interleaved", False
+    # As for the rows of Q and K, which rotary embeddings order in one of two ways within each head.
+    for head in (each for each in _HEAD_SIZES if each < size and size % each == 0):
+        within = f"within each group of {head}, where expected"
+        yield (
+            indices.reshape(-1, 2, head // 2).swapaxes(1, 2).ravel(),
+            f"interleaved {within} has two halves",
+            False,
+        )
+        yield (
+            indices.reshape(-1, head // 2, 2).swapaxes(1, 2).ravel(),
+            f"in two halves {within} is interleaved",
+            False,
+        )
     actual, expected = (
         np.nan_to_num(as_inexact(side).real, posinf=0, neginf=0).reshape(-1, size) for side in sample[:2]
     )

@@ -2,54 +2,129 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tensorclose._arrays.kinds import Array
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.lazy import LazyTensor
+from tensorclose._base.text import printable
+from tensorclose._checkpoints.flattening import flattened
 from tensorclose._checkpoints.trouble import Trouble, cause_of
-
-# The name of a tensor that is the whole file.
-UNNAMED = "(array)"
+from tensorclose._reports.wording import listed
 
 
 @dataclass
 class Checkpoint:
-    """The named values of one file, or of all shards of an index.
+    """The named values of one file, or of several that belong together.
 
     Attributes:
         files: All files that were read. The first is the one that was named or chosen.
-        holds_metadata: Whether the format has room for values that are not tensors.
+        format: The name of their format.
+        holds_metadata: Whether the format has room for any value that is not a tensor.
         holds_ties: Whether the format can store one tensor under several names.
         values: By dotted name. A tensor is a `LazyTensor`, and anything else is metadata.
         ties: For each name that may share its tensor, the first name of that tensor.
+        asides: The entries that only describe the others. Each has the format that must have it too, if any.
+        remarks: What a reader must know about what was read.
     """
 
     files: list[Path]
+    format: str
     holds_metadata: bool = False
-    holds_ties: bool = True
+    holds_ties: bool = False
     values: dict[str, object] = field(default_factory=dict)
     ties: dict[str, str] = field(default_factory=dict)
+    asides: dict[str, str | None] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._stamps = {file: _stamp_of(file) for file in self.files}
+
+    def add_file(self, file: Path) -> None:
+        self.files.append(file)
+        self._stamps[file] = _stamp_of(file)
 
     def add(self, name: str, value: object) -> None:
         if name in self.values:
             raise Trouble(self.files[0], f"two entries have the name {name}")
         self.values[name] = value
 
-    def add_tensor(self, name: str, shape: tuple[int, ...], nbytes: int, load: Callable[[], Array]) -> None:
+    def add_tensor(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        nbytes: int,
+        load: Callable[[], Array],
+        memory: Hashable = None,
+    ) -> None:
         path = self.files[0]
 
         def load_or_fail() -> Array:
             try:
+                # A file that was saved anew would be read at the old one's offsets.
+                for file, stamp in self._stamps.items():
+                    if _stamp_of(file) != stamp:
+                        raise Trouble(file, "it has changed since it was opened")
                 return load()
             except Exception as error:
-                trouble = Trouble(path, f"cannot read {name}: {cause_of(error)}")
+                trouble = (
+                    error
+                    if isinstance(error, Trouble)
+                    else Trouble(path, f"cannot read {name}: {cause_of(error)}")
+                )
                 # The walk passes an `ErrorMeta` on, and would call any other exception unexpected.
                 raise ErrorMeta(ValueError, str(trouble)) from None
 
-        self.add(name, LazyTensor(shape, nbytes, load_or_fail))
+        self.add(name, LazyTensor(shape, nbytes, load_or_fail, memory and (path, memory)))
+
+    def add_content(self, content: object, asides_of: str | None = None) -> None:
+        """Add all that nested containers hold. `asides_of` is the format that must have their asides too."""
+        first_names: dict[Hashable, str] = {}
+        for name, value, is_aside in flattened(content):
+            if isinstance(value, LazyTensor):
+                self.add_tensor(name, value.shape, value.nbytes, value.load, value.memory)
+                if value.memory:
+                    self.ties[name] = first_names.setdefault(value.memory, name)
+            else:
+                self.add(name, value)
+                if is_aside:
+                    self.asides[name] = asides_of
+
+    def add_shard(self, shard: Checkpoint) -> None:
+        """Add all of another file. Each shard may repeat what describes the whole."""
+        for name, value in shard.values.items():
+            if not (name in self.asides and name in shard.asides and repr(self.values[name]) == repr(value)):
+                self.add(name, value)
+        self.files += [file for file in shard.files if file != self.files[0]]
+        self.ties |= shard.ties
+        self.asides |= shard.asides
+        self.remarks += shard.remarks
+
+    @classmethod
+    def of_shards(cls, path: Path, shards: Sequence[Checkpoint]) -> Checkpoint:
+        whole = cls([path], shards[0].format if shards else "index")
+        whole.holds_metadata = any(shard.holds_metadata for shard in shards)
+        whole.holds_ties = all(shard.holds_ties for shard in shards)
+        for shard in shards:
+            whole.add_shard(shard)
+        return whole
+
+    def remark(self, predicate: str) -> None:
+        """Add a sentence whose subject is this file."""
+        self.remarks.append(f"{printable(self.files[0].name)} {predicate}")
+
+    def leave_out(self, reason: str, names: Sequence[str]) -> None:
+        if names:
+            self.remarks.append(
+                f"Left out of {printable(self.files[0].name)}, since {reason}: {listed(names)}"
+            )
 
     def tensor_names(self) -> list[str]:
         return [name for name, value in self.values.items() if isinstance(value, LazyTensor)]
+
+
+def _stamp_of(file: Path) -> tuple[int, ...]:
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns

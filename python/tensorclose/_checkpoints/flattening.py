@@ -2,51 +2,99 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from tensorclose._base.containers import SEQUENCE
-from tensorclose._base.contents import ArraySearch, keyed_items
-from tensorclose._checkpoints.checkpoint import UNNAMED
+from tensorclose._base.contents import ArraySearch
+from tensorclose._base.paths import UNNAMED
+from tensorclose._base.text import shown
 from tensorclose._checkpoints.trouble import Refusal
 
-# A few containers that share their items can stand for any number of names.
-_MAX_REPEATED_ENTRIES = 1_000_000
-_MAX_DEPTH = 100
+# A few containers that share their items can stand for any number of names, of any length.
+MAX_REPEATED_ENTRIES = 1_000_000
+_MAX_CHARACTERS_IN_NAMES = 100_000_000
+MAX_DEPTH = 100
+
+# The key of a tensor in the dict that holds it and its attributes. It adds nothing to the name.
+ITSELF = object()
 
 
-def flattened(content: object) -> list[tuple[str, object]]:
-    """Each value with its name. A sequence that holds no array stays one value."""
-    arrays = ArraySearch()
-    _check_limits(content, arrays)
-    return list(_entries(content, (), arrays))
+class Aside(str):
+    """The key of something that only describes what it stands beside."""
 
 
-def _entries(value: object, path: tuple[str, ...], arrays: ArraySearch) -> Iterator[tuple[str, object]]:
-    items = _items_of(value, arrays)
-    if items and (not SEQUENCE.recognises(value) or arrays.finds_in(value)):
-        for key, item in items:
-            yield from _entries(item, (*path, str(key)), arrays)
+class Entry(NamedTuple):
+    name: str
+    value: object
+    is_aside: bool
+
+
+def too_deep() -> Refusal:
+    return Refusal(f"its containers are nested deeper than the limit of {MAX_DEPTH}")
+
+
+def too_repeated() -> Refusal:
+    return Refusal(f"it repeats more entries than the limit of {MAX_REPEATED_ENTRIES:,}")
+
+
+def flattened(content: object) -> Iterator[Entry]:
+    """Each value in dicts, lists and tuples, with its name. A sequence without arrays is one value."""
+    _Limits().measure(content, 0)
+    return iter(()) if type(content) is dict and not content else _entries(content, (), False, ArraySearch())
+
+
+def _entries(value: Any, path: tuple[str, ...], is_aside: bool, arrays: ArraySearch) -> Iterator[Entry]:
+    if (type(value) is dict and value) or (type(value) in (list, tuple) and arrays.finds_in(value)):
+        for key, item in _items_of(value):
+            inner = path if key is ITSELF else (*path, shown(key, str))
+            yield from _entries(item, inner, is_aside or type(key) is Aside, arrays)
     else:
-        yield ".".join(path) if path else UNNAMED, vars(value) if isinstance(value, Namespace) else value
+        yield Entry(".".join(path) if path else UNNAMED, value, is_aside)
 
 
-def _items_of(value: object, arrays: ArraySearch) -> list[tuple[Any, Any]]:
-    # The other objects that a file can hold are torch's own, such as a storage.
-    return keyed_items(value, arrays, opens_objects=isinstance(value, Namespace))
+def _items_of(value: Any) -> Any:
+    return value.items() if type(value) is dict else enumerate(value)
 
 
-def _check_limits(content: object, arrays: ArraySearch) -> None:
-    seen: set[int] = set()
-    repeated, pending = 0, [(content, 0)]
-    while pending:
-        value, depth = pending.pop()
-        if depth > _MAX_DEPTH:
-            raise Refusal(f"its containers are nested deeper than the limit of {_MAX_DEPTH}")
-        if items := _items_of(value, arrays):
-            repeated += len(items) if id(value) in seen else 0
-            if repeated > _MAX_REPEATED_ENTRIES:
-                raise Refusal(f"it repeats more entries than the limit of {_MAX_REPEATED_ENTRIES:,}")
-            seen.add(id(value))
-            pending += [(item, depth + 1) for _, item in items]
+class _Extent(NamedTuple):
+    """What a container stands for, once all that it shares is written out."""
+
+    entries: int
+    characters: int
+    depth: int
+
+
+class _Limits:
+    """Holds content to the limits, in a time that depends on what is stored and not on what it stands for."""
+
+    def __init__(self) -> None:
+        self._extents: dict[int, _Extent] = {}
+        self._repeated = 0
+
+    def measure(self, value: object, depth: int) -> _Extent:
+        if type(value) not in (dict, list, tuple) or not value:
+            return _Extent(0, 0, 0)
+        if extent := self._extents.get(id(value)):
+            self._repeated += extent.entries
+        elif depth < MAX_DEPTH:
+            extent = self._extents[id(value)] = self._measure_items(value, depth)
+        if extent is None or depth + extent.depth > MAX_DEPTH:
+            raise too_deep()
+        if self._repeated > MAX_REPEATED_ENTRIES:
+            raise too_repeated()
+        if extent.characters > _MAX_CHARACTERS_IN_NAMES:
+            raise Refusal(
+                f"its names are longer in all than the limit of {_MAX_CHARACTERS_IN_NAMES:,} characters"
+            )
+        return extent
+
+    def _measure_items(self, container: object, depth: int) -> _Extent:
+        entries = characters = deepest = 0
+        for key, item in _items_of(container):
+            inner = self.measure(item, depth + 1)
+            entries += 1 + inner.entries
+            characters += inner.characters + (len(key) if isinstance(key, str | bytes) else 0) * (
+                1 + inner.entries
+            )
+            deepest = max(deepest, inner.depth)
+        return _Extent(entries, characters, deepest + 1)

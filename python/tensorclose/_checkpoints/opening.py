@@ -1,52 +1,56 @@
-"""From a path to a checkpoint: a file by its content, a sharded index, or a model's folder."""
+"""From a file to a checkpoint, by the file's content."""
 
 from __future__ import annotations
 
-import json
 import re
-import stat
-from pathlib import Path, PurePath
+from collections.abc import Sequence
+from pathlib import Path
 
 from numpy.lib.format import MAGIC_PREFIX
 
 from tensorclose._checkpoints.checkpoint import Checkpoint
-from tensorclose._checkpoints.folders import weights_in
 from tensorclose._checkpoints.formats.archives import ZIP_MAGICS, Archive
+from tensorclose._checkpoints.formats.gguf_files import GGUF_MAGIC, read_gguf
+from tensorclose._checkpoints.formats.hdf5_files import read_hdf5, read_keras, start_of_hdf5
 from tensorclose._checkpoints.formats.numpy_files import read_npy, read_npz
-from tensorclose._checkpoints.formats.safetensors_files import (
-    MAX_HEADER_BYTES,
-    looks_like_safetensors,
-    read_safetensors,
-)
+from tensorclose._checkpoints.formats.onnx_files import looks_like_onnx, read_onnx
+from tensorclose._checkpoints.formats.regions import Region
+from tensorclose._checkpoints.formats.safetensors_files import looks_like_safetensors, read_safetensors
+from tensorclose._checkpoints.formats.siblings import sibling
 from tensorclose._checkpoints.formats.torch_files import (
     looks_like_legacy_torch,
     read_legacy_torch,
     read_torch,
 )
-from tensorclose._checkpoints.trouble import Refusal, Trouble, blaming, parsing
+from tensorclose._checkpoints.indexes import listing_of, looks_like_json
+from tensorclose._checkpoints.trouble import Trouble, Unreadable, blaming, check_regular
 
 # A format is recognised by so many of the first bytes.
 _START_BYTES = 256
 # A file that is no longer than this may have been cut inside its magic number.
 _LONGEST_MAGIC = 16
-_FOREIGN = "not a safetensors, index, NumPy or torch file"
-_INVALID_JSON = "damaged: truncated or invalid JSON"
-# JSON can spell a NUL or half a surrogate pair, and no system takes those in a path.
-_FILE_NAME = re.compile(r"[^\0\ud800-\udfff]+")
+_FOREIGN = "not a safetensors, index, NumPy, torch, GGUF, ONNX or HDF5 file"
+# The listing of a distributed checkpoint. It is a bare pickle, which only its name tells from any other.
+DISTRIBUTED_LISTING = re.compile(r"(__\d+)?\.metadata")
 
 
-def open_checkpoint(path: Path) -> Checkpoint:
+def open_file(path: Path) -> Checkpoint:
     with blaming(path):
-        file = weights_in(path) if path.is_dir() else path
-    with blaming(file):
-        start = _start_of(file)
-        return _read_index(file) if _looks_like_json(start) else _read(file, start)
+        start = _start_of(path)
+        if DISTRIBUTED_LISTING.fullmatch(path.name):
+            from tensorclose._checkpoints.formats.distributed_files import read_distributed
+
+            return read_distributed(path)
+        return _read_index(path) if looks_like_json(start) else _read(path, start)
+
+
+def open_shards(files: Sequence[Path]) -> Checkpoint:
+    """The checkpoint of shards that have no index."""
+    return Checkpoint.of_shards(files[0], [_read_shard(file, "cannot read this shard: ") for file in files])
 
 
 def _start_of(path: Path) -> bytes:
-    # Opening a pipe could wait for ever.
-    if not stat.S_ISREG(path.stat().st_mode):
-        raise Trouble(path, "not a regular file")
+    check_regular(path)
     with path.open("rb") as file:
         start = file.read(_START_BYTES)
     if not start:
@@ -56,21 +60,25 @@ def _start_of(path: Path) -> bytes:
     return start
 
 
-def _looks_like_json(start: bytes) -> bool:
-    # The length of a safetensors header can begin with a brace too, but it ends in zeros.
-    return start.decode("utf-8-sig", "ignore").lstrip().startswith("{") and b"\0" not in start
-
-
 def _read(path: Path, start: bytes) -> Checkpoint:
+    whole = Region.of(path)
     if start.startswith(MAGIC_PREFIX):
         return read_npy(path)
+    if start.startswith(GGUF_MAGIC):
+        return read_gguf(path)
     if looks_like_safetensors(start):
         return read_safetensors(path)
     if start.startswith(ZIP_MAGICS):
-        return _read_archive(Archive(path))
+        return _read_archive(Archive(whole))
     if looks_like_legacy_torch(start):
         return read_legacy_torch(path)
-    raise Trouble(path, _FOREIGN if len(start) > _LONGEST_MAGIC else f"truncated, or {_FOREIGN}")
+    if start_of_hdf5(whole) is not None:
+        return read_hdf5(whole)
+    if looks_like_onnx(start):
+        return read_onnx(path)
+    if len(start) <= _LONGEST_MAGIC:
+        raise Trouble(path, f"truncated, or {_FOREIGN}")
+    raise Unreadable(_FOREIGN)
 
 
 def _read_archive(archive: Archive) -> Checkpoint:
@@ -80,46 +88,26 @@ def _read_archive(archive: Archive) -> Checkpoint:
     # torch puts all members in one folder, which it names after the file.
     in_folder = {name.partition("/")[2] for name in names}
     if "constants.pkl" in in_folder:
-        raise Refusal("this is a TorchScript program, which is never loaded: save its state_dict()")
-    if "data.pkl" not in in_folder:
-        raise Refusal(f"a zip archive, but {_FOREIGN}")
-    return read_torch(archive)
+        raise Unreadable("this is a TorchScript program, which is never loaded: save its state_dict()")
+    if "data.pkl" in in_folder:
+        return read_torch(archive)
+    if "config.json" in names and any(name.endswith(".weights.h5") for name in names):
+        return read_keras(archive)
+    raise Unreadable(f"a zip archive, but {_FOREIGN}")
+
+
+def _read_shard(file: Path, preface: str) -> Checkpoint:
+    with blaming(file, preface):
+        return _read(file, _start_of(file))
 
 
 def _read_index(path: Path) -> Checkpoint:
-    shard_of = _weight_map(path)
-    whole = Checkpoint([path])
-    shards: dict[str, Checkpoint] = {}
-    for name in dict.fromkeys(shard_of.values()):
-        if PurePath(name).anchor or ".." in PurePath(name).parts:
-            raise Refusal(f"the shard {name} lies outside the index's folder")
-        # Not resolved: in a download cache, the index is a link to a folder that has no shards.
-        file = path.parent / name
-        with blaming(file, f"cannot read this shard of {path.name}: "):
-            shard = shards[name] = _read(file, _start_of(file))
-        for key, value in shard.values.items():
-            whole.add(key, value)
-        whole.files.append(file)
-        whole.ties |= shard.ties
-        whole.holds_metadata |= shard.holds_metadata
-        whole.holds_ties &= shard.holds_ties
-    for key, name in shard_of.items():
-        if key not in shards[name].values and key not in shards[name].ties:
-            raise Trouble(path.parent / name, f"this shard lacks {key}, which {path.name} lists in it")
-    return whole
-
-
-def _weight_map(path: Path) -> dict[str, str]:
-    """The file name of the shard that an index lists for each tensor."""
-    if (size := path.stat().st_size) > MAX_HEADER_BYTES:
-        raise Refusal(f"the index has {size:,} bytes, and the limit is {MAX_HEADER_BYTES:,}")
-    with parsing(_INVALID_JSON):
-        try:
-            shard_of = json.loads(path.read_bytes()).get("weight_map")
-        except json.JSONDecodeError as error:
-            raise Refusal(f"{_INVALID_JSON} in line {error.lineno}") from None
-    if not isinstance(shard_of, dict) or not all(
-        isinstance(name, str) and _FILE_NAME.fullmatch(name) for name in shard_of.values()
-    ):
-        raise Refusal("JSON, but not an index of shards: it has no weight_map of file names")
-    return shard_of
+    shards = []
+    for file_name, names in listing_of(path).items():
+        file = sibling(path, file_name, "shard")
+        shards.append(shard := _read_shard(file, f"cannot read this shard of {path.name}: "))
+        # Keras lists groups, and not tensors.
+        for name in names if shard.format != "hdf5" else ():
+            if name not in shard.values and name not in shard.ties:
+                raise Trouble(file, f"this shard lacks {name}, which {path.name} lists in it")
+    return Checkpoint.of_shards(path, shards)

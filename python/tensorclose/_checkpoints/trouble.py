@@ -1,5 +1,6 @@
 """How a reader refuses a file: in one line, and in our own words."""
 
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,12 +15,23 @@ LONGEST_PATH, LONGEST_CAUSE = 1000, 400
 class Trouble(Exception):
     """One line that names a file, and why it cannot be compared or written."""
 
-    def __init__(self, path: object, cause: str) -> None:
+    def __init__(self, path: object, cause: str, *, is_unreadable: bool = False) -> None:
+        self.path, self.is_unreadable = Path(str(path)), is_unreadable
         super().__init__(f"{printable(str(path), LONGEST_PATH)}: {printable(cause, LONGEST_CAUSE)}")
 
 
 class Refusal(Exception):
     """A cause of trouble, to which `blaming` adds the name of the file."""
+
+
+class Unreadable(Refusal):
+    """The cause for a file that need not be damaged: it is foreign, a program, or needs an extra."""
+
+
+def check_regular(path: Path) -> None:
+    # Opening a pipe could wait for ever.
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise Trouble(path, "not a regular file")
 
 
 def cause_of(error: Exception) -> str:
@@ -42,7 +54,7 @@ def blaming(path: Path, preface: str = "") -> Iterator[None]:
     except Trouble:
         raise
     except Exception as error:
-        raise Trouble(path, preface + cause_of(error)) from None
+        raise Trouble(path, preface + cause_of(error), is_unreadable=isinstance(error, Unreadable)) from None
 
 
 @contextmanager
@@ -50,7 +62,7 @@ def parsing(cause: str) -> Iterator[None]:
     """Replace what a library's parser raises with our own cause. The system's errors keep theirs."""
     try:
         yield
-    except (Refusal, MemoryError):
+    except (Refusal, Trouble, MemoryError):
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno:

@@ -16,6 +16,7 @@ from tensorclose._base.indices import boxes
 from tensorclose._base.libraries import is_dtensor
 from tensorclose._engine.judge import Wanted
 from tensorclose._options.globs import Globs
+from tensorclose._options.names import Renaming
 from tensorclose._options.options import Options
 from tensorclose._options.table import OPTIONS
 from tensorclose._options.tolerances import Tolerance, ToleranceTable, as_limit
@@ -41,6 +42,10 @@ def _comparable(setting: Any) -> object:
     # Sorted, since a set has another order in each process. Where order matters, it shows in the criteria.
     if isinstance(setting, Globs):
         return sorted(set(setting.patterns)) or None
+    if isinstance(setting, Renaming):
+        return [pattern.pattern for pattern, _ in setting.rules] or None
+    if isinstance(setting, str):
+        return setting
     if isinstance(setting, ToleranceTable):
         entries = [(key, *map(float, limits)) for table in setting for key, limits in table.items()]
         return sorted(entries) or None

@@ -24,6 +24,7 @@ from tensorclose._backends.choice import backend_for
 from tensorclose._backends.interface import Frame, Operands
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.indices import Box, in_whole
+from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_array, is_dtensor, is_tensor
 from tensorclose._base.paths import KeyPath
 from tensorclose._base.vocabulary import SIDES
@@ -95,7 +96,10 @@ class SpreadPair(ArrayPair):
     @classmethod
     def of(cls, actual: object, expected: object, path: KeyPath, options: Options) -> Self:
         sides = actual, expected
-        if not all(is_tensor(side) or (is_array(side) and not options.strict) for side in sides):
+        if not all(
+            is_tensor(side) or isinstance(side, LazyTensor) or (is_array(side) and not options.strict)
+            for side in sides
+        ):
             raise ambiguous(path)
         if is_dtensor(actual) and is_dtensor(expected):
             check_meshes(actual, expected, path)

@@ -10,18 +10,21 @@ from tensorclose._checkpoints.trouble import LONGEST_CAUSE
 from tensorclose._command.repeats import joined, splitting
 from tensorclose._command.streams import print_text
 from tensorclose._native import __version__
+from tensorclose._options.names import WAYS_TO_MATCH, Renaming, rule_of
 from tensorclose._options.table import OPTIONS
 
 _DESCRIPTION = """\
 Compare two checkpoints element by element, and say why they differ.
 
-Each may be safetensors (a file, a sharded index or a model's folder), .npy,
-.npz or a torch file. Pickled code is never run."""
+Each may be a model's folder, or a file: safetensors or an index of shards,
+torch, .npy, .npz, GGUF, ONNX, HDF5 or Keras. Pickled code is never run."""
 _EPILOG = """\
 examples:
   tensorclose ported.safetensors reference/
   tensorclose bf16/ fp32/ --no-check-dtype --max-rel-l2 0.01
-  tensorclose last.ckpt model.safetensors --strip-prefix state_dict. --ignore 'optimizer*'
+  tensorclose model-q8_0.gguf reference/ --match values --no-check-dtype --max-rel-l2 0.01
+  tensorclose last.ckpt model.safetensors --strip-prefix state_dict. \\
+      --ignore 'optimizer*' --ignore 'callbacks.*'
   tensorclose out.npy golden.npy --rtol 1e-3 --atol 1e-5 --json
 
 exit status: 0 close, 1 different, 2 trouble"""
@@ -81,6 +84,21 @@ def _parser() -> argparse.ArgumentParser:
     add("--ignore", metavar="GLOB", help="skip the names that match; may be repeated", **_repeated(str))
     add("--strip-prefix", metavar="PREFIX", help="remove it on both sides; may be repeated", **_repeated(str))
 
+    add(
+        "--rename",
+        nargs=2,
+        metavar=("PATTERN", "REPLACEMENT"),
+        action="append",
+        default=[],
+        help="a regular expression for ACTUAL's names; may be repeated",
+    )
+    add(
+        "--match",
+        choices=WAYS_TO_MATCH,
+        default="names",
+        help="values: pair what has no namesake by what it holds",
+    )
+
     output = parser.add_argument_group("output")
     output.add_argument("--html", metavar="FILE", type=_path, help="also write the report as a web page")
     add = output.add_mutually_exclusive_group().add_argument
@@ -100,6 +118,9 @@ def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
         "check_dtype": not arguments.no_check_dtype,
         "tolerances": tolerances,
         "ignore": arguments.ignore,
+        # Not a dict, in which a pattern could stand only once.
+        "rename": Renaming(tuple(rule_of(*rule) for rule in arguments.rename)),
+        "match": arguments.match,
     }
 
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 import errno
 import os
 import re
-import shutil
 import stat
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from html import escape
 from pathlib import Path
-from typing import BinaryIO
 
 from tensorclose._base.text import printable
+from tensorclose._checkpoints.replacing import replacing, temporary_beside
 from tensorclose._checkpoints.trouble import LONGEST_PATH, Trouble, blaming
 from tensorclose._reports.report import Report
 
@@ -45,7 +44,7 @@ def check_destination(path: Path, inputs: Sequence[Path]) -> None:
         # A rename would replace a read-only file too.
         if path.exists() and not os.access(path, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        with _temporary_beside(path.resolve()):
+        with temporary_beside(path.resolve()):
             pass
 
 
@@ -56,7 +55,8 @@ def write_page(path: Path, page: str, inputs: Sequence[Path]) -> None:
         if _is_stream(path):
             _send(path, page.encode())
         else:
-            _replace(path.resolve(), page.encode())
+            with replacing(path.resolve()) as file:
+                file.write(page.encode())
 
 
 def _is_page(file: Path) -> bool:
@@ -98,27 +98,3 @@ def _send(path: Path, page: bytes) -> None:
     # A reader that has seen enough changes no verdict.
     with suppress(BrokenPipeError), open(path if own is None else os.dup(own), "wb") as stream:
         stream.write(page)
-
-
-def _replace(target: Path, page: bytes) -> None:
-    with _temporary_beside(target) as file:
-        with suppress(FileNotFoundError):
-            shutil.copymode(target, file.name)
-        file.write(page)
-        file.flush()
-        # Or a crash of the machine could leave the new name with no content.
-        os.fsync(file.fileno())
-        file.close()
-        os.replace(file.name, target)
-
-
-@contextmanager
-def _temporary_beside(target: Path) -> Iterator[BinaryIO]:
-    """A new file in the target's folder, which is removed at the end unless it was renamed."""
-    # Not from `tempfile`, whose files only their owner can read.
-    path = target.with_name(f".tensorclose-{os.urandom(8).hex()}.tmp")
-    try:
-        with path.open("xb") as file:
-            yield file
-    finally:
-        path.unlink(missing_ok=True)

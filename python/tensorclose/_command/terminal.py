@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -12,6 +12,7 @@ from tensorclose._base.lazy import LazyTensor
 from tensorclose._command.streams import print_text, printing
 from tensorclose._reports.report import Report
 from tensorclose._reports.text import Line, Role, lines
+from tensorclose._walk.walk import Node, Step
 
 
 def _is_terminal(stream: TextIO | None) -> bool:
@@ -39,27 +40,26 @@ def print_report(report: Report, remarks: Sequence[str]) -> None:
 
 
 @contextmanager
-def with_progress(values: Mapping[str, object], wanted: bool) -> Iterator[Mapping[str, object]]:
-    """The same values, in a mapping that moves a progress bar whenever the walk takes the next one."""
+def with_progress(ends: Sequence[Step], wanted: bool) -> Iterator[Iterable[Step]]:
+    """The same leaves, from an iterator that moves a progress bar whenever the next one is taken."""
     if not (wanted and _is_terminal(sys.stderr)):
-        yield values
+        yield ends
         return
     from rich import progress
     from rich.console import Console
 
-    done_before, total = {}, 0
-    for name, value in values.items():
-        done_before[name] = total
-        total += value.nbytes if isinstance(value, LazyTensor) else 0
+    sizes = [
+        end.expected.nbytes if isinstance(end, Node) and isinstance(end.expected, LazyTensor) else 0
+        for end in ends
+    ]
     columns = progress.BarColumn(), progress.DownloadColumn(binary_units=True), progress.TimeRemainingColumn()
     bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = bar.add_task("", total=total)
+    task = bar.add_task("", total=sum(sizes))
 
-    class Watched(dict[str, object]):
-        def __getitem__(self, name: str) -> object:
-            bar.update(task, completed=done_before[name])
-            return values[name]
+    def watched() -> Iterator[Step]:
+        for end, size in zip(ends, sizes, strict=True):
+            yield end
+            bar.advance(task, size)
 
     with bar:
-        yield Watched(values)
-        bar.update(task, completed=total)
+        yield watched()

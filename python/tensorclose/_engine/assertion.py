@@ -54,6 +54,7 @@ def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tup
         return failure.as_plain_text(), None
     if has_notes:
         are_tensors = not walked.cleared_others and all(isinstance(pair, ArrayPair) for pair in pairs)
+        failures = [(walk.with_actual_path(finding), pair) for finding, pair in failures]
         failure.notes = list(notes_about(failures, total, are_tensors, explained))
     return failure.as_plain_text(), msg
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple, cast
 
 from tensorclose import _native
 from tensorclose._backends.kernel import metrics_of
@@ -62,8 +63,16 @@ class Plan(NamedTuple):
 
     @classmethod
     def of(cls, options: Options) -> Plan:
+        if options.pairs_leaves:
+            return cls(options, _handed_back, _handed_back)
         fast_path = _native.FastPath(Rules(options))
         return cls(options, fast_path.screen, fast_path.measure)
+
+
+def _handed_back(actual: object, expected: object) -> _native.Walked:
+    """Both values as one leftover. The fast path cannot take a leaf before its partner is known."""
+    leaf = SimpleNamespace(path=(), sides=(actual, expected), is_suspect=False, measured=None)
+    return cast("_native.Walked", SimpleNamespace(leaves=[leaf], cleared_arrays=0, cleared_others=0))
 
 
 def leaves_of(leftover: _native.Leaf, walk: OptionWalk) -> Iterable[Leaf]:

@@ -15,7 +15,7 @@ from tensorclose._engine.swaps import Swaps
 from tensorclose._engine.unmatched_keys import findings_of_keys
 from tensorclose._options.options import Options
 from tensorclose._reports.finding import Finding, LateFinding
-from tensorclose._reports.report import Report
+from tensorclose._reports.report import RemarkedReport, Report
 from tensorclose._walk.option_walk import ReportWalk, Unmatched
 from tensorclose._walk.walk import Leaf
 
@@ -36,7 +36,11 @@ def report_of(walked: _native.Walked, options: Options) -> Report:
             collector.add(leaves_of(leaf, walk))
     collector.add(walk.paired(walk.postponed_ends()))
     walk.check_compared(len(collector.findings))
-    return Report(collector.finish())
+    findings = collector.finish()
+    if walk.has_paired:
+        named = [walk.with_actual_path(each) if isinstance(each, Finding) else each for each in findings]
+        return RemarkedReport(named, walk.remarks)
+    return Report(findings)
 
 
 def findings_of(leaves: Iterable[Leaf], wanted: Wanted = Wanted.ALL_METRICS) -> list[Finding]:

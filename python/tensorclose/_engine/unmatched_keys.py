@@ -54,7 +54,7 @@ def _hold_the_same_values(
 ) -> bool:
     """Whether two values are equal, or equal after rounding: a renamed checkpoint is often rounded too."""
     # Two cheap tests reject most candidates: the first few values, which are cached, and then the screen.
-    if type(actual) is LazyTensor and type(expected) is LazyTensor:
+    if isinstance(actual, LazyTensor) and isinstance(expected, LazyTensor):
         pairs = zip(first_values(actual), first_values(expected), strict=False)
         if any(abs(one - other) > 2 * (_NEAR_ATOL + _NEAR_RTOL * abs(other)) for one, other in pairs):
             return False

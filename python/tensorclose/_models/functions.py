@@ -5,6 +5,7 @@ from __future__ import annotations
 import cmath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,8 +18,9 @@ from tensorclose._models.copies import have_the_same_bits
 from tensorclose._models.function_criteria import ResultCriteria
 from tensorclose._models.function_runs import Run, Runner, filling_empty_memory, is_float
 from tensorclose._models.inputs import Inputs
+from tensorclose._models.renamed_outputs import RenamedOutputs
 from tensorclose._models.state import ONE_AT_A_TIME
-from tensorclose._models.walk import ARGUMENT, GRADIENT, ResultOptions, check_values_compared
+from tensorclose._models.walk import ARGUMENT, GRADIENT, OUTPUT, ResultOptions, check_values_compared
 from tensorclose._options.options import Options
 from tensorclose._reports.finding import Finding
 from tensorclose._reports.report import RemarkedReport
@@ -40,10 +42,34 @@ def compare_calls(
     actual: Function, expected: Function, inputs: Inputs, wants_gradients: bool, keywords: Mapping[str, Any]
 ) -> RemarkedReport:
     options = ResultOptions(**keywords)
+    if not options.pairs_leaves:
+        return RemarkedReport(
+            *_findings_and_remarks(lambda _: actual, expected, inputs, wants_gradients, keywords)
+        )
+    outputs = RenamedOutputs(options)
+    keywords = {**keywords, "rename": None, "match": "names"}
+    if callable(baseline := keywords.get("baseline")):
+        keywords = {**keywords, "baseline": outputs.of_reference(baseline)}
+    findings, remarks = _findings_and_remarks(
+        partial(outputs.of_kernel, actual), outputs.of_reference(expected), inputs, wants_gradients, keywords
+    )
+    return RemarkedReport(list(map(outputs.with_actual_path, findings)), [*remarks, *outputs.remarks])
+
+
+def _findings_and_remarks(
+    kernel_for: Callable[[object], Function],
+    expected: Function,
+    inputs: Inputs,
+    wants_gradients: bool,
+    keywords: Mapping[str, Any],
+) -> tuple[list[Finding], list[str]]:
+    """`kernel_for` takes the reference's output, and gives the function to check."""
+    options = ResultOptions(**keywords)
     runner = Runner(inputs, wants_gradients, options)
     with ONE_AT_A_TIME:
         reference = runner.run(expected)
         criteria = ResultCriteria(keywords, runner, expected, reference)
+        actual = kernel_for(reference.results[OUTPUT])
         runs = runner.run(actual), runner.run(actual)
         with filling_empty_memory():
             filled = runner.run(actual)
@@ -71,7 +97,7 @@ def compare_calls(
         remarks.append(
             "No gradient was compared, since no compared output depends on an argument that requires one."
         )
-    return RemarkedReport(findings, remarks)
+    return findings, remarks
 
 
 class _RunsComparison:

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import cast
+
 import torch
 from torch import nn
 
+from tensorclose._base.named import Named, leaves_by_name
 
-def label_submodules(actual: nn.Module, expected: nn.Module) -> list[dict[nn.Module, str]]:
+
+def label_submodules(
+    actual: nn.Module, expected: nn.Module, renamed: Callable[[str], str] = str
+) -> list[dict[nn.Module, str]]:
     """For each model, a label for each submodule that can be watched. Those that belong together share it.
 
     A module that one side uses under several names cannot tell under which it was called. So all of
     those names take the first as their label, on both sides, and the calls are matched in order.
+    `renamed` applies to the names in actual.
     """
-    sides = [_by_name(model) for model in (actual, expected)]
+    sides = [_by_name(actual, renamed), _by_name(expected, str)]
     parents = {name: name for side in reversed(sides) for name in side}
     order = {name: place for place, name in enumerate(parents)}
 
@@ -36,10 +44,13 @@ def label_submodules(actual: nn.Module, expected: nn.Module) -> list[dict[nn.Mod
     return labelled
 
 
-def _by_name(model: nn.Module) -> dict[str, nn.Module]:
+def _by_name(model: nn.Module, renamed: Callable[[str], str]) -> dict[str, nn.Module]:
     # A scripted module takes no hook.
-    return {
-        name: module
+    watched = (
+        Named((name,), module)
         for name, module in model.named_modules(remove_duplicate=False)
         if name and not isinstance(module, torch.jit.ScriptModule)
+    )
+    return {
+        name: cast(nn.Module, leaf.value) for name, leaf in leaves_by_name("actual", watched, renamed).items()
     }

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 from tensorclose._arrays.conversion import as_array
 from tensorclose._arrays.kinds import Array, has_values, is_nested
 from tensorclose._arrays.storage import check_storage
-from tensorclose._base.contents import everything_in, item_at
+from tensorclose._base.contents import everything_in
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
 from tensorclose._base.libraries import is_array, loaded_types
 from tensorclose._base.paths import KeyPath
@@ -30,12 +31,12 @@ def as_factor(name: str, value: Any) -> float:
     return factor
 
 
-def baseline_for(baseline: object, expected: Array, path: KeyPath) -> Array:
+def baseline_for(item_at: Callable[[KeyPath], object], expected: Array, path: KeyPath) -> Array:
     """The array that stands at a leaf's path in the baseline."""
     import numpy as np
 
     try:
-        value = item_at(baseline, path)
+        value = item_at(path)
     except LookupError:
         raise ErrorMeta(ValueError, "The baseline lacks this item.", id=path) from None
     is_number = isinstance(value, (int, float, complex, *loaded_types("numpy", "generic")))

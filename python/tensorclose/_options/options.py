@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 from tensorclose._arrays.attributes import Checks
 from tensorclose._arrays.kinds import Array
+from tensorclose._base.contents import item_at
 from tensorclose._base.dtypes import Dtype
 from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.named import Flattener
 from tensorclose._base.paths import KeyPath, dotted
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.globs import Globs
+from tensorclose._options.names import Renaming
 from tensorclose._options.table import OPTIONS, Role
 from tensorclose._options.tolerances import Limits, Tolerance, ToleranceTable, as_limit, loosest, resolve
 
@@ -44,6 +48,8 @@ class Options:
     baseline_factor: float | None
     mask: Array | None
     ignore: Globs | None
+    rename: Renaming | None
+    match: str
     tolerances: ToleranceTable | None
 
     # Whether the leaves are gradients, for which a baseline allows for more that cancels.
@@ -60,6 +66,7 @@ class Options:
         self.tolerance_globs = Globs(self._by_path)
         self.has_logit_limits = self.max_kl is not None or self.min_top1 is not None
         self.has_whole_tests = self.has_logit_limits or self.baseline is not None
+        self.pairs_leaves = bool(self.rename) or self.match == "values"
         self._criteria: dict[object, Criteria] = {}
         self._check_together()
 
@@ -88,6 +95,17 @@ class Options:
     def names_a_criterion(self) -> bool:
         """Whether the caller has said in any way how close is close enough."""
         return any(map(self._named, Role))
+
+    @cached_property
+    def _baseline_by_name(self) -> dict[str, object]:
+        return {leaf.name: leaf.value for leaf in Flattener(opens_objects=True).leaves(self.baseline)}
+
+    def baseline_at(self, path: KeyPath) -> object:
+        """The baseline's item for a leaf, or a `LookupError`. One side may nest what the other dots."""
+        try:
+            return item_at(self.baseline, path)
+        except LookupError:
+            return self._baseline_by_name[dotted(path)]
 
     def replaced(self, **changes: Any) -> Self:
         return type(self)(**self._given | changes)

@@ -10,6 +10,7 @@ from tensorclose._base.errors import ErrorMeta
 from tensorclose._options.baselines import as_baseline, as_factor
 from tensorclose._options.globs import as_globs
 from tensorclose._options.masks import as_mask
+from tensorclose._options.names import as_renaming, as_way_to_match
 from tensorclose._options.tolerances import as_limit, as_tolerance_table
 
 _GREATEST_COUNT = 2**64 - 1
@@ -117,5 +118,7 @@ OPTIONS = (
     Option("baseline_factor", None, as_factor, Flag("times the baseline's error (default: 2)", float)),
     Option("mask", None, as_mask),
     Option("ignore", None, as_globs),
+    Option("rename", None, as_renaming),
+    Option("match", "names", as_way_to_match),
     Option("tolerances", None, as_tolerance_table, role=Role.ELEMENTWISE),
 )

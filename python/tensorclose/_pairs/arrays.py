@@ -24,6 +24,7 @@ from tensorclose._arrays.storage import check_storage
 from tensorclose._backends.choice import KERNEL, backend_for
 from tensorclose._backends.interface import Backend, Operands, Reading, can_measure
 from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.paths import KeyPath
 from tensorclose._metrics.metrics import Metrics
 from tensorclose._metrics.summary import Summary
@@ -80,12 +81,16 @@ class ArrayPair:
         if compares_by_value and is_too_large_to_densify(one, other):  # type: ignore[arg-type]
             # The zeros that neither side stores are then not walked, but they count.
             criteria = criteria.with_ratio_as_count(math.prod(one.shape))
+        checks = options.checks(criteria)
+        if isinstance(actual, LazyTensor) or isinstance(expected, LazyTensor):
+            # A file has no device. But a tensor on the meta device must not pass for lack of values.
+            checks = checks._replace(stride=False, device=not (has_values(one) and has_values(other)))
         return cls(
             one,
             other,
             id=path,
             criteria=criteria,
-            checks=options.checks(criteria),
+            checks=checks,
             mask=mask,
             compares_by_value=compares_by_value,
         )

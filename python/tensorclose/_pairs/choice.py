@@ -12,6 +12,7 @@ from tensorclose._base.containers import are_bytes, is_bytes
 from tensorclose._base.contents import holds_arrays
 from tensorclose._base.dtypes import as_dtype, dtype_of_number
 from tensorclose._base.errors import UnsupportedInputs
+from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_array, is_dtensor, loaded_types
 from tensorclose._base.paths import KeyPath
 from tensorclose._options.criteria import Criteria
@@ -95,7 +96,10 @@ def _numbers(actual: Any, expected: Any, path: KeyPath, options: Options) -> Any
 
 
 def _tensor_likes(actual: Any, expected: Any, path: KeyPath, options: Options) -> AnyPair:
-    if are_related(actual, expected):
+    if isinstance(actual, LazyTensor) or isinstance(expected, LazyTensor):
+        # It belongs to no library.
+        is_allowed = is_array(actual) and is_array(expected)
+    elif are_related(actual, expected):
         is_allowed = options.allow_subclasses or type(actual) is type(expected)
     else:
         is_allowed = not options.strict and is_array(actual) and is_array(expected)

@@ -40,7 +40,7 @@ class WholePair(ArrayPair):
         self.baseline: Array | None = None
         self._checks_dtype_of_baseline = options.baseline is not None and checks.dtype
         if options.baseline is not None:
-            self.baseline = baseline_for(options.baseline, expected, path)
+            self.baseline = baseline_for(options.baseline_at, expected, path)
             checks = checks._replace(dtype=checks.dtype and (criteria.need_one_dtype or options.bitwise))
         arrays = Operands(actual, expected, baseline=self.baseline).arrays
         if criteria.has_whole_tests and not (all(map(is_plain, arrays)) and can_measure(*arrays)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tensorclose._base.cause import Cause
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.indices import Index
-from tensorclose._base.paths import KeyPath
+from tensorclose._base.paths import KeyPath, name_of
 from tensorclose._base.vocabulary import Status
 from tensorclose._metrics.metrics import Metrics
 
@@ -26,6 +26,8 @@ class Finding(NamedTuple):
     remarks: tuple[str, ...] = ()
     # The failure that `detail` is from, for an assertion to raise.
     failure: ErrorMeta | None = None
+    # Actual's own path, where that differs.
+    actual_path: KeyPath | None = None
 
     @classmethod
     def of(cls, failure: ErrorMeta, path: KeyPath) -> Finding:
@@ -33,6 +35,12 @@ class Finding(NamedTuple):
 
     def with_remarks(self, *remarks: str) -> Finding:
         return self._replace(remarks=(*self.remarks, *remarks)) if remarks else self
+
+    @property
+    def other_name(self) -> str:
+        """What actual calls the leaf, if that is another name than the path's."""
+        own = "" if self.actual_path is None else name_of(self.actual_path)
+        return "" if own == name_of(self.path) else own
 
     @property
     def is_close(self) -> bool:

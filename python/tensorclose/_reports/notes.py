@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from tensorclose._base.paths import name_of
 from tensorclose._base.vocabulary import Status
 from tensorclose._reports.finding import Finding
-from tensorclose._reports.wording import brief, folded, headline, names, worst_element
+from tensorclose._reports.wording import brief, folded, headline, names, other_name, worst_element
 
 OTHERS_SHOWN = 8
 
@@ -20,6 +20,7 @@ def notes(failures: Sequence[Finding], explained: Sequence[Finding], total: int,
     first, *others = explained
     if total > 1:
         yield f"{headline(failures, total, noun)}: {names(failures)}"
+    yield from other_name(first)
     yield from (cause.text for cause in first.causes)
     if first.metrics and first.metrics.worst and first.shape and first.status is Status.VALUES:
         yield worst_element(first.metrics)

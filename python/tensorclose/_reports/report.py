@@ -71,12 +71,14 @@ class Item:
             "unstable".
         stats: Its metrics, where it has values to compare.
         causes: Why it differs, where that could be confirmed.
+        actual_path: Actual's own path, where `rename`, `match` or a file's dotted names make it another.
     """
 
     path: tuple[Any, ...]
     status: Status
     stats: Stats | None
     causes: tuple[Cause, ...]
+    actual_path: tuple[Any, ...] | None = None
 
     @property
     def ok(self) -> bool:
@@ -121,7 +123,7 @@ class Report:
             "ok": self.ok,
             "items": [
                 {
-                    "path": [key if type(key) in (str, int) else shown(key, str) for key in item.path],
+                    "path": _path_as_json(item.path),
                     "name": dotted(item.path),
                     "ok": item.ok,
                     "status": item.status.value,
@@ -129,6 +131,7 @@ class Report:
                     "stats": _as_json(item.stats),
                     "causes": _as_json(item.causes),
                 }
+                | ({} if item.actual_path is None else {"actual_path": _path_as_json(item.actual_path)})
                 for item, finding in zip(self.items, self._findings, strict=True)
             ],
         }
@@ -152,7 +155,7 @@ class Report:
 class RemarkedReport(Report):
     """A report whose text ends in remarks on how the comparison was made."""
 
-    def __init__(self, findings: Sequence[Finding], remarks: Sequence[str]) -> None:
+    def __init__(self, findings: Sequence[Finding | LateFinding], remarks: Sequence[str]) -> None:
         super().__init__(findings)
         self._remarks = remarks
 
@@ -163,7 +166,7 @@ class RemarkedReport(Report):
 
 def _item(finding: Finding) -> Item:
     stats = finding.metrics and _stats(finding.metrics, finding.shape)
-    return Item(finding.path, finding.status, stats, finding.causes)
+    return Item(finding.path, finding.status, stats, finding.causes, finding.actual_path)
 
 
 def _stats(metrics: Metrics, shape: Index) -> Stats:
@@ -197,6 +200,10 @@ def _grid(cells: Mapping[int, int], shape: tuple[int, ...]) -> tuple[tuple[int, 
     return tuple(
         tuple(cells.get(row * MAP_CELLS + column, 0) for column in range(columns)) for row in range(rows)
     )
+
+
+def _path_as_json(path: tuple[Any, ...]) -> list[str | int]:
+    return [key if type(key) in (str, int) else shown(key, str) for key in path]
 
 
 def _as_json(value: object) -> Any:

@@ -69,9 +69,9 @@ def worst_element(metrics: Metrics) -> str:
     return f"Worst: {list(worst.index) if worst.index else 'the value'} is {one}, expected {other}.{norm}"
 
 
-def listed(texts: Sequence[str]) -> str:
+def listed(texts: Sequence[str], most: int = _NAMED) -> str:
     """The first few of a user's names, as plain text."""
-    return _first_of([printable(text) for text in texts[:_NAMED]], len(texts))
+    return _first_of([printable(text) for text in texts[:most]], len(texts))
 
 
 def names(findings: Sequence[Finding]) -> str:
@@ -91,8 +91,14 @@ def _detail_in_a_line(finding: Finding) -> str:
     return printable(" ".join(finding.detail.split()), _LONGEST_DETAIL)
 
 
+def other_name(finding: Finding) -> Iterator[str]:
+    if finding.other_name:
+        yield f"In actual this is {finding.other_name}."
+
+
 def explanation(finding: Finding) -> Iterator[str]:
     """The sentences about one failure."""
+    yield from other_name(finding)
     if finding.detail:
         yield _detail_in_a_line(finding)
     yield from finding.objections

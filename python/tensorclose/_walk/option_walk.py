@@ -10,12 +10,15 @@ from tensorclose._base.containers import MAX_DEPTH, OBJECT, are_bytes, attribute
 from tensorclose._base.contents import ArraySearch, attached_to, is_numeric_array, keyed_items
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_array
-from tensorclose._base.paths import KeyPath
+from tensorclose._base.named import Flattener, Named, NamedValues
+from tensorclose._base.paths import KeyPath, dotted, without_arrays
 from tensorclose._base.vocabulary import Status
 from tensorclose._options.options import Options
+from tensorclose._pairing.partners import Pairing, Partners
 from tensorclose._pairs.base import Pair
 from tensorclose._pairs.choice import AnyPair, choose_pair
-from tensorclose._walk.walk import Node, Step, Walk
+from tensorclose._reports.finding import Finding
+from tensorclose._walk.walk import Node, Step, Walk, key_failure
 
 __tracebackhide__ = True
 
@@ -25,6 +28,10 @@ class OptionWalk(Walk):
         super().__init__((pair_type,), {"options": options})
         self.options = options
         self._has_ignored = False
+        # What a reader must know about how leaves were paired.
+        self.remarks: list[str] = []
+        self.has_paired = False
+        self._actual_paths: dict[KeyPath, KeyPath] = {}
         self._forget()
 
     def _forget(self) -> None:
@@ -51,6 +58,8 @@ class OptionWalk(Walk):
         actual, expected = node.actual, node.expected
         if self.ignores(node.path) or (node.is_attached and not self._has_arrays_to_compare(node)):
             return iter(())
+        if self._is_opened_by_name(node):
+            return self._open_by_name(node)
         if is_array(actual) and not isinstance(actual, Sequence | Mapping):
             return None
         has_attributes = have_attributes(actual, expected)
@@ -64,6 +73,42 @@ class OptionWalk(Walk):
         if (items := super().open(node)) is None:
             return self._open_objects(node) if node.is_attached or not self.options.strict else None
         return items
+
+    def _is_opened_by_name(self, node: Node) -> bool:
+        if node.is_paired:
+            return False
+        sides = node.actual, node.expected
+        if self.options.pairs_leaves and any(map(Flattener(not self.options.strict).items_of, sides)):
+            return True
+        return isinstance(node.actual, NamedValues) or isinstance(node.expected, NamedValues)
+
+    def _open_by_name(self, node: Node) -> Iterator[Step]:
+        """All leaves of two values at once, each with its partner, however either value is nested."""
+        pairing = Pairing(node.actual, node.expected, self.options, node.path)
+        self._has_ignored |= pairing.has_ignored
+        self.remarks += pairing.remarks
+        self.has_paired = True
+        for path, actual, _ in pairing.partners:
+            if actual and (own := without_arrays(actual.path)) != without_arrays(path):
+                self._actual_paths[without_arrays((*node.path, *path))] = (*node.path, *own)
+        return self.steps_of(node, pairing.partners)
+
+    def steps_of(self, node: Node, partners: list[Partners]) -> Iterator[Step]:
+        missing = {dotted(path) for path, actual, _ in partners if not actual}
+        extra = {dotted(path) for path, _, expected in partners if not expected}
+        if missing or extra:
+            yield key_failure(missing, extra, node.path)
+        for path, actual, expected in partners:
+            if actual and expected:
+                yield _paired(node, path, actual, expected)
+
+    def with_actual_path(self, finding: Finding) -> Finding:
+        """The finding, with actual's own path if its leaf was paired with one at another."""
+        path = without_arrays(finding.path) if self._actual_paths else ()
+        for length in range(len(path), -1, -1):
+            if (own := self._actual_paths.get(path[:length])) is not None:
+                return finding._replace(actual_path=(*own, *path[length:]))
+        return finding
 
     def _has_arrays_to_compare(self, node: Node) -> bool:
         actual, expected = node.actual, node.expected
@@ -142,6 +187,11 @@ class OptionWalk(Walk):
         return keyed_items(value, self._arrays, opens_objects=not self.options.strict)
 
 
+def _paired(parent: Node, path: KeyPath, actual: Named, expected: Named) -> Node:
+    # As in a dataclass, a string is compared under `strict` too: what a file holds must equal what was saved.
+    return Node(actual.value, expected.value, (*parent.path, *path), in_dataclass=True, is_paired=True)
+
+
 class Unmatched(ErrorMeta):
     """A key that only one side has."""
 
@@ -165,3 +215,12 @@ class ReportWalk(OptionWalk):
         for key in actual.keys():  # noqa: SIM118
             if key not in expected_keys and not self.skips(node, actual, key):
                 yield Unmatched((*node.path, key), Status.EXTRA, actual[key])
+
+    def steps_of(self, node: Node, partners: list[Partners]) -> Iterator[Step]:
+        for path, actual, expected in partners:
+            if actual and expected:
+                yield _paired(node, path, actual, expected)
+            elif actual:
+                yield Unmatched((*node.path, *path), Status.EXTRA, actual.value)
+            elif expected:
+                yield Unmatched((*node.path, *path), Status.MISSING, expected.value)

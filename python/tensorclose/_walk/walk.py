@@ -32,13 +32,15 @@ class Node(NamedTuple):
     in_dataclass: bool = False
     # Inside an attribute of a list or a mapping, only arrays are compared.
     is_attached: bool = False
+    # Inside a leaf that was paired by its dotted name, keys match as they are.
+    is_paired: bool = False
 
     @property
     def identity(self) -> tuple[int, int]:
         return id(self.actual), id(self.expected)
 
     def child(self, key: object, actual: object, expected: object) -> Node:
-        return Node(actual, expected, (*self.path, key), self.in_dataclass, self.is_attached)
+        return Node(actual, expected, (*self.path, key), self.in_dataclass, self.is_attached, self.is_paired)
 
 
 # What a walk ends in: a pair to judge, or a structural failure.
@@ -131,12 +133,7 @@ class Walk:
         if failure := (missing or extra) and storage_failure_in((missing, extra), node.path):
             yield failure
         elif missing or extra:
-            problem = (
-                "The keys of the mappings do not match:\n"
-                f"Missing keys in the actual mapping: {shown(_in_order(missing))}\n"
-                f"Additional keys in the actual mapping: {shown(_in_order(extra))}"
-            )
-            yield ErrorMeta(AssertionError, problem, id=node.path, status=Status.KEYS)
+            yield key_failure(missing, extra, node.path)
 
     def open_dataclasses(self, node: Node) -> Iterator[Step]:
         if has_own_eq(type(node.actual)):
@@ -180,6 +177,15 @@ class Walk:
         if holds_numbers(node.actual) or holds_numbers(node.expected):
             return None
         return ObjectPair(node.actual, node.expected, id=node.path)
+
+
+def key_failure(missing: set[Any], extra: set[Any], path: KeyPath) -> ErrorMeta:
+    problem = (
+        "The keys of the mappings do not match:\n"
+        f"Missing keys in the actual mapping: {shown(_in_order(missing))}\n"
+        f"Additional keys in the actual mapping: {shown(_in_order(extra))}"
+    )
+    return ErrorMeta(AssertionError, problem, id=path, status=Status.KEYS)
 
 
 def _own_eq_decides(actual: object, expected: object) -> bool:

@@ -13,13 +13,14 @@ from __future__ import annotations
 
 import os
 import struct
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
+from tensorclose._checkpoints.formats.regions import Region
 from tensorclose._checkpoints.trouble import Refusal, parsing
 
 _MEMBER_MAGIC, _DESCRIPTOR_MAGIC, _END_MAGIC = b"PK\x03\x04", b"PK\x07\x08", b"PK\x05\x06"
@@ -32,27 +33,50 @@ _END_RECORD = struct.Struct("<4s16xH")
 # After an optional magic: a checksum, and the stored and the unpacked size. By length, as zip64's is longer.
 _DESCRIPTORS = {layout.size: layout for layout in map(struct.Struct, ("<4xII", "<4xQQ"))}
 _LONGEST_DESCRIPTOR = len(_DESCRIPTOR_MAGIC) + max(_DESCRIPTORS)
-_HAS_DESCRIPTOR = 1 << 3
+_IS_ENCRYPTED, _HAS_DESCRIPTOR = 1, 1 << 3
+# Deflate cannot expand its input further.
+MAX_EXPANSION = 1032
+_CORRUPT = "damaged: its data cannot be unpacked, or does not match its checksum"
 _DAMAGED = "a truncated or damaged zip archive"
 
 
 class Archive:
-    """An archive whose layout has been checked. It stays open for as long as a member may be read."""
+    """An archive whose layout has been checked."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, whole: Region) -> None:
+        file = whole.open()
         with parsing(_DAMAGED):
-            self._zip = ZipFile(path)
-        self.path = path
+            self._zip = ZipFile(file)
+        self._whole, self.path = whole, whole.path
         self.members = self._zip.infolist()
         check_distinct(member.filename for member in self.members)
-        with path.open("rb") as file:
-            _check_end(file, self._zip.comment)
-            self.data_offsets = dict(_data_offsets(file, self.members, self._zip.start_dir))
+        _check_end(file, self._zip.comment)
+        self._data_offsets = dict(_data_offsets(file, self.members, self._zip.start_dir))
+        for member in self.members:
+            if member.file_size > MAX_EXPANSION * member.compress_size:
+                claim = f"{member.filename} claims {member.file_size:,} bytes"
+                raise Refusal(f"damaged: {claim}, over {MAX_EXPANSION} times what is stored")
+
+    def region_of(self, member: ZipInfo) -> Region | None:
+        """Where a member's data lies, unless it is compressed."""
+        is_stored = member.compress_type == ZIP_STORED and not member.flag_bits & _IS_ENCRYPTED
+        return self._whole.part(self._data_offsets[member], member.file_size) if is_stored else None
+
+    def read(self, member: ZipInfo) -> bytes:
+        if (region := self.region_of(member)) is None:
+            with self.open(member) as file:
+                data = file.read()
+        else:
+            data = bytes(region.data())
+        # torch can be told to write zeros in place of checksums.
+        if len(data) != member.file_size or (region and member.CRC not in (0, zlib.crc32(data))):
+            raise Refusal(_CORRUPT)
+        return data
 
     @contextmanager
     def open(self, member: ZipInfo) -> Iterator[IO[bytes]]:
         """The member's unpacked bytes. Reading the last of them verifies the checksum."""
-        with parsing("damaged: its data cannot be unpacked, or does not match its checksum"):
+        with parsing(_CORRUPT):
             try:
                 file = self._zip.open(member)
             except RuntimeError:

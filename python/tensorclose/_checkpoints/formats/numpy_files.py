@@ -9,23 +9,24 @@ from functools import lru_cache, partial
 from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, NamedTuple
-from zipfile import ZIP_STORED, ZipInfo
+from zipfile import ZipInfo
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from tensorclose._arrays.host import HostArray
-from tensorclose._checkpoints.checkpoint import UNNAMED, Checkpoint
+from tensorclose._base.lazy import LazyTensor
+from tensorclose._base.paths import UNNAMED
+from tensorclose._checkpoints.checkpoint import Checkpoint
 from tensorclose._checkpoints.formats.archives import Archive
-from tensorclose._checkpoints.formats.mapping import mapped
+from tensorclose._checkpoints.formats.elements import held_as
+from tensorclose._checkpoints.formats.regions import mapped
 from tensorclose._checkpoints.formats.sizes import check_fills, check_fits, check_header_limit
 from tensorclose._checkpoints.trouble import Refusal, blaming, parsing
 
 # NumPy's own limit, which it applies only once it has read as much as the header claims.
 _MAX_HEADER_BYTES = 10_000
-# Deflate cannot expand its input further.
-_MAX_EXPANSION = 1032
 # By major version: the bytes that give the header's length, and the header's encoding. Nothing else differs.
 _VERSIONS = {1: (2, "latin-1"), 2: (4, "latin-1"), 3: (4, "utf-8")}
 # Values of `dtype.kind`.
@@ -47,15 +48,16 @@ class Header(NamedTuple):
 def read_npy(path: Path) -> Checkpoint:
     with path.open("rb") as file:
         header = _header(file, path.stat().st_size)
-    checkpoint = Checkpoint([path])
-    load = partial(header.map, path, 0)
+    checkpoint = Checkpoint([path], "npy", holds_ties=True)
+    load: Load = partial(header.map, path, 0)
     # The fields of a record share one mapping.
-    _add(checkpoint, UNNAMED, header.shape, header.dtype, lru_cache(load) if header.dtype.names else load)
+    load = lru_cache(load) if header.dtype.names else load
+    checkpoint.add_content({UNNAMED: content_of_array(header.shape, header.dtype, load)})
     return checkpoint
 
 
 def read_npz(archive: Archive) -> Checkpoint:
-    checkpoint = Checkpoint([archive.path], holds_metadata=True)
+    checkpoint = Checkpoint([archive.path], "npz", holds_metadata=True, holds_ties=True)
     # Fields are compared in turn, so the latest array of records is kept, and not unpacked for each.
     keeping_latest = lru_cache(maxsize=1)(operator.call)
     for member in archive.members:
@@ -63,18 +65,15 @@ def read_npz(archive: Archive) -> Checkpoint:
         with blaming(archive.path, f"cannot read {name}: "):
             header, load = _open_member(archive, member)
             load = partial(keeping_latest, load) if header.dtype.names else load
-            _add(checkpoint, name, header.shape, header.dtype, load)
+            checkpoint.add_content({name: content_of_array(header.shape, header.dtype, load)})
     return checkpoint
 
 
 def _open_member(archive: Archive, member: ZipInfo) -> tuple[Header, Load]:
-    if member.file_size > _MAX_EXPANSION * member.compress_size:
-        claim = f"it claims {member.file_size:,} bytes"
-        raise Refusal(f"damaged: {claim}, over {_MAX_EXPANSION} times what is stored")
     with archive.open(member) as file:
         header = _header(file, member.file_size)
-    if member.compress_type == ZIP_STORED:
-        return header, partial(header.map, archive.path, archive.data_offsets[member])
+    if region := archive.region_of(member):
+        return header, partial(header.map, region.path, region.start)
     return header, partial(_unpacked, archive, member)
 
 
@@ -104,16 +103,22 @@ def _header(file: IO[bytes], size: int) -> Header:
     return header
 
 
-def _add(checkpoint: Checkpoint, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], load: Load) -> None:
-    """Add an array: records field by field, strings and times as metadata, and the rest as a tensor."""
+def content_of_array(
+    shape: tuple[int, ...], dtype: np.dtype[Any], load: Load, bits_of: str | None = None
+) -> object:
+    """Records as a dict of their fields, strings and times as lists, and any other array as a tensor.
+
+    `bits_of` names the dtype of opaque elements, if the file does.
+    """
     if dtype.names and not dtype.hasobject:
-        for field in dtype.names:
-            part = dtype[field]
-            _add(checkpoint, f"{name}.{field}", shape + part.shape, part.base, partial(_field, load, field))
-    elif dtype.kind in _STRINGS + _TIMES and dtype.itemsize:
-        checkpoint.add(name, _texts(load()))
-    else:
-        checkpoint.add_tensor(name, shape, math.prod(shape) * dtype.itemsize, partial(_numbers, dtype, load))
+        parts = {field: dtype[field] for field in dtype.names}
+        return {
+            field: content_of_array(shape + part.shape, part.base, partial(_field, load, field))
+            for field, part in parts.items()
+        }
+    if dtype.kind in _STRINGS + _TIMES and dtype.itemsize:
+        return _texts(load())
+    return LazyTensor(shape, math.prod(shape) * dtype.itemsize, partial(_numbers, dtype, load, bits_of))
 
 
 def _field(load: Load, name: str) -> NDArray[Any]:
@@ -125,8 +130,10 @@ def _texts(array: NDArray[Any]) -> object:
         return (array if array.dtype.kind in _STRINGS else array.astype(str)).tolist()
 
 
-def _numbers(dtype: np.dtype[Any], load: Load) -> HostArray:
+def _numbers(dtype: np.dtype[Any], load: Load, bits_of: str | None) -> HostArray:
     """The array, if it holds numbers. Any other is refused only now, so that `--ignore` can skip it."""
+    if bits_of:
+        return HostArray(load().view(held_as(bits_of)), bits_of)
     if dtype.hasobject:
         raise Refusal("it holds pickled objects, which are never loaded")
     if dtype.kind not in _NUMBERS:

@@ -2,27 +2,28 @@
 
 import math
 import string
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorclose import _native
 from tensorclose._arrays.host import HostArray
-from tensorclose._base.dtypes import DTYPES
+from tensorclose._base.lazy import LazyTensor
 from tensorclose._checkpoints.checkpoint import Checkpoint
-from tensorclose._checkpoints.formats.float4 import unpacked
-from tensorclose._checkpoints.formats.mapping import mapped
+from tensorclose._checkpoints.formats.elements import held_as, unpacked_float4
+from tensorclose._checkpoints.formats.regions import Region, mapped
+from tensorclose._checkpoints.formats.saved_structure import saved_content
 from tensorclose._checkpoints.formats.sizes import check_fills, check_fits, check_header_limit
 from tensorclose._checkpoints.trouble import Refusal
 
 # The format's own limit.
 MAX_HEADER_BYTES = 100_000_000
-_LENGTH_BYTES = 8
+LENGTH_BYTES = 8
 _TEXT = frozenset(string.printable.encode())
 # Our name for each of the format's type codes.
-_DTYPE_NAMES = {
+DTYPE_NAMES = {
     "BOOL": "bool",
     "BF16": "bfloat16",
     "C64": "complex64",
@@ -46,16 +47,39 @@ _CAUSES = {
 
 def looks_like_safetensors(start: bytes) -> bool:
     """Whether a brace follows a length that does not read as text. The format has no magic number."""
-    length, header = start[:_LENGTH_BYTES], start[_LENGTH_BYTES:]
+    length, header = start[:LENGTH_BYTES], start[LENGTH_BYTES:]
     return header.lstrip().startswith(b"{") and not set(length) <= _TEXT
 
 
+class Contents(NamedTuple):
+    # In the file's order.
+    tensors: dict[str, LazyTensor]
+    metadata: dict[str, str]
+
+
 def read_safetensors(path: Path) -> Checkpoint:
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+    tensors, metadata = contents_of_safetensors(Region.of(path))
+    checkpoint = Checkpoint([path], "safetensors")
+    if saved := saved_content(tensors, metadata):
+        checkpoint.holds_metadata = checkpoint.holds_ties = True
+        for content in saved:
+            checkpoint.add_content(content)
+        return checkpoint
+    for name, tensor in tensors.items():
+        checkpoint.add_tensor(name, tensor.shape, tensor.nbytes, tensor.load)
+    # `safetensors.torch.save_model` stores tied weights once, and lists the other names here.
+    for name, stored in sorted(metadata.items()):
+        if stored in tensors and name not in tensors and name != "format":
+            checkpoint.ties |= {stored: stored, name: stored}
+    return checkpoint
+
+
+def contents_of_safetensors(whole: Region) -> Contents:
+    size = whole.size
+    with whole.open() as file:
+        length = int.from_bytes(file.read(LENGTH_BYTES), "little")
         check_header_limit(length, MAX_HEADER_BYTES)
-        start = _LENGTH_BYTES + length
+        start = LENGTH_BYTES + length
         check_fits(start, size)
         try:
             tensors, metadata = _native.safetensors_header(file.read(length))
@@ -64,29 +88,18 @@ def read_safetensors(path: Path) -> Checkpoint:
             raise Refusal(next(causes, "damaged: the safetensors header is invalid")) from None
     in_file_order = sorted((span, name, code, tuple(shape)) for name, code, shape, span in tensors)
     check_fills(start + max((end for (_, end), *_ in in_file_order), default=0), size)
-
-    checkpoint = Checkpoint([path], holds_ties=False)
-    for (first, end), name, code, shape in in_file_order:
-        checkpoint.add_tensor(name, shape, end - first, partial(_load, path, start + first, code, shape))
-    # `safetensors.torch.save_model` stores tied weights once, and lists the other names here.
-    for name, stored in sorted(metadata):
-        if stored in checkpoint.values and name not in checkpoint.values:
-            checkpoint.ties |= {stored: stored, name: stored}
-    return checkpoint
+    data = whole.start + start
+    lazy = {
+        name: LazyTensor(shape, end - first, partial(_load, whole.path, data + first, code, shape))
+        for (first, end), name, code, shape in in_file_order
+    }
+    return Contents(lazy, dict(metadata))
 
 
 def _load(path: Path, offset: int, code: str, shape: tuple[int, ...]) -> HostArray:
     if code == "F4":
-        return unpacked(mapped(path, offset, np.dtype("u1"), (math.prod(shape) // 2,)), shape)
-    if code not in _DTYPE_NAMES:
+        return unpacked_float4(mapped(path, offset, np.dtype("u1"), (math.prod(shape) // 2,)), shape)
+    if code not in DTYPE_NAMES:
         raise Refusal(f"the dtype {code} is not supported")
-    name = _DTYPE_NAMES[code]
-    return HostArray(mapped(path, offset, _held_as(name), shape), name)
-
-
-@cache
-def _held_as(name: str) -> np.dtype[Any]:
-    """The little-endian NumPy dtype for one of ours. Where NumPy lacks it, an integer holds the bits."""
-    dtype = DTYPES[name]
-    held = np.dtype(name if dtype.in_numpy else "uint8" if dtype.is_minifloat else "uint16")
-    return np.dtype(f"<{held.kind}{held.itemsize}")
+    name = DTYPE_NAMES[code]
+    return HostArray(mapped(path, offset, held_as(name), shape), name)

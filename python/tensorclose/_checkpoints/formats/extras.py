@@ -1,0 +1,21 @@
+"""The libraries that only some formats need."""
+
+import importlib
+from typing import Any
+
+from tensorclose._checkpoints.trouble import Unreadable
+
+
+def library_of_extra(module: str, extra: str, format_name: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        problem = f"this is {format_name}, and reading it needs {module}: pip install 'tensorclose[{extra}]'"
+        raise Unreadable(problem) from None
+
+
+def torch_if_installed() -> Any:
+    try:
+        return importlib.import_module("torch")
+    except ImportError:
+        return None

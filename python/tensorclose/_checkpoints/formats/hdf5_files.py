@@ -1,0 +1,162 @@
+"""HDF5, whose groups become dotted names, and Keras's zip archive of it."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorclose._checkpoints.checkpoint import Checkpoint
+from tensorclose._checkpoints.flattening import ITSELF, MAX_DEPTH, Aside, too_deep
+from tensorclose._checkpoints.formats.archives import MAX_EXPANSION, Archive
+from tensorclose._checkpoints.formats.extras import library_of_extra
+from tensorclose._checkpoints.formats.numpy_files import content_of_array
+from tensorclose._checkpoints.formats.regions import Region, mapped
+from tensorclose._checkpoints.formats.sizes import check_fills
+from tensorclose._checkpoints.symbol import Symbol
+from tensorclose._checkpoints.trouble import Refusal, parsing
+
+_MAGIC = b"\x89HDF\r\n\x1a\n"
+# The magic stands at 0, or after a user block of this size times a power of two.
+_LEAST_USER_BLOCK = 512
+# By the superblock's version: where it gives the size of an address, and where its addresses begin.
+_SUPERBLOCKS = {0: (13, 24), 1: (13, 28), 2: (9, 12), 3: (9, 12)}
+# A dataset of up to this size may be all fill value, which takes no room in the file.
+_LARGEST_UNSTORED = 1 << 26
+_DAMAGED = "a truncated or damaged HDF5 file"
+
+
+def start_of_hdf5(whole: Region) -> int | None:
+    """Where the superblock is, if this is an HDF5 file."""
+    start = 0
+    while start + len(_MAGIC) <= whole.size:
+        if whole.part(start, len(_MAGIC)).data() == _MAGIC:
+            return start
+        start = max(2 * start, _LEAST_USER_BLOCK)
+    return None
+
+
+def read_hdf5(whole: Region) -> Checkpoint:
+    h5py = library_of_extra("h5py", "hdf5", "an HDF5 file")
+    _check_end(whole)
+    with parsing(_DAMAGED):
+        # Given a file and not a path, HDF5 has no way to open another.
+        content = _Walk(h5py, whole).content(h5py.File(whole.open(), "r"), 0)
+    checkpoint = Checkpoint([whole.path], "hdf5")
+    checkpoint.add_content(content, asides_of="hdf5")
+    return checkpoint
+
+
+def read_keras(archive: Archive) -> Checkpoint:
+    weights = [member for member in archive.members if member.filename.endswith(".h5")]
+    regions = [archive.region_of(member) for member in weights]
+    if not all(regions):
+        raise Refusal(
+            "its weights were compressed after Keras saved them: unzip it, and compare the .h5 file"
+        )
+    checkpoint = Checkpoint.of_shards(archive.path, [read_hdf5(region) for region in filter(None, regions)])
+    # The names in the configuration depend on what else the process had built, and the metadata has the date.
+    others = [member.filename for member in archive.members if member not in weights and not member.is_dir()]
+    checkpoint.leave_out(
+        "only the weights are compared", [name for name in others if name != "metadata.json"]
+    )
+    return checkpoint
+
+
+def _check_end(whole: Region) -> None:
+    """Check that the file ends where its superblock says. HDF5 passes over anything that follows."""
+    start = start_of_hdf5(whole)
+    with parsing(_DAMAGED), whole.open() as file:
+        assert start is not None
+        file.seek(start)
+        block = file.read(_LEAST_USER_BLOCK)
+        size_at, first = _SUPERBLOCKS[block[len(_MAGIC)]]
+        width = block[size_at]
+        base, _, end = (int.from_bytes(block[first + at * width :][:width], "little") for at in range(3))
+    # The base is out of date if the user block was put in front afterwards.
+    check_fills(max(end + start - base, start + first + 3 * width), whole.size)
+
+
+class _Walk:
+    """Follows every name. h5py's `visit` would skip soft links, and the second name of a hard link."""
+
+    def __init__(self, h5py: Any, whole: Region) -> None:
+        self._h5py, self._whole = h5py, whole
+        self._done: dict[object, object] = {}
+
+    def content(self, item: Any, depth: int) -> object:
+        if item.id not in self._done:
+            if depth > MAX_DEPTH:
+                raise too_deep()
+            # This is what a group gets that leads back here.
+            self._done[item.id] = Symbol(f"(the same as {item.name})")
+            attributes = self._attributes(item)
+            if isinstance(item, self._h5py.Group):
+                children = {name: self.content(self._child(item, name), depth + 1) for name in item}
+                self._done[item.id] = {
+                    name: each for name, each in children.items() if each != {}
+                } | attributes
+            else:
+                own = self._dataset(item) if isinstance(item, self._h5py.Dataset) else Symbol(str(item.dtype))
+                self._done[item.id] = {ITSELF: own, **attributes} if attributes else own
+        return self._done[item.id]
+
+    def _child(self, group: Any, name: str) -> Any:
+        link = group.get(name, getlink=True)
+        if isinstance(link, self._h5py.ExternalLink):
+            raise Refusal(f"{name} is a link into another file, {link.filename}, which is never followed")
+        try:
+            return group[name]
+        except (KeyError, RuntimeError):
+            if isinstance(link, self._h5py.SoftLink):
+                raise Refusal(f"{name} is a link that leads nowhere in this file") from None
+            raise
+
+    def _attributes(self, item: Any) -> dict[object, object]:
+        names = list(item.attrs)
+        # Keras notes a layer's generated name beside its variables.
+        skipped = "name" if item.name.endswith("/vars") else "dtype" if _is_bfloat16(item) else None
+        return {Aside(f"@{name}"): self._attribute(item.attrs[name]) for name in names if name != skipped}
+
+    def _attribute(self, value: Any) -> object:
+        if isinstance(value, self._h5py.Empty | self._h5py.Reference):
+            return Symbol(type(value).__name__)
+        if not isinstance(value, np.ndarray | np.void):
+            return value
+        array = np.asarray(value)
+        if array.dtype.hasobject or not array.size:
+            return [self._attribute(each) for each in array.flat]
+        return content_of_array(array.shape, array.dtype, lambda: array)
+
+    def _dataset(self, dataset: Any) -> object:
+        if dataset.external or dataset.is_virtual:
+            raise Refusal(f"{dataset.name} keeps its data in other files, which are never read")
+        if dataset.shape is None:
+            return Symbol("Empty")
+        nbytes, stored = math.prod(dataset.shape) * dataset.dtype.itemsize, dataset.id.get_storage_size()
+        if nbytes > max(_LARGEST_UNSTORED, MAX_EXPANSION * min(stored, self._whole.size)):
+            raise Refusal(
+                f"{dataset.name} claims {nbytes:,} bytes, over {MAX_EXPANSION} times what is stored"
+            )
+        if dataset.dtype.hasobject and not self._h5py.check_ref_dtype(dataset.dtype):
+            return self._attribute(np.asarray(dataset[()], object if not dataset.dtype.names else None))
+        name = "bfloat16" if _is_bfloat16(dataset) else None
+        return content_of_array(dataset.shape, dataset.dtype, partial(self._values, dataset), name)
+
+    def _values(self, dataset: Any) -> NDArray[Any]:
+        with parsing("damaged, or compressed by a filter that is not installed"):
+            offset, dtype = dataset.id.get_offset(), dataset.dtype
+            # Only then are the stored bytes those of NumPy's dtype.
+            is_plain = dtype.kind in "iuf" and dataset.id.get_type() == self._h5py.h5t.py_create(dtype)
+            if offset is None or not is_plain or dataset.id.get_storage_size() != dataset.nbytes:
+                return np.asarray(dataset[()])
+        region = self._whole.part(offset, dataset.nbytes)
+        return mapped(region.path, region.start, dtype, dataset.shape)
+
+
+def _is_bfloat16(item: Any) -> bool:
+    """Whether Keras has marked two opaque bytes so."""
+    return getattr(item, "dtype", None) == np.dtype("V2") and str(item.attrs.get("dtype")) == "bfloat16"

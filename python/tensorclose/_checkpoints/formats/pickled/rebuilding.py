@@ -1,0 +1,204 @@
+"""From a pickle's records to plain values, without loops.
+
+A record of a known maker becomes what that would have made. Any other becomes a dict with all that it has:
+
+    {"(class)": mypackage.Average, "(arguments)": [...], "(items)": [...], "shadow": [...], ...}
+
+An object that refers back to one that holds it gets a symbol there, such as `(the same as ema)`.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from tensorclose._base.lazy import LazyTensor
+from tensorclose._base.text import shown
+from tensorclose._checkpoints.flattening import MAX_DEPTH, MAX_REPEATED_ENTRIES, too_deep, too_repeated
+from tensorclose._checkpoints.formats.pickled.opcodes import DAMAGED, Persistent, Record
+from tensorclose._checkpoints.symbol import Symbol
+from tensorclose._checkpoints.trouble import Refusal
+
+# Gives the value of a record, or `NotImplemented` to leave it a dict of its parts.
+Maker = Callable[[Record, "Rebuilder"], Any]
+
+# A tensor's own records take a few levels more than the containers around it.
+_MAX_LEVELS = MAX_DEPTH + 10
+# Through these alone no loop is allowed, since nothing but a mistake makes one.
+_PLAIN_MAKERS = ("builtins.dict", "collections.OrderedDict")
+# A value is written out, as a key or in a set, only up to so many items and characters.
+_MOST_WRITTEN = 1000
+# Integers beyond this can be made to collide in a hash table.
+_LARGEST_HASHED = 2**60
+_LONGEST_KEY_IN_A_SYMBOL = 100
+
+
+class _Opened(NamedTuple):
+    """A value that is being rebuilt: its path, and how many objects stood round it."""
+
+    path: tuple[object, ...]
+    objects_round_it: int
+
+
+class Rebuilder:
+    def __init__(self, makers: Mapping[str, Maker], persistent: Callable[[Persistent], object]) -> None:
+        self._makers, self.persistent = makers, persistent
+        # What a reader must know about the values.
+        self.remarks: dict[str, None] = {}
+        self._path: list[object] = []
+        self._opened: dict[int, _Opened] = {}
+        self._open_objects = self._back_references = self._copied = 0
+        # Each node is kept with its value, or another could take its id.
+        self._done: dict[int, tuple[object, object]] = {}
+
+    def value(self, node: Any, key: object = None) -> Any:
+        """The plain value of a node. `key` is its place in what holds it, if it has one."""
+        if type(node) is Persistent:
+            return self.persistent(node)
+        if type(node) not in (list, tuple, Record):
+            return node
+        if id(node) in self._done:
+            return self._done[id(node)][1]
+        if opened := self._opened.get(id(node)):
+            if opened.objects_round_it == self._open_objects:
+                raise too_deep()
+            self._back_references += 1
+            return _same_as(opened.path)
+        if len(self._opened) > _MAX_LEVELS:
+            raise too_deep()
+        is_object = type(node) is Record and name_of(node.maker) not in _PLAIN_MAKERS
+        self._path.append(key)
+        self._opened[id(node)] = opened = _Opened(tuple(self._path), self._open_objects)
+        self._open_objects += is_object
+        back_references = self._back_references
+
+        value = self._of_record(node) if type(node) is Record else type(node)(self.values(node))
+
+        self._open_objects -= is_object
+        del self._opened[id(node)], self._path[-1]
+        # What takes part in a loop is given only once. Or objects that all know each other would never end.
+        self._done[id(node)] = (
+            node,
+            value if back_references == self._back_references else _same_as(opened.path),
+        )
+        return value
+
+    def values(self, nodes: Iterable[Any]) -> list[Any]:
+        return [self.value(node, number) for number, node in enumerate(nodes)]
+
+    def entries(self, record: Record) -> dict[Any, Any]:
+        """The keys and values that a record was given. A key that cannot be a name is an entry of its own."""
+        if len(nodes := record.keys_and_values) % 2:
+            raise Refusal(DAMAGED)
+        entries: dict[Any, Any] = {}
+        for number, (key_node, node) in enumerate(zip(nodes[::2], nodes[1::2], strict=True)):
+            key = self.value(key_node)
+            name = key if is_atom(key) else written_out(key)
+            if is_atom(key) or (name is not None and name not in entries):
+                add_entry(entries, name, self.value(node, name))
+            else:
+                add_entry(entries, f"(key {number})", key)
+                add_entry(entries, name := f"(value {number})", self.value(node, name))
+        return entries
+
+    def attributes(self, record: Record) -> dict[Any, Any]:
+        """A record's state by name, if it is the usual one of an instance. Any other is called `(state)`."""
+        states = [self.value(state) for state in record.states]
+        match states:
+            case []:
+                return {}
+            case [dict() as attributes]:
+                return self.joined(attributes)
+            case [(None | dict() as attributes, dict() as slots)]:
+                return self.joined(attributes or {}, slots)
+        return {"(state)": states[0] if len(states) == 1 else states}
+
+    def joined(self, *parts: Mapping[Any, Any]) -> dict[Any, Any]:
+        self.count_copied(max(0, sum(map(len, parts)) - _MOST_WRITTEN))
+        whole: dict[Any, Any] = {}
+        for key, value in itertools.chain.from_iterable(part.items() for part in parts):
+            add_entry(whole, key, value)
+        return whole
+
+    def count_copied(self, entries: int) -> None:
+        """Count what a maker copies from a value that any number of records may share."""
+        self._copied += entries
+        if self._copied > 10 * MAX_REPEATED_ENTRIES:
+            raise too_repeated()
+
+    def _of_record(self, record: Record) -> object:
+        match record:
+            # How protocol 1 makes an instance.
+            case Record(
+                maker=Symbol("copyreg._reconstructor"), arguments=(cls, Symbol("builtins.object"), None)
+            ):
+                record.maker, record.arguments = cls, ()
+        maker = self._makers.get(name_of(record.maker))
+        value = maker(record, self) if maker else NotImplemented
+        return self.parts(record) if value is NotImplemented else value
+
+    def parts(self, record: Record) -> dict[Any, Any]:
+        """The dict of all that a record has."""
+        parts = {"(class)": self.value(record.maker)}
+        if record.arguments:
+            parts["(arguments)"] = self.value(record.arguments, "(arguments)")
+        if record.items:
+            parts["(items)"] = self.value(record.items, "(items)")
+        entries, attributes = self.entries(record), self.attributes(record)
+        if entries and attributes:
+            attributes = {"(attributes)": attributes}
+        return self.joined(parts, entries, _with_a_modules_names(attributes))
+
+
+def _with_a_modules_names(attributes: dict[Any, Any]) -> dict[Any, Any]:
+    """The attributes, with a module's tensors and children under the names that its `state_dict` has."""
+    tables = [attributes.get(name) for name in ("_parameters", "_buffers", "_modules")]
+    if not all(isinstance(table, dict) for table in tables):
+        return attributes
+    # Each version of torch has other tables of hooks, nearly always empty.
+    rest = {
+        name: value
+        for name, value in attributes.items()
+        if not any(value is table for table in tables) and not (type(value) in (dict, set) and not value)
+    }
+    for table in tables:
+        for name, value in table.items():  # type: ignore[union-attr]
+            add_entry(rest, name, value)
+    return rest
+
+
+def name_of(maker: object) -> str:
+    return maker.text if isinstance(maker, Symbol) else ""
+
+
+def add_entry(entries: dict[Any, Any], key: object, value: object) -> None:
+    if key in entries:
+        raise Refusal(f"two entries have the name {shown(key, str)}")
+    entries[key] = value
+
+
+def is_atom(value: object) -> bool:
+    """Whether a value is safe to hash."""
+    if type(value) is int:
+        return abs(value) < _LARGEST_HASHED
+    return value is None or type(value) in (str, bytes, bool, float, Symbol)
+
+
+def written_out(value: object) -> str | None:
+    """The text of a small value that holds no tensor; None for any other."""
+    pending, room = [value], _MOST_WRITTEN
+    while pending:
+        each = pending.pop()
+        is_container = isinstance(each, list | tuple | set | dict)
+        room -= 1 + (len(each) if is_container or isinstance(each, str | bytes) else 0)  # type: ignore[arg-type]
+        if room < 0 or isinstance(each, LazyTensor):
+            return None
+        if is_container:
+            pending += [*each, *each.values()] if isinstance(each, dict) else each  # type: ignore[arg-type]
+    return shown(value, str)
+
+
+def _same_as(path: tuple[object, ...]) -> Symbol:
+    keys = (shown(key, str)[:_LONGEST_KEY_IN_A_SYMBOL] for key in path if key is not None)
+    return Symbol(f"(the same as {'.'.join(keys) or 'the whole'})")

@@ -1,0 +1,62 @@
+"""Under `rename` or `match`, gives the outputs of a kernel the names that its reference has for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorclose._base.libraries import is_array
+from tensorclose._base.named import Flattener, leaves_by_name
+from tensorclose._base.paths import KeyPath, dotted
+from tensorclose._models.walk import OUTPUT
+from tensorclose._options.options import Options
+from tensorclose._pairing.partners import Pairing
+from tensorclose._reports.finding import Finding
+
+__tracebackhide__ = True
+
+Function = Callable[..., Any]
+
+
+class RenamedOutputs:
+    """Makes both functions return a flat dict. So the backward pass gives partners the same gradient."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options.replaced(ignore=None)
+        # The reference's name for each of the kernel's paths. The first run decides for all.
+        self._names: dict[KeyPath, str] | None = None
+        self.remarks: list[str] = []
+
+    def of_reference(self, function: Function) -> Function:
+        def flat(*args: Any, **kwargs: Any) -> object:
+            return self._flat(function(*args, **kwargs), {})
+
+        return flat
+
+    def of_kernel(self, function: Function, reference: object) -> Function:
+        """`reference` is the flat output of the reference."""
+
+        def renamed(*args: Any, **kwargs: Any) -> object:
+            output = function(*args, **kwargs)
+            if self._names is None:
+                pairing = Pairing(output, reference, self._options)
+                self._names = {
+                    leaf.path: dotted(path) or leaf.name for path, leaf, _ in pairing.partners if leaf
+                }
+                self.remarks = pairing.remarks
+            return self._flat(output, self._names)
+
+        return renamed
+
+    def _flat(self, output: object, names: dict[KeyPath, str]) -> object:
+        if is_array(output):
+            return output
+        leaves = Flattener(not self._options.strict).leaves(output)
+        renamed = (leaf._replace(path=(names.get(leaf.path, leaf.name),)) for leaf in leaves)
+        return {name: leaf.value for name, leaf in leaves_by_name("the output", renamed).items()}
+
+    def with_actual_path(self, finding: Finding) -> Finding:
+        for own, name in (self._names or {}).items():
+            if finding.path[:2] == (OUTPUT, name) and own not in ((), (name,)):
+                return finding._replace(actual_path=(OUTPUT, *own, *finding.path[2:]))
+        return finding
