@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from torch.utils.serialization import config
 
 from tests.checkpoints import writers
@@ -73,11 +72,10 @@ def test_a_zip64_directory(members, good, command, monkeypatch):
     assert command(file, good).status == 0
 
 
-def test_a_torch_file_without_checksums(good, command, trouble):
+def test_a_torch_file_without_checksums(good, command):
     with config.patch({"save.compute_crc32": False}):
-        plain, code = writers.torch_file(weights(), "plain"), writers.torch_file(Path(), "code")
+        plain = writers.torch_file(weights(), "plain")
     assert command(plain, good).status == 0
-    assert trouble(code, good).startswith("code: its pickle needs pathlib.")
 
 
 def test_two_archives_in_one_file(write, good, trouble):
@@ -143,11 +141,8 @@ def test_names_that_torch_takes_for_one(members, good, trouble):
     assert trouble(file, good) == "file: two entries have the name whole/data/0"
 
 
-def test_two_checkpoints_in_torchs_old_format(good, command, trouble, monkeypatch):
-    # Some versions of torch load this format only when they may run code. These files hold none.
-    load = torch.load
-    monkeypatch.setattr(torch, "load", lambda file, *_, **__: load(file, weights_only=False))
+def test_two_checkpoints_in_torchs_old_format(good, command, trouble):
     one = Path(writers.legacy_torch(weights(), "one")).read_bytes()
     Path("two").write_bytes(one * 2)
     assert command("one", good).status == 0
-    assert trouble("two", good) == "two: other data follows the checkpoint"
+    assert trouble("two", good) == f"two: {len(one):,} bytes follow the data that the header describes"

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 
+from tensorclose._checkpoints.formats import torch_files
 from tests.checkpoints import writers
 from tests.checkpoints.writers import torch_file, weights
 
@@ -60,7 +61,7 @@ def zipped(name, content, claimed_size=None):
 CONTENTS = {
     "the file is empty": b"",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 5\n",
-    "not a safetensors, index, NumPy or torch file": b"<!DOCTYPE html>{ not found }",
+    "not a safetensors, index, NumPy, torch, GGUF, ONNX or HDF5 file": b"<!DOCTYPE html>{ not found }",
     "not a safetensors": pickle.dumps({"w": [1.0] * 9}),
     "a zip archive, but not": zipped("notes.txt", b"text"),
     "no weight_map": b'\xef\xbb\xbf{"model_type": "gpt2"}',
@@ -130,7 +131,7 @@ def with_a_short_record(tensors, name, number):
             short.writestr(record, whole.read(record)[: 8 if record.endswith(f"data/{number}") else None])
 
 
-@pytest.mark.parametrize("name", ["short", "mapped tensor by tensor.safetensors"])
+@pytest.mark.parametrize("name", ["short", "short.safetensors"])
 def test_a_short_record_is_not_read_past(name, trouble):
     with_a_short_record({"w": torch.ones(8), "of the same size": torch.ones(8)}, name, 0)
     assert trouble(name, name) == f"{name}: damaged: a storage of 32 bytes has no record of that size"
@@ -149,8 +150,8 @@ def test_a_short_record_of_a_part_of_a_tensor(kind, trouble):
 
 # All that a changed byte may be called. N stands for a number, and X for a name.
 CAUSES = """
-(truncated, or )?not a safetensors, index, NumPy or torch file
-a zip archive, but not a safetensors, index, NumPy or torch file
+(truncated, or )?not a safetensors, index, NumPy, torch, GGUF, ONNX or HDF5 file
+a zip archive, but not a safetensors, index, NumPy, torch, GGUF, ONNX or HDF5 file
 a truncated or damaged zip archive
 other data follows the zip archive
 two entries have the name X
@@ -158,7 +159,7 @@ damaged, or more than one archive: N bytes precede the zip archive
 damaged: no entry accounts for the N bytes after X
 damaged: its data cannot be unpacked, or does not match its checksum
 it is damaged, encrypted, or compressed in an unknown way
-damaged: it claims N bytes, over 1032 times what is stored
+damaged: X claims N bytes, over 1032 times what is stored
 truncated: the header describes N bytes, and there are N
 N bytes follow the data that the header describes
 damaged or too large: the header claims N bytes, and the limit is N
@@ -167,7 +168,6 @@ damaged: a tensor's shape in the safetensors header does not fit its bytes
 damaged: the tensors in the safetensors header overlap or leave a gap
 damaged or too new: the safetensors header names an unknown dtype
 truncated or damaged: it does not start as a .npy array does
-damaged, or too new for torch [^ ]+
 damaged: a storage of N bytes has no record of that size
 damaged: truncated or invalid JSON( in line N)?
 it has no weight_map of file names
@@ -188,7 +188,7 @@ def test_damage_anywhere_is_named_in_our_own_words(write, command):
         assert re.fullmatch(f"tensorclose: .+: ({OUR_WORDS})\n" if status == 2 else "", err), offset
 
 
-def test_a_damaged_pickle_is_not_said_to_need_a_class(good, trouble):
+def test_a_damaged_pickle_is_not_taken_for_an_unknown_class(good, trouble):
     whole = Path(torch_file(weights(), "whole")).read_bytes()
     Path("bad").write_bytes(whole.replace(b"OrderedDict", b"OrderedDuct"))
     assert trouble("bad", good) == (
@@ -198,5 +198,5 @@ def test_a_damaged_pickle_is_not_said_to_need_a_class(good, trouble):
 
 def test_a_lack_of_memory_is_not_damage(trouble, monkeypatch):
     file = torch_file(weights(), "file")
-    monkeypatch.setattr(torch, "load", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(torch_files, "unpickled", lambda _: bytes(2**60))
     assert trouble(file, file) == "file: there is not enough memory"

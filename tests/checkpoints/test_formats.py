@@ -10,8 +10,7 @@ import pytest
 import torch
 from safetensors.torch import save_model
 
-from tests.checkpoints.writers import WRITERS, legacy_torch, npz, safetensors, torch_file, weights
-from tests.outcomes import outcome
+from tests.checkpoints.writers import WRITERS, npz, safetensors, torch_file, weights
 from tests.parity.data import generator
 
 
@@ -35,14 +34,6 @@ def test_every_format_by_its_content(write, command):
     assert status == 1
     assert "1 of 4 items differs." in out
     assert "Worst: [4, 7] is" in out
-
-
-def test_torchs_old_format_is_read_where_torch_can_do_so_safely(command, trouble):
-    files = legacy_torch(weights(), "old"), torch_file(weights(), "new")
-    if outcome(torch.load, "old", weights_only=True) is None:
-        assert command(*files).status == 0
-    else:
-        assert "cannot load the format from before 1.6 safely" in trouble(*files)
 
 
 DTYPES = "bool uint8 int8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64 complex64"
@@ -101,8 +92,7 @@ def test_a_lone_array(shape, version, command):
     assert command("array", torch_file(values + 1, "other")).status == (values.numel() > 0)
 
 
-def test_torch_tensors_that_are_mapped_one_by_one(command):
-    """As those of a file larger than memory are. This name takes the same way."""
+def test_views_in_a_torch_file(command):
     values = torch.randn(6, 4, dtype=torch.complex64, generator=generator(0))
     views = {"conj": values.conj(), "neg": values.clone().conj().imag, "cut": values[2:, ::2].T, **weights()}
     copies = {name: view.resolve_conj().resolve_neg().clone() for name, view in views.items()}
@@ -183,7 +173,9 @@ def test_names_that_are_only_recorded_as_tied(command):
     assert statuses(command, tied, changed, "--ignore=[ab]") == {"head": "values"}
     assert statuses(command, tied, changed, "--tolerance=a=0,2")["head"] == "values"
     headless = torch_file({"a": torch.ones(2), "b": torch.zeros(2)}, "headless")
-    assert statuses(command, headless, tied)["head"] == "missing"
+    assert command(headless, tied).out.splitlines()[-1] == (
+        "Left out, since only the metadata of tied has them, as other names of its tensors: head"
+    )
     other_twin = safetensors({"head": torch.ones(2), "b": torch.zeros(2)}, "other twin")
     assert statuses(command, other_twin, tied) == dict.fromkeys(["a", "b", "head"], "close")
 

@@ -1,12 +1,19 @@
 """Saves a dict of tensors in every format, by that format's own library. Each returns what to open."""
 
 import json
+import warnings
 import zipfile
 from pathlib import Path
 
+import gguf
+import h5py
 import numpy as np
+import onnx
 import torch
 from safetensors.torch import save_file
+from torch.distributed import checkpoint
+
+import tensorclose
 
 
 def weights(seed=0):
@@ -81,5 +88,47 @@ def cache_folder(tensors, path):
     return path
 
 
-WRITERS = [safetensors, torch_file, recompressed_torch, npz, compressed_npz]
+def gguf_file(tensors, path, split=0, prepare=lambda writer: None, **options):
+    writer = gguf.GGUFWriter(path, "llama", split_max_tensors=split, **options)
+    prepare(writer)
+    for name, tensor in tensors.items():
+        data, kind = tensor if isinstance(tensor, tuple) else (tensor.numpy(), None)
+        writer.add_tensor(name, data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def onnx_file(tensors, path, nodes=(), **options):
+    initializers = [onnx.numpy_helper.from_array(tensor.numpy(), name) for name, tensor in tensors.items()]
+    onnx.save(
+        onnx.helper.make_model(onnx.helper.make_graph(nodes, "graph", [], [], initializers)), path, **options
+    )
+    return path
+
+
+def hdf5_file(tensors, path, **options):
+    with h5py.File(path, "w", **options) as file:
+        for name, tensor in tensors.items():
+            file[name.replace(".", "/")] = tensor.numpy()
+    return path
+
+
+def saved(tensors, path):
+    tensorclose.save(tensors, path)
+    return path
+
+
+def distributed(tensors, path, **options):
+    # Copying ahead needs streams, which the stand-in device lacks.
+    writer = checkpoint.FileSystemWriter(path, per_thread_copy_ahead=0, **options)
+    with warnings.catch_warnings(action="ignore"):
+        checkpoint.save(tensors, storage_writer=writer, no_dist=True)
+    return path
+
+
+WRITERS = [onnx_file, hdf5_file, saved, distributed, legacy_torch]
+WRITERS += [safetensors, torch_file, recompressed_torch, npz, compressed_npz]
 WRITERS += [big_endian_fortran_npz, sharded, sharded_torch_folder, cache_folder]

@@ -3,17 +3,23 @@
 import enum
 import math
 import os
+import shutil
+import tempfile
 import warnings
+from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed import checkpoint
+from torch.distributed.checkpoint.filesystem import SerializationFormat
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
-from tensorclose import assert_equal, compare
+from tensorclose import assert_equal, compare, load
 from tensorclose._causes import arithmetic
 from tensorclose._causes.evidence import Evidence
 from tests.collective.building import failure, mesh, on_all_ranks, spread
@@ -409,3 +415,38 @@ def case_a_report_of_all_ranks():
         (item.path, item.status, item.stats) for item in reference.items[1:]
     ]
     assert str(report.items[0]) == str(reference.items[0])
+
+
+def case_checkpoints_that_ranks_have_saved():
+    folders = [tempfile.mkdtemp() if dist.get_rank() == 0 else None]
+    dist.broadcast_object_list(folders)
+    root = Path(folders[0])
+    # Of the last, one rank has nothing.
+    whole = {"rows": FULL, "columns": FULL, "copies": FULL, "short": FULL[:1]}
+    placements = {"rows": ROWS, "columns": Shard(1), "copies": Replicate(), "short": ROWS}
+    state = {name: distribute_tensor(whole[name], mesh(2), [each]) for name, each in placements.items()}
+    checkpoint.save(state, checkpoint_id=root / "usual")
+    checkpoint.save(state, checkpoint_id=root / "apart", use_collectives=False)
+    for name, writer in {
+        "safetensors": partial(
+            checkpoint.FileSystemWriter, serialization_format=SerializationFormat.SAFETENSORS
+        ),
+        "hub": partial(checkpoint.HuggingFaceStorageWriter, save_distributed=True),
+    }.items():
+        checkpoint.save(state, storage_writer=writer(str(root / name)))
+    dist.barrier()
+    for name in "usual", "apart", "safetensors", "hub":
+        assert_equal(whole, load(root / name))
+        assert not compare(whole | {"rows": with_fault((5, 1))}, load(root / name))
+    assert_equal(state, load(root / "usual"), collective=True)
+
+    torch.save(state, root / f"{dist.get_rank()}.pt")
+    dist.barrier()
+    first, second = (load(root / f"{rank}.pt") for rank in range(2))
+    assert_equal(first["copies"], FULL)
+    assert_equal(second["rows"], FULL[3:])
+    assert "one rank's shard" in str(compare(first, first))
+    assert not compare(first["rows.(shard)"], second["rows.(shard)"])
+    dist.barrier()
+    if dist.get_rank() == 0:
+        shutil.rmtree(root)

@@ -16,7 +16,7 @@ import torch
 import tensorclose
 from tensorclose._command.arguments import options_of, parse
 from tensorclose._options.table import OPTIONS
-from tests.checkpoints.writers import safetensors, torch_file, weights
+from tests.checkpoints.writers import safetensors, torch_file
 from tests.parity.data import generator
 from tests.processes import WITHOUT_TORCH, run_python
 
@@ -73,6 +73,8 @@ def test_the_flags_are_those_of_the_table_of_options(command):
         "strict",
         "check_dtype",
         "ignore",
+        "rename",
+        "match",
         "tolerances",
     }
     help_text = " ".join(command("--help").out.split())
@@ -167,19 +169,16 @@ def test_pipes():
     assert (result.returncode, result.stderr) == (1, b"")
 
 
-def test_only_torch_files_need_torch():
+def test_no_file_needs_torch():
     safetensors({"w": torch.ones(3).bfloat16()}, "brain")
     safetensors({"w": torch.ones(3).to(torch.float8_e4m3fn)}, "tiny")
-    torch_file(weights(), "pickled")
+    torch_file({"w": torch.ones(3).bfloat16()}, "pickled")
     code = """
         sys.modules["ml_dtypes"], sys.stderr = None, sys.stdout
         from tensorclose._command.main import main
-        print(main(["brain", "tiny", "--no-check-dtype", "-q"]), main(["brain", "pickled"]))
+        print(main(["brain", "tiny", "--no-check-dtype", "-q"]), main(["brain", "pickled", "-q"]))
     """
-    assert run_python(code, prefix=WITHOUT_TORCH).splitlines() == [
-        "tensorclose: pickled: this is a torch file, and reading it needs torch",
-        "0 2",
-    ]
+    assert run_python(code, prefix=WITHOUT_TORCH).splitlines() == ["0 0"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")

@@ -56,11 +56,9 @@ class MakesAFolder:
         return os.mkdir, ("made",)
 
 
-def test_pickled_code_is_never_run(good, trouble, monkeypatch):
-    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
-    line = trouble(torch_file({"w": MakesAFolder()}, "code"), good)
-    assert line == f"code: its pickle needs {os.mkdir.__module__}.mkdir, and pickled code is never run"
-    assert trouble(writers.legacy_torch({"w": MakesAFolder()}, "old"), good).startswith("old: ")
+def test_pickled_code_is_never_run(trouble, command):
+    content = {"w": torch.ones(1), "code": MakesAFolder()}
+    assert command(torch_file(content, "code"), writers.legacy_torch(content, "old")).status == 0
     np.savez("code.npz", w=np.array([MakesAFolder()]))
     assert "pickled objects" in trouble("code.npz", "code.npz")
     assert not Path("made").exists()
@@ -131,7 +129,9 @@ def test_users_text_stays_text_in_every_message(good, command):
         [good, good, "--tolerance", HOSTILE],
         [good, good, "--html", tied],
         [good, good, "--html", f"{HOSTILE}/page.html"],
-        [good, good, "--ignore", HOSTILE, "--ignore", ""],
+        [good, good, "--rename", f"({HOSTILE}", ""],
+        [good, good, "--rename", ".+", HOSTILE],
+        [*renamed, "--match", "values"],
     ]:
         _, out, err = command(*arguments)
         assert "\\x1b[2J" in out + err, arguments

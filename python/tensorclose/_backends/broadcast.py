@@ -25,7 +25,7 @@ class Unrepeated(Backend):
 
     def __init__(self, inner: Backend) -> None:
         self._inner = inner
-        self.shared_screen, self.is_on_device = inner.shared_screen, inner.is_on_device
+        self.screen_group, self.is_on_device = inner.screen_group, inner.is_on_device
 
     def screen(self, leaves: Sequence[tuple[Operands, Criteria]]) -> list[bool]:
         # A budget counts the repeats too, so such a leaf stays whole.
@@ -49,6 +49,9 @@ class Unrepeated(Backend):
         return self._inner.confirms(
             summary._replace(mismatches=summary.mismatches // repeats), once, tolerance
         )
+
+    def refutes(self, operands: Operands, criteria: Criteria) -> bool:
+        return self._inner.refutes(operands if criteria.has_budget else _once(operands)[0], criteria)
 
     def for_many_passes(self, operands: Operands) -> Reading:
         reading = self._inner.for_many_passes(operands)

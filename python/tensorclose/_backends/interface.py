@@ -98,8 +98,8 @@ class Reading(NamedTuple):
 class Backend(abc.ABC):
     """A way to read arrays. All back ends give the same answers, but for the rounding of sums."""
 
-    # Back ends that have the same one can screen each other's leaves, and are quicker with many at once.
-    shared_screen: Hashable | None = None
+    # Back ends of one group can screen each other's leaves, and are quicker with many at once.
+    screen_group: Hashable | None = None
     # Whether it reaches verdicts on a device, and measures on the host.
     is_on_device = False
 
@@ -123,6 +123,10 @@ class Backend(abc.ABC):
     def confirms(self, summary: Summary, operands: Operands, tolerance: Tolerance) -> bool:
         """Whether a summary that came with the metrics is the one that `summarize` would give."""
         return True
+
+    def refutes(self, operands: Operands, criteria: Criteria) -> bool:
+        """Whether more elements mismatch than are allowed, although the metrics have counted few enough."""
+        return False
 
     def for_many_passes(self, operands: Operands) -> Reading:
         """The best way to read operands again and again, as measuring and explaining do. It may copy them."""

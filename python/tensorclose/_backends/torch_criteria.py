@@ -14,11 +14,11 @@ from tensorclose._options.criteria import Criteria
 
 # torch has no unsigned arithmetic, so an unsigned 64-bit number is held in an int64, less this.
 UNSIGNED_BIAS = 2**63
-# An upper bound on the temporaries of `Pairs` for one pair. The tests hold the total to the limit.
+# An upper bound on the temporaries of `Elements` for one pair. The tests hold the total to the limit.
 BYTES_PER_PAIR = 256
 
 
-class Pairs:
+class Elements:
     """The elements of two tensors that are small enough for their temporaries. All in here is flat."""
 
     def __init__(self, actual: Tensor, expected: Tensor) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tensorclose._arrays.storage import is_wrapper
 from tensorclose._backends.interface import Frame
-from tensorclose._backends.torch_criteria import UNSIGNED_BIAS, Pairs
+from tensorclose._backends.torch_criteria import UNSIGNED_BIAS, Elements
 from tensorclose._backends.torch_rules import differences, widened
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.indices import Index, unravel
@@ -36,7 +36,7 @@ class Chunk:
         self, actual: Tensor, expected: Tensor, kept: Tensor, criteria: Criteria, frame: Frame
     ) -> None:
         self.shape, self.frame, self.tolerance = actual.shape, frame, criteria.tolerance
-        pairs = Pairs(actual, expected)
+        pairs = Elements(actual, expected)
         self.stored, self.rule, self.finite, self.steps = pairs.stored, pairs.rule, pairs.finite, pairs.steps
         self.kept = kept.reshape(-1)
         self.actual, self.expected = widened(*self.stored)

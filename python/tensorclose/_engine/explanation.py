@@ -25,9 +25,10 @@ def explained(finding: Finding, leaf: Leaf) -> Finding:
 
     def with_causes() -> Finding:
         pair = leaf.local_pair()
-        causes = _causes(finding, pair)
-        pair.drop_copies()
-        return finding._replace(causes=causes)
+        try:
+            return finding._replace(causes=_causes(finding, pair))
+        finally:
+            pair.drop_copies()
 
     return guarded(finding, with_causes)
 

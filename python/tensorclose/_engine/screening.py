@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from tensorclose._arrays.kinds import device_of, is_plain
+from tensorclose._base.errors import ErrorMeta
 from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._pairs.choice import AnyPair
 
@@ -17,11 +18,11 @@ def screen_together(pairs: Sequence[AnyPair]) -> None:
     """Give those pairs their screen's answer that can share one. The judge screens any other by itself."""
     groups: dict[Hashable, list[ArrayPair]] = defaultdict(list)
     for pair in pairs if len(pairs) > 1 else ():
-        if type(pair) is ArrayPair and _is_ready(pair) and (key := pair.backend.shared_screen):
+        if type(pair) is ArrayPair and _is_ready(pair) and (key := pair.backend.screen_group):
             groups[key].append(pair)
     for group in groups.values():
-        # The judge meets the same error again, and can say at which leaf.
-        with contextlib.suppress(Exception):
+        # The judge meets the same error of an input or of the device again, and can say at which leaf.
+        with contextlib.suppress(ErrorMeta, RuntimeError):
             answers = group[0].backend.screen([(pair.operands, pair.criteria) for pair in group])
             for pair, is_cleared in zip(group, answers, strict=True):
                 pair.set_screened(is_cleared)

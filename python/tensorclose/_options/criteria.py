@@ -86,6 +86,10 @@ class Criteria(NamedTuple):
             is_masked=False,
         )
 
+    def counted_part(self) -> Criteria:
+        """Those of these criteria that a count of mismatches decides."""
+        return self._replace(max_rel_l2=None, outlier_atol=None, outlier_ulps=None)
+
     def as_computed(self) -> Criteria:
         """These criteria with floats for the tolerances as passed, which may be arrays, so that they hash."""
         return self._replace(rtol=self.tolerance.rtol, atol=self.tolerance.atol)

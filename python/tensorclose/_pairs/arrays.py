@@ -143,7 +143,12 @@ class ArrayPair:
             metrics is None or (self.is_suspect and not metrics.mismatches)
         ):
             return self._first_mismatch is None
-        return self.criteria.are_met(self.metrics())
+        return self.criteria.are_met(self.metrics()) and not self._is_refuted
+
+    @cached_property
+    def _is_refuted(self) -> bool:
+        """Whether a device fails the tolerance, where the host's metrics meet all criteria."""
+        return self.backend.is_on_device and self.backend.refutes(self.operands, self.criteria)
 
     def metrics(self) -> Metrics:
         if self._metrics is None:
@@ -172,7 +177,11 @@ class ArrayPair:
 
     def mismatch(self) -> ErrorMeta:
         """The failure of values that do not meet the criteria, with torch's message where it has one."""
-        found = self._first_mismatch if self.criteria.is_tolerance_alone else None
+        found = (
+            self._first_mismatch
+            if self.criteria.is_tolerance_alone or self.criteria.are_met(self.metrics())
+            else None
+        )
         message = (
             describe(*found, self.criteria) if found else describe_criteria(self.criteria, self.metrics())
         )

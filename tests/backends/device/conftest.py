@@ -1,7 +1,12 @@
 import pytest
 
-from tensorclose._backends.device.traits import traits_of
+from tensorclose._backends.device import traits
 from tests import standin_device
+
+
+def forget_trials():
+    traits.has_sound_screens.cache_clear()
+    traits._is_seen_to_round_atol.cache_clear()
 
 
 @pytest.fixture
@@ -17,7 +22,7 @@ def change_operators(monkeypatch):
             return replacement(run, *args, **kwargs) if replacement else run(*args, **kwargs)
 
         monkeypatch.setattr(standin_device, "_compute", changed)
-        traits_of.cache_clear()
+        forget_trials()
 
     yield change
-    traits_of.cache_clear()
+    forget_trials()

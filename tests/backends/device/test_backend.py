@@ -43,9 +43,11 @@ def cases(shape=(32, 48)):
     "limits", [{}, {"float64": False}, {"free_memory": 0}, {"free_memory": 8192}], ids=str
 )
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "+".join(options))
-def test_notes_and_reports_are_those_of_the_cpu(options, limits):
+def test_notes_and_reports_are_those_of_the_cpu(options, limits, device):
+    if limits and device != DEVICE:
+        pytest.skip("only the stand-in can be given limits")
     for actual, expected in cases():
-        moved = actual.to(DEVICE), expected.to(DEVICE)
+        moved = actual.to(device), expected.to(device)
         with metered(**limits):
             found = answers(*moved, **options)
         assert found == answers(actual, expected, **options)
@@ -149,3 +151,22 @@ def test_another_error_of_the_device_is_not_retried(change_operators):
     with pytest.raises(RuntimeError, match="capturing"):
         assert_close(ones, ones)
     assert len(waits) == 1
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"max_mismatches": 0}, {"max_rel_l2": 1.0}, {"mask": torch.tensor(True)}], ids=str
+)
+def test_another_criterion_does_not_lift_a_failure_on_the_device(options, change_operators):
+    actual, expected = (torch.full((3,), value, device=DEVICE) for value in (1.5, 1.0))
+    change_operators({"le": lambda run, *sides: run(*sides).fill_(False)}.get)
+    assert "Mismatched elements: 3 / 3" in outcome_with_notes(actual, expected, rtol=0, atol=1, **options)[0]
+    assert not compare(actual, expected, rtol=0, atol=1, **options)
+
+
+def test_a_plain_error_about_memory_is_no_verdict(change_operators):
+    def full(*_):
+        raise RuntimeError("CUDA error: out of memory")
+
+    ones, twos = torch.ones(3, device=DEVICE), torch.full((3,), 2.0, device=DEVICE)
+    change_operators({"sub": full, "eq": full}.get)
+    assert (bool(compare(ones, ones)), bool(compare(ones, twos)), ours(ones, ones)) == (True, False, None)

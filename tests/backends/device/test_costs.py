@@ -51,11 +51,18 @@ def test_small_leaves_share_their_launches_and_the_wait():
     pairs = [noisy_pair(8 + number, [torch.float32, torch.float16][number % 2]) for number in range(200)]
     actual, expected = (dict(enumerate(side)) for side in zip(*pairs, strict=True))
     cost = cost_of(assert_close, actual, expected)
-    assert (cost.launches <= 20, cost.waits) == (True, 1)
+    assert (cost.launches, cost.waits, cost.transferred < SCALARS) == (17, 1, True)
+    floats = [
+        dict(list(side.items())[::2]) | dict(enumerate(list(side.values())[::2], 200))
+        for side in (actual, expected)
+    ]
+    cost = cost_of(assert_close, *floats)
+    assert (cost.launches, cost.waits) == (10, 1)
 
     actual[7] = actual[7] + 1
     cost = cost_of(assert_close, actual, expected, passes=False)
-    assert (cost.launches <= 60, cost.waits <= 8) == (True, True)
+    assert cost.launches <= 60
+    assert cost.waits <= 8
     assert ours(actual, expected) == theirs(actual, expected)
 
 
@@ -63,14 +70,15 @@ def test_small_leaves_share_their_launches_and_the_wait():
 def test_a_pass_of_integers(atol, launches, most_moved):
     expected = torch.arange(LARGE, dtype=torch.int32, device=DEVICE) * 500
     cost = cost_of(assert_close, expected + atol, expected, rtol=0, atol=atol)
-    assert (cost.launches, cost.waits) == (launches, 1)
+    assert (cost.launches, cost.waits, cost.transferred) == (launches, 1, 0)
     assert cost.moved <= most_moved
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_a_pass_by_the_norm(dtype):
     cost = cost_of(assert_close, *noisy_pair(LARGE, dtype, noise=1e-2), max_rel_l2=2e-2)
-    assert (cost.launches <= 20, cost.waits, cost.moved <= 450 * MB) == (True, 1, True)
+    assert (cost.launches, cost.waits, cost.transferred) == (10 if dtype == torch.float32 else 12, 1, 0)
+    assert cost.moved <= 450 * MB
 
 
 @pytest.mark.parametrize(
@@ -110,7 +118,8 @@ def test_a_large_failure_crosses_once(function, fault):
     actual, expected = noisy_pair(LARGE)
     cost = cost_of(function, fault(actual), expected, passes=False)
     assert 0 <= cost.transferred - 2 * actual.nbytes < SCALARS
-    assert (cost.seconds < 2.5e-3, cost.peak <= 65 * MIB) == (True, True)
+    assert cost.seconds < 2.5e-3
+    assert cost.peak <= 65 * MIB
 
 
 def test_a_broadcast_crosses_as_what_it_stores():
@@ -148,3 +157,10 @@ def test_a_variable_turns_the_screens_off(monkeypatch):
     pair = noisy_pair(16)
     assert cost_of(assert_close, *pair).launches == cost_of(torch.testing.assert_close, *pair).launches
     assert cost_of(assert_close, *pair, max_rel_l2=0.1).transferred
+
+
+def test_a_view_with_gaps_crosses_at_once_from_a_full_device():
+    actual, expected = (side[::2] for side in noisy_pair(4096, noise=0.1))
+    with metered(free_memory=0) as cost:
+        assert not compare(actual, expected)
+    assert cost.waits <= 8

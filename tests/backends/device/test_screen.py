@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from tensorclose import assert_close, compare
-from tensorclose._backends.device.screen import Squares, cleared
-from tensorclose._backends.device.traits import traits_of
+from tensorclose._backends.device.norm import Squares
+from tensorclose._backends.device.screen import cleared
+from tensorclose._backends.device.traits import has_sound_screens
 from tensorclose._options.tolerances import Tolerance
 from tests.outcomes import agree, message, ours
 from tests.parity import data
@@ -76,7 +77,7 @@ def test_a_long_sum_of_squares_loses_nothing(device):
     "dtype", [*data.FLOATS, *data.COMPLEXES, torch.bool, torch.uint8, torch.int32, torch.int64], ids=str
 )
 def test_the_screens_pass_their_trial(dtype, device):
-    assert traits_of(device, dtype).has_sound_screens
+    assert has_sound_screens(device, dtype)
 
 
 def test_a_device_that_misjudges_gets_the_exact_rule(change_operators):

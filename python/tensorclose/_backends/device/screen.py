@@ -17,7 +17,6 @@ since `d` is a value of the dtype, that rounding cannot take the limit below it.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -29,10 +28,6 @@ from tensorclose._options.tolerances import Tolerance
 
 # The integers that torch can subtract.
 _SUBTRACTED = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
-# The share of a limit on the norm that the screen uses. The rest outweighs the rounding of its sums.
-_SHARE_OF_NORM = 0.99
-# The square of a smaller limit would lose digits in float32.
-_LEAST_NORM = 1e-18
 
 
 def has_screen(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> bool:
@@ -69,47 +64,14 @@ def _cleared_floats(actual: Tensor, expected: Tensor, tolerance: Tolerance) -> T
 
 def _cleared_integers(actual: Tensor, expected: Tensor, atol: float) -> Tensor:
     # The exact rule holds `atol` in float32.
-    limit = int(_rounded_down(min(atol, torch.iinfo(actual.dtype).max), DTYPES["float32"]))
+    greatest = torch.iinfo(actual.dtype).max
+    # Clamped again, since the greatest int64 rounds up on its way to a double.
+    limit = min(int(_rounded_down(min(atol, greatest), DTYPES["float32"])), greatest)
     distances = torch.maximum(actual, expected).sub_(torch.minimum(actual, expected))
     # A distance that overflows comes out negative.
-    return (distances >= 0) & (distances <= min(limit, torch.iinfo(actual.dtype).max))
+    return (distances >= 0) & (distances <= limit)
 
 
 def _rounded_down(value: float, dtype: Dtype) -> float:
     exponent = max(math.frexp(value)[1] - 1, dtype.least_exponent)
     return value - value % math.ldexp(dtype.epsilon, exponent)
-
-
-def has_norm_screen(actual: Tensor, expected: Tensor, max_rel_l2: float) -> bool:
-    """Whether `Squares` takes these dtypes under this limit."""
-    return is_inexact(actual.dtype) and is_inexact(expected.dtype) and max_rel_l2 >= _LEAST_NORM
-
-
-class Squares(NamedTuple):
-    """The squared norms of the errors and of expected, on the device."""
-
-    errors: Tensor
-    expected: Tensor
-    numel: int
-
-    @classmethod
-    def of(cls, actual: Tensor, expected: Tensor) -> Squares:
-        dtype = torch.promote_types(promoted_dtype(actual, expected), torch.float32)
-        expected = expected.to(dtype)
-        return cls(_sum_of_squares(actual.to(dtype) - expected), _sum_of_squares(expected), expected.numel())
-
-    def plus(self, other: Squares) -> Squares:
-        return Squares(self.errors + other.errors, self.expected + other.expected, self.numel + other.numel)
-
-    def clear(self, max_rel_l2: float) -> Tensor:
-        """Whether the relative L2 error is certainly within a limit, and all values are finite."""
-        floats = torch.finfo(self.errors.dtype)
-        # The square of each part of each error may have underflowed.
-        errors = self.errors + 2 * self.numel * floats.tiny
-        limit = self.expected * (_SHARE_OF_NORM * min(max_rel_l2, 1)) ** 2
-        return (errors <= limit) & (limit <= floats.max)
-
-
-def _sum_of_squares(values: Tensor) -> Tensor:
-    # Not `vector_norm`, which on some devices adds up in one long chain, and loses most of a large sum.
-    return (torch.view_as_real(values.resolve_conj()) if values.is_complex() else values).square().sum()

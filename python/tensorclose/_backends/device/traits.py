@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from tensorclose._backends.device.memory import UNSUPPORTED
-from tensorclose._backends.device.screen import Squares, cleared
+from tensorclose._arrays.transfer import is_out_of_memory
+from tensorclose._backends.device.fallback import is_unsupported
+from tensorclose._backends.device.norm import Squares
+from tensorclose._backends.device.screen import cleared
 from tensorclose._backends.torch_rules import bits_of, is_inexact
 from tensorclose._options.tolerances import Tolerance
 
@@ -22,21 +23,26 @@ _TRIED_STEPS = range(-4, 5)
 _CLOSE_IF_ROUNDED = {torch.bfloat16: (0.0101318359375, 1e-2), torch.float16: (0.020416259765625, 2e-2)}
 
 
-class Traits(NamedTuple):
-    # Whether the screens have cleared no boundary value that they must not.
-    has_sound_screens: bool
-    # Whether `atol` is rounded to a half type before it is added, as on the CPU. CUDA keeps it in float32.
-    rounds_atol: bool
-
-
 @cache
-def traits_of(device: torch.device, dtype: torch.dtype) -> Traits:
-    """The traits for a dtype in which pairs are compared. If memory runs out, nothing is remembered."""
+def has_sound_screens(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether the screens clear no boundary value that they must not. If memory runs out, nothing is kept."""
     try:
-        is_sound = _screens_floats(device, dtype) if is_inexact(dtype) else _screens_integers(device, dtype)
-    except UNSUPPORTED:
-        is_sound = False
-    return Traits(is_sound, _rounds_atol(device, dtype))
+        return _screens_floats(device, dtype) if is_inexact(dtype) else _screens_integers(device, dtype)
+    except Exception as error:
+        if is_unsupported(error):
+            return False
+        raise
+
+
+def rounds_atol(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether `atol` is rounded to a half type before it is added, as on the CPU. CUDA keeps float32."""
+    try:
+        return _is_seen_to_round_atol(device, dtype)
+    except Exception as error:
+        if not (is_unsupported(error) or is_out_of_memory(error)):
+            raise
+        # The device cannot do the trial, so torch's source must do.
+        return device.type != "cuda"
 
 
 def _screens_floats(device: torch.device, dtype: torch.dtype) -> bool:
@@ -89,15 +95,13 @@ def _screens_integers(device: torch.device, dtype: torch.dtype) -> bool:
     )
 
 
-def _rounds_atol(device: torch.device, dtype: torch.dtype) -> bool:
+@cache
+def _is_seen_to_round_atol(device: torch.device, dtype: torch.dtype) -> bool:
     if (known := _CLOSE_IF_ROUNDED.get(dtype.to_real())) is None:
         return True
     value, limit = known
-    try:
-        actual, expected = _on_cpu([0.0, value]).to(dtype).to(device)[:, None]
-        return bool(torch.isclose(actual, expected, rtol=limit, atol=limit))
-    except UNSUPPORTED:
-        return True
+    actual, expected = _on_cpu([0.0, value]).to(dtype).to(device)[:, None]
+    return bool(torch.isclose(actual, expected, rtol=limit, atol=limit))
 
 
 def _on_cpu(values: list[float]) -> Tensor:

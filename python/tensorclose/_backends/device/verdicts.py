@@ -12,10 +12,11 @@ from torch import Tensor
 
 from tensorclose._arrays.copies import promoted_dtype
 from tensorclose._backends.device.batches import Batch, batches_of
-from tensorclose._backends.device.screen import Squares, cleared, has_norm_screen, has_screen
-from tensorclose._backends.device.traits import traits_of
+from tensorclose._backends.device.norm import Squares, has_norm_screen
+from tensorclose._backends.device.screen import cleared, has_screen
+from tensorclose._backends.device.traits import has_sound_screens
 from tensorclose._backends.interface import Operands
-from tensorclose._backends.torch_criteria import BYTES_PER_PAIR, Pairs
+from tensorclose._backends.torch_criteria import BYTES_PER_PAIR, Elements
 from tensorclose._backends.torch_ops import TorchOps, kept_in, tensors_of
 from tensorclose._base.indices import boxes
 from tensorclose._metrics.metrics import Metrics
@@ -80,23 +81,24 @@ def _may_screen(actual: Tensor, expected: Tensor) -> bool:
     # Asked first, so that turning the screens off spares the device their trial too.
     if os.environ.get("TENSORCLOSE_DEVICE_SCREEN") == "0":
         return False
-    return traits_of(actual.device, promoted_dtype(actual, expected)).has_sound_screens
+    return has_sound_screens(actual.device, promoted_dtype(actual, expected))
 
 
 def _by_the_exact_rule(batch: Batch, memory: int) -> list[bool]:
     """The answer for each leaf of a batch."""
     criteria = batch.criteria
     if len(batch.leaves) > 1:
-        passed = Pairs(*batch.joined()).passed(criteria)
+        passed = Elements(*batch.joined()).passed(criteria)
         if passed.all():
             return [True] * len(batch.leaves)
         return [bool(of_leaf.all()) for of_leaf in passed.cpu().split_with_sizes(batch.sizes)]
     if criteria.is_tolerance_alone:
         return [TorchOps(memory).is_close(batch.leaves[0], criteria.tolerance)]
-    return [_is_cleared_by_counts(batch.leaves[0], criteria, memory)]
+    return [is_cleared_by_counts(batch.leaves[0], criteria, memory)]
 
 
-def _is_cleared_by_counts(operands: Operands, criteria: Criteria, memory: int) -> bool:
+@torch.no_grad()
+def is_cleared_by_counts(operands: Operands, criteria: Criteria, memory: int) -> bool:
     """Whether the mismatches are within the budget, if there is one, and the finite pairs within the norm."""
     actual, expected = tensors_of(operands)
     max_rel_l2 = criteria.max_rel_l2
@@ -106,7 +108,7 @@ def _is_cleared_by_counts(operands: Operands, criteria: Criteria, memory: int) -
         return False
     counts, squares = actual.new_zeros(3, dtype=torch.int64), None
     for box in boxes(actual.shape, max(1, memory // BYTES_PER_PAIR)):
-        pairs, kept = Pairs(actual[box], expected[box]), kept_in(operands, box).reshape(-1)
+        pairs, kept = Elements(actual[box], expected[box]), kept_in(operands, box).reshape(-1)
         failed = kept & ~pairs.passed(criteria)
         counts += torch.stack([each.count_nonzero() for each in (kept, failed, failed & ~pairs.finite)])
         if max_rel_l2 is not None:

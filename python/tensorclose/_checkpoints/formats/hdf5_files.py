@@ -128,7 +128,7 @@ class _Walk:
             return value
         array = np.asarray(value)
         if array.dtype.hasobject or not array.size:
-            return [self._attribute(each) for each in array.flat]
+            return [self._attribute(each) for each in array] if array.ndim else self._attribute(array.item())
         return content_of_array(array.shape, array.dtype, lambda: array)
 
     def _dataset(self, dataset: Any) -> object:

@@ -108,9 +108,12 @@ class Rebuilder:
         match states:
             case []:
                 return {}
-            case [dict() as attributes]:
+            case [dict() as attributes] if "(class)" not in attributes:
                 return self.joined(attributes)
-            case [(None | dict() as attributes, dict() as slots)]:
+            case [(None | dict() as attributes, dict() as slots)] if "(class)" not in {
+                *(attributes or ()),
+                *slots,
+            }:
                 return self.joined(attributes or {}, slots)
         return {"(state)": states[0] if len(states) == 1 else states}
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
-import torch
-
+from tensorclose._arrays.transfer import is_out_of_memory
 from tensorclose._backends import torch_ops
 
 T = TypeVar("T")
 
-# What a device raises for a dtype that it lacks, such as float64, and for an operator. No other error is
-# caught: that of a wait while a CUDA graph is captured, for one, must reach the caller.
-UNSUPPORTED = (TypeError, NotImplementedError)
 # In smaller chunks than fit in this, a copy to the host is quicker.
 _LEAST_MEMORY = 1 << 18
+# Any other `TypeError` is a fault of ours, which a detour to the host would hide.
+_ABOUT_A_DTYPE = re.compile("support|dtype|float64|double", re.IGNORECASE)
 
 
 def on_device_or_host(on_device: Callable[[int], T], on_host: Callable[[], T]) -> T:
@@ -28,9 +27,17 @@ def on_device_or_host(on_device: Callable[[int], T], on_host: Callable[[], T]) -
         # Nothing is retried inside a handler, where the traceback would keep the temporaries alive.
         try:
             return on_device(memory)
-        except UNSUPPORTED:
-            break
-        except torch.cuda.OutOfMemoryError:
-            if (memory := memory // 4) < _LEAST_MEMORY:
+        except Exception as error:
+            # Any other error must reach the caller: that of a wait while a CUDA graph is captured, for one.
+            if not (is_unsupported(error) or is_out_of_memory(error)):
+                raise
+            if is_unsupported(error) or (memory := memory // 4) < _LEAST_MEMORY:
                 break
     return on_host()
+
+
+def is_unsupported(error: Exception) -> bool:
+    """Whether an error says that a device lacks an operator, or a dtype such as float64."""
+    return isinstance(error, NotImplementedError) or (
+        isinstance(error, TypeError) and bool(_ABOUT_A_DTYPE.search(str(error)))
+    )

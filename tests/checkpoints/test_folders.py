@@ -1,0 +1,149 @@
+"""A folder is compared as a whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from torch.distributed.checkpoint.filesystem import SerializationFormat
+
+from tensorclose import assert_close, load
+from tests.checkpoints.test_formats import statuses
+from tests.checkpoints.writers import distributed, safetensors, sharded, torch_file, weights
+
+
+def put(path, value=0.0, name="w"):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    write = safetensors if path.endswith(".safetensors") else torch_file
+    return write({name: torch.full((3,), value)}, path)
+
+
+def test_components_are_named_and_the_model_is_not(command):
+    for side, value in ("a", 0.0), ("b", 1.0):
+        put(f"{side}/model.safetensors")
+        put(f"{side}/2_Dense/model.safetensors", value)
+        put(f"{side}/.cache/model.safetensors", value)
+    put("b/vae/diffusion_pytorch_model.bin")
+    assert statuses(command, "a", "b") == {
+        "w": "close",
+        "2_Dense/model/w": "values",
+        "vae/diffusion_pytorch_model/w": "missing",
+    }
+    assert command("a", "b", "--ignore", "*/*").status == 0
+    assert list(load("b")) == ["w", "2_Dense/model/w", "vae/diffusion_pytorch_model/w"]
+
+
+def test_every_shared_format_and_variant_is_compared(command):
+    for side, value in ("a", 0.0), ("b", 1.0):
+        put(f"{side}/model.safetensors")
+        put(f"{side}/model.fp16.safetensors", value)
+        put(f"{side}/pytorch_model.bin", value)
+    put("a/model.bf16.safetensors")
+    assert statuses(command, "a", "b") == {
+        "w": "close",
+        "model.bin/w": "values",
+        "model.fp16.safetensors/w": "values",
+    }
+    assert "and not model.bf16.safetensors" in command("a", "b").out
+
+
+def test_the_model_is_compared_although_only_an_older_format_is_shared(command):
+    put("a/model.safetensors", 1.0), put("a/pytorch_model.bin"), put("b/pytorch_model.bin")
+    assert statuses(command, "a", "b") == {"w": "values", "model.bin/w": "close"}
+
+
+def test_lone_checkpoints_pair_whatever_their_names(command):
+    put("a/deep/down/adapter_model.bin"), put("b/consolidated.safetensors")
+    assert statuses(command, "a", "b") == {"w": "close"}
+
+
+def test_what_is_no_model_is_only_named(command):
+    for side, value in ("a", 0.0), ("b", 1.0):
+        put(f"{side}/adapter_model.bin")
+        put(f"{side}/optimizer.pt", value)
+        Path(side, "flax_model.msgpack").write_text(side)
+        Path(side, "tokenizer.bin").write_text(side * 99)
+    torch_file({"steps": 3}, "a/state.pt")
+    status, out, _ = command("a", "b")
+    assert status == 0
+    assert "and not flax_model.msgpack, optimizer.pt, state.pt, tokenizer.bin" in out
+    assert command("a/optimizer.pt", "b/optimizer.pt").status == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (bytes(99), "not a safetensors"),
+    ],
+)
+def test_a_damaged_component(content, cause, trouble):
+    for side in "ab":
+        put(f"{side}/model.safetensors"), put(f"{side}/vae/model.bin")
+    Path("a/vae/model.bin").write_bytes(content)
+    assert cause in trouble("a", "b")
+
+
+def test_links(command, trouble):
+    for side in "ab":
+        put(f"{side}/model.safetensors"), put(f"{side} outside/model.safetensors", side == "a")
+        Path(side, "vae").symlink_to(f"../{side} outside")
+        Path(side, "loop").symlink_to(".")
+        Path(side, "up").symlink_to("..")
+    assert statuses(command, "a", "b") == {"w": "close", "vae/model/w": "values"}
+    shutil.rmtree("a outside"), shutil.rmtree("b outside")
+    assert trouble("a", "b").endswith("vae: this link leads nowhere")
+
+
+def test_the_root_of_a_download_cache(command):
+    put("cache/snapshots/old/model.safetensors", 1.0), put("cache/snapshots/new/model.safetensors")
+    Path("cache/refs").mkdir()
+    Path("cache/refs/main").write_text("new")
+    assert statuses(command, "cache", put("file.safetensors")) == {"w": "close"}
+
+
+def test_a_stale_index(command, trouble, good):
+    index = sharded(weights(), "model")
+    shards = sorted(Path("model").glob("*.safetensors"))
+    index.write_text(json.dumps({"weight_map": {"w": "model-00001-of-00007.safetensors"}}))
+    assert command("model", good).out.endswith("and not model.safetensors.index.json\n")
+    shards[1].unlink()
+    assert "no number 2" in trouble("model", good)
+    shards[0].unlink()
+    assert "cannot read this shard" in trouble("model", good)
+    safetensors(weights(), "model/model.safetensors")
+    assert command("model", good).status == 0
+
+
+@pytest.mark.parametrize(
+    ("index", "shard"),
+    [
+        ("model.safetensors.index.fp16.json", "model.fp16-0000{}-of-00002.safetensors"),
+        ("model.safetensors.index.fp16.json", "model-0000{}-of-00002.fp16.safetensors"),
+    ],
+)
+def test_shards_of_a_variant(index, shard, command):
+    where = {name: Path(put(f"a/{shard.format(n)}", name=name)).name for n, name in enumerate("qk", 1)}
+    Path("a", index).write_text(json.dumps({"weight_map": where}))
+    whole = safetensors({"q": torch.zeros(3), "k": torch.ones(3)}, "whole")
+    assert statuses(command, "a", whole) == {"q": "close", "k": "values"}
+
+
+@pytest.mark.parametrize("form", list(SerializationFormat))
+def test_a_distributed_checkpoint(form, command, trouble):
+    def state(seed, step=3):
+        return {"model": weights(seed), "step": step}
+
+    for name, content in ("a", state(0)), ("b", state(1)), ("c", state(0, 4)):
+        distributed(content, name, serialization_format=form)
+    assert_close(state(0), load("a"))
+    assert (
+        statuses(command, "a", "b")["model.layer.weight"] == statuses(command, "a", "c")["step"] == "values"
+    )
+    [shard] = Path("b").glob("*.distcp")
+    shard.write_bytes(shard.read_bytes()[:-1])
+    assert "truncated" in trouble("a", "b")
+    Path("b/.metadata").unlink()
+    assert ".metadata: No such file" in trouble("a", "b")
