@@ -31,6 +31,21 @@ def keys_that_all_differ(count):
     return *({f"{side}.{number}": torch.randn(8) for number in range(count)} for side in "ab"), {}
 
 
+def paired_by_value(count):
+    rows = torch.randn(count, 64)
+    rounded = {f"b.{number}": row for number, row in enumerate(rows.bfloat16().float().flip(0))}
+    return (
+        rounded,
+        {f"a.{number}": row for number, row in enumerate(rows)},
+        {"match": "values", "max_rel_l2": 0.01},
+    )
+
+
+def none_paired_by_value(count):
+    actual, expected = ({f"{side}.{number}": torch.randn(64) for number in range(count)} for side in "ab")
+    return actual, expected, {"match": "values"}
+
+
 def all_leaves_fail(count):
     return *({number: torch.randn(8) for number in range(count)} for _ in range(2)), {}
 
@@ -68,6 +83,8 @@ CASES = {
     "exact names in tolerances": exact_tolerances,
     "globs in ignore": globs_to_ignore,
     "keys that all differ": keys_that_all_differ,
+    "leaves that are paired by value": paired_by_value,
+    "leaves that no value pairs": none_paired_by_value,
     "leaves that all fail": all_leaves_fail,
     "nested objects": nested(SimpleNamespace),
     "nested mappings with attributes": nested(UserDict),
