@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.distributed.checkpoint.filesystem import SerializationFormat
 
-from tensorclose import assert_close, load
+from tensorclose import assert_close, compare, load
 from tests.checkpoints.test_formats import statuses
 from tests.checkpoints.writers import distributed, safetensors, sharded, torch_file, weights
 
@@ -67,7 +67,8 @@ def test_what_is_no_model_is_only_named(command):
     torch_file({"steps": 3}, "a/state.pt")
     status, out, _ = command("a", "b")
     assert status == 0
-    assert "and not flax_model.msgpack, optimizer.pt, state.pt, tokenizer.bin" in out
+    assert "and not flax_model.msgpack, optimizer.pt, tokenizer.bin" in out
+    assert "since state.pt has no tensor: state/steps" in out
     assert command("a/optimizer.pt", "b/optimizer.pt").status == 1
 
 
@@ -147,3 +148,49 @@ def test_a_distributed_checkpoint(form, command, trouble):
     assert "truncated" in trouble("a", "b")
     Path("b/.metadata").unlink()
     assert ".metadata: No such file" in trouble("a", "b")
+
+
+def test_the_copies_that_ranks_saved_without_collectives(command):
+    def written(name, second):
+        for rank, value in enumerate([0.0, second]):
+            own = distributed({"w": torch.full((3,), value), "step": value}, f"{name}{rank}")
+            Path(name).mkdir(exist_ok=True)
+            Path(own, "__0_0.distcp").rename(f"{name}/__{rank}_0.distcp")
+            listing = Path(own, ".metadata").read_bytes().replace(b"__0_0", b"__%d_0" % rank)
+            Path(name, f"__{rank}.metadata").write_bytes(listing)
+        return name
+
+    assert statuses(command, written("a", 0.0), written("b", 1.0)) == {
+        "w": "close",
+        "step": "close",
+        "w.(copy of rank 1)": "values",
+        "step.(copy of rank 1)": "values",
+    }
+    status, out, _ = command("b", distributed({"w": torch.zeros(3), "step": 0.0}, "single"))
+    assert status == 0
+    assert "w.(copy of rank 1)" in out.splitlines()[-1]
+
+
+def test_load_never_leaves_out_a_component_in_silence():
+    for name in "vae", "unet":
+        Path("a", name).mkdir(parents=True)
+        Path("a", name, "model.bin").write_bytes(bytes(99))
+    with pytest.raises(ValueError, match="not a safetensors"):
+        load("a")
+    put("a/unet/model.bin")
+    with pytest.warns(UserWarning, match="Left out .*vae"):
+        assert list(load("a")) == ["unet/model/w"]
+
+
+def test_a_file_without_tensors_counts_between_two_loaded_folders():
+    for side, steps in ("a", 3), ("b", 4):
+        put(f"{side}/model.safetensors"), torch_file({"steps": steps}, f"{side}/state.pt")
+    assert [item.path for item in compare(load("a"), load("b")).failures] == [("state/steps",)]
+    assert_close({"w": torch.zeros(3)}, load("a"))
+
+
+def test_names_that_only_look_like_a_variant_or_a_licence(command):
+    put("a/model.safetensors"), put("b/model.safetensors")
+    put("a/score.f1_micro.pt"), put("b/score.f1_macro.pt"), Path("a/license_plate.tflite").touch()
+    assert sorted(statuses(command, "a", "b").values()) == ["close", "extra", "missing"]
+    assert "and not license_plate.tflite" in command("a", "b").out

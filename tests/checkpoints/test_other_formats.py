@@ -186,3 +186,18 @@ def test_keras(command):
         ("layers.dense_1.vars.1",)
     ]
     assert_equal(load("b.keras")["layers.dense_1.vars.1"], (torch.arange(60) == 7).bfloat16())
+
+
+def test_hdf5_references_are_compared_by_their_targets(command):
+    def written(name, shift):
+        with h5py.File(name, "w") as file:
+            file["a"], file["b"], file["c"] = np.zeros((3, 3))
+            file.attrs["object"], file.attrs["region"] = file["ab"[shift]].ref, file["a"].regionref[shift:2]
+            file.create_dataset("list", (2,), h5py.ref_dtype)[0] = file["ab"[shift]].ref
+            file["a"].make_scale()
+            file["c"].dims[0].attach_scale(file["a"])
+        return name
+
+    assert command(written("one", 0), written("same", 0)).status == 0
+    found = statuses(command, "one", written("other", 1))
+    assert {name for name, status in found.items() if status != "close"} == {"@object", "@region", "list.0"}

@@ -240,3 +240,16 @@ def test_the_lightning_example_in_the_help(command):
     safetensors(model.state_dict(), "model.safetensors")
     [example] = re.findall(r"tensorclose (last.ckpt.*)", command("--help").out.replace("\\\n", ""))
     assert command(*shlex.split(example)).status == 0
+
+
+@pytest.mark.parametrize("other", [False, None])
+def test_a_flag_on_a_tensor_is_compared(other, command):
+    for name, flag in ("a", True), ("b", other):
+        tensor = nn.Buffer(grid(0), persistent=bool(flag))
+        tensor.is_transposed = flag
+        torch_file({"w": tensor}, name)
+    found = statuses(command, "a", "b")
+    assert {name: status == "close" for name, status in found.items()} == {
+        "w": True,
+        "w.is_transposed": False,
+    }

@@ -200,3 +200,16 @@ def test_outputs_of_a_function_under_other_names(options):
     assert (report.items[0].path, report.items[0].actual_path) == (("(output)", "square"), ("(output)", 1))
     report = compare_functions(lambda x: (x.sin(), x * x.detach()), reference, x, **options)
     assert [item.path for item in report.failures] == [("(gradient)", 0)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_bare_output_pairs_with_a_named_one(order):
+    x = torch.linspace(-1, 2, 40)
+    assert compare_functions(*[torch.sin, lambda x: {"out": x.sin()}][::order], x, match="values").ok
+    assert not compare_functions(*[torch.sin, lambda x: {"out": x.sin() + 0.01}][::order], x, match="values")
+
+
+def test_names_with_a_star_of_their_own():
+    actual = {"a*b1": ONE, "a2b3": TWO, "a4b*": 5 * ONE}
+    report = compare(actual, {"x" + name: each for name, each in actual.items()}, rename={"^": "x"})
+    assert "a4b* -> xa4b*" in str(report)

@@ -1,4 +1,4 @@
-"""The leaves of a value as one list, in which each is known by its dotted name."""
+"""Leaves that are known by their dotted names."""
 
 from __future__ import annotations
 
@@ -6,9 +6,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tensorclose._base.containers import DATACLASS, MAPPING, MAX_DEPTH, container_of
-from tensorclose._base.contents import ArraySearch, keyed_items
-from tensorclose._base.libraries import is_array
 from tensorclose._base.paths import UNNAMED, KeyPath, dotted, subscripts
 from tensorclose._base.text import printable_lines
 
@@ -25,9 +22,9 @@ class Named(NamedTuple):
     # The file's name, if its format can store a tensor under only one name.
     stored_once_in: str = ""
     # Why the leaf is left out if it has no partner. Without a reason, that is a failure.
-    excuse: str = ""
+    reason_to_leave_out: str = ""
     # Whether it needs a partner after all, when the other side has the same format.
-    binds_its_format: bool = False
+    is_required_in_same_format: bool = False
     # Whether it is an item of the mapping. One that is not is still compared.
     is_listed: bool = True
 
@@ -78,46 +75,6 @@ class NamedValues(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return repr(self._listed)
-
-
-class Flattener:
-    """Opens mappings and dataclasses, and whatever else holds an array. A list of numbers is one leaf."""
-
-    def __init__(self, opens_objects: bool) -> None:
-        self._opens_objects = opens_objects
-        self._arrays = ArraySearch(lambda value: is_array(value) or DATACLASS.recognises(value))
-        # Those of the files that were met.
-        self.remarks: list[str] = []
-
-    def items_of(self, value: object) -> list[tuple[Any, Any]]:
-        """The keys and items of a value that is opened; none for a leaf."""
-        if is_array(value) or not (
-            container_of(value) in (MAPPING, DATACLASS) or self._arrays.finds_in(value)
-        ):
-            return []
-        return keyed_items(value, self._arrays, self._opens_objects)
-
-    def leaves(self, root: object) -> Iterator[Named]:
-        if MAPPING.recognises(root) and not (isinstance(root, NamedValues) or self.items_of(root)):
-            return
-        pending: list[tuple[KeyPath, object]] = [((), root)]
-        while pending:
-            path, value = pending.pop()
-            if len(path) > MAX_DEPTH:
-                problem = f"A container holds itself, or they are nested deeper than {MAX_DEPTH}"
-                raise ValueError(f"{problem}, at item {subscripts(path[:2])}...")
-            if isinstance(value, NamedValues):
-                self.remarks += value._remarks
-                for leaf in value._leaves.values():
-                    yield (
-                        leaf._replace(path=(*path, *leaf.path), tie=leaf.tie and (path, leaf.tie))
-                        if path
-                        else leaf
-                    )
-            elif items := self.items_of(value):
-                pending += [((*path, key), item) for key, item in reversed(items)]
-            else:
-                yield Named(path, value)
 
 
 def leaves_by_name(

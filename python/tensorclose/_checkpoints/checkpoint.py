@@ -11,7 +11,7 @@ from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.text import printable
 from tensorclose._checkpoints.flattening import flattened
-from tensorclose._checkpoints.trouble import Trouble, cause_of
+from tensorclose._checkpoints.trouble import Trouble, cause_of, named_twice
 from tensorclose._reports.wording import listed
 
 
@@ -23,20 +23,20 @@ class Checkpoint:
         files: All files that were read. The first is the one that was named or chosen.
         format: The name of their format.
         holds_metadata: Whether the format has room for any value that is not a tensor.
-        holds_ties: Whether the format can store one tensor under several names.
+        records_ties: Whether the format can store one tensor under several names.
         values: By dotted name. A tensor is a `LazyTensor`, and anything else is metadata.
         ties: For each name that may share its tensor, the first name of that tensor.
-        asides: The entries that only describe the others. Each has the format that must have it too, if any.
+        asides: The entries that only describe the others, and whether a file of the same format needs each.
         remarks: What a reader must know about what was read.
     """
 
     files: list[Path]
     format: str
     holds_metadata: bool = False
-    holds_ties: bool = False
+    records_ties: bool = False
     values: dict[str, object] = field(default_factory=dict)
     ties: dict[str, str] = field(default_factory=dict)
-    asides: dict[str, str | None] = field(default_factory=dict)
+    asides: dict[str, bool] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -48,7 +48,7 @@ class Checkpoint:
 
     def add(self, name: str, value: object) -> None:
         if name in self.values:
-            raise Trouble(self.files[0], f"two entries have the name {name}")
+            raise Trouble(self.files[0], str(named_twice(name)))
         self.values[name] = value
 
     def add_tensor(
@@ -79,8 +79,8 @@ class Checkpoint:
 
         self.add(name, LazyTensor(shape, nbytes, load_or_fail, memory and (path, memory)))
 
-    def add_content(self, content: object, asides_of: str | None = None) -> None:
-        """Add all that nested containers hold. `asides_of` is the format that must have their asides too."""
+    def add_content(self, content: object, are_asides_required: bool = False) -> None:
+        """Add all that nested containers hold."""
         first_names: dict[Hashable, str] = {}
         for name, value, is_aside in flattened(content):
             if isinstance(value, LazyTensor):
@@ -90,12 +90,19 @@ class Checkpoint:
             else:
                 self.add(name, value)
                 if is_aside:
-                    self.asides[name] = asides_of
+                    self.asides[name] = are_asides_required
+
+    def add_asides(self, content: object) -> None:
+        """Add entries, tensors too, that are compared only where the other side has them."""
+        count = len(self.values)
+        self.add_content(content)
+        self.asides |= dict.fromkeys(list(self.values)[count:], False)
 
     def add_shard(self, shard: Checkpoint) -> None:
         """Add all of another file. Each shard may repeat what describes the whole."""
         for name, value in shard.values.items():
-            if not (name in self.asides and name in shard.asides and repr(self.values[name]) == repr(value)):
+            is_repeated = name in self.asides and name in shard.asides and not isinstance(value, LazyTensor)
+            if not (is_repeated and repr(self.values[name]) == repr(value)):
                 self.add(name, value)
         self.files += [file for file in shard.files if file != self.files[0]]
         self.ties |= shard.ties
@@ -106,7 +113,7 @@ class Checkpoint:
     def of_shards(cls, path: Path, shards: Sequence[Checkpoint]) -> Checkpoint:
         whole = cls([path], shards[0].format if shards else "index")
         whole.holds_metadata = any(shard.holds_metadata for shard in shards)
-        whole.holds_ties = all(shard.holds_ties for shard in shards)
+        whole.records_ties = all(shard.records_ties for shard in shards)
         for shard in shards:
             whole.add_shard(shard)
         return whole

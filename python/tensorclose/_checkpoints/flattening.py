@@ -13,7 +13,7 @@ from tensorclose._checkpoints.trouble import Refusal
 # A few containers that share their items can stand for any number of names, of any length.
 MAX_REPEATED_ENTRIES = 1_000_000
 _MAX_CHARACTERS_IN_NAMES = 100_000_000
-MAX_DEPTH = 100
+MAX_FILE_DEPTH = 100
 
 # The key of a tensor in the dict that holds it and its attributes. It adds nothing to the name.
 ITSELF = object()
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 
 def too_deep() -> Refusal:
-    return Refusal(f"its containers are nested deeper than the limit of {MAX_DEPTH}")
+    return Refusal(f"its containers are nested deeper than the limit of {MAX_FILE_DEPTH}")
 
 
 def too_repeated() -> Refusal:
@@ -76,9 +76,9 @@ class _Limits:
             return _Extent(0, 0, 0)
         if extent := self._extents.get(id(value)):
             self._repeated += extent.entries
-        elif depth < MAX_DEPTH:
+        elif depth < MAX_FILE_DEPTH:
             extent = self._extents[id(value)] = self._measure_items(value, depth)
-        if extent is None or depth + extent.depth > MAX_DEPTH:
+        if extent is None or depth + extent.depth > MAX_FILE_DEPTH:
             raise too_deep()
         if self._repeated > MAX_REPEATED_ENTRIES:
             raise too_repeated()

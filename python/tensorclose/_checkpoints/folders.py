@@ -11,20 +11,15 @@ from pathlib import Path
 
 from tensorclose._base.text import printable
 from tensorclose._checkpoints.opening import DISTRIBUTED_LISTING
-from tensorclose._checkpoints.sources import Form, Source, sources_among
+from tensorclose._checkpoints.sources import RANKS_OF_ENDINGS, Layout, Source, sources_among
 from tensorclose._checkpoints.trouble import LONGEST_PATH, Trouble, blaming
 from tensorclose._reports.wording import listed
 
 # Files of text and pictures, which nobody expects to be compared. Any other is named if it is not read.
 _DOCUMENT = re.compile(
-    r".*(?<!\.index)\.(json|jinja|md|txt|py|sh|ya?ml|toml|log|html|pdf|png|jpe?g|gif|svg|webp)|licen[cs]e.*|notice|readme",
+    r".*(?<!\.index)\.(json|jinja|md|txt|py|sh|ya?ml|toml|log|html|pdf|png|jpe?g|gif|svg|webp)"
+    r"|licen[cs]e[^.]*|notice|readme",
     re.IGNORECASE | re.DOTALL,
-)
-# The ranks of endings among which the model itself is sought, after its usual names.
-_ENDINGS_OF_A_MODEL = (
-    {"safetensors"},
-    {"bin", "pt", "pth", "ckpt", "npz", "npy"},
-    {"distcp", "gguf", "keras", "h5", "hdf5", "onnx"},
 )
 _NAMES_SHOWN = 12
 
@@ -134,10 +129,10 @@ def _snapshot_of(folder: Path) -> Path:
 
 def _rank_of(source: Source) -> tuple[int, bool]:
     """A key by which the model itself sorts first."""
-    name, is_index = source.path.name.lower(), source.form is Form.INDEX and not source.variant
+    name, is_index = source.path.name.lower(), source.layout is Layout.INDEX and not source.variant
     if name == "model.safetensors" or (is_index and source.ending == "safetensors"):
         return 0, False
     if name == "pytorch_model.bin" or is_index:
         return 1, False
-    rank = next(rank for rank, endings in enumerate(_ENDINGS_OF_A_MODEL) if source.ending in endings)
+    rank = next(rank for rank, endings in enumerate(RANKS_OF_ENDINGS) if source.ending in endings)
     return 2 + rank, bool(source.variant)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
     either side of any comparison, against flat or nested values of any library.
 
     A tensor is read each time that it is needed. `numpy.asarray` or `torch.from_dlpack` gives a copy of one.
+    Beside a folder's model, a component that is foreign or needs an extra is left out with a warning.
 
     Raises:
         OSError: If there is nothing at the path.
@@ -41,14 +43,17 @@ def load(path: str | os.PathLike[str]) -> Mapping[str, Any]:
     # Absolute, since the working directory may change before a tensor is read.
     (path := Path(path)).stat()
     try:
-        components, remarks = components_of(path.absolute())
-        leaves = leaves_of(components)
+        side = components_of(path.absolute())
+        leaves = leaves_of(side.components)
     except Trouble as trouble:
         raise ValueError(str(trouble)) from None
+    # A passing assertion shows no remark.
+    for unread in side.unread:
+        warnings.warn(f"Left out {unread}", stacklevel=2)
     for name, leaf in leaves.items():
         if isinstance(tensor := leaf.value, LazyTensor):
             leaves[name] = leaf._replace(value=FileTensor(tensor.shape, tensor.nbytes, tensor.load))
-    return NamedValues(leaves, remarks)
+    return NamedValues(leaves, side.remarks)
 
 
 class FileTensor(LazyTensor):

@@ -39,7 +39,7 @@ def _without(prefixes: Sequence[str], name: str) -> str:
 
 
 def _name_for(name: str, component: Component) -> str:
-    """A lone array takes the name of the only tensor on the other side."""
+    """The name itself or, for a lone array, that of the only tensor on the other side."""
     if name == UNNAMED and len(component.checkpoint.values) == 1 and component.counterpart:
         names = component.counterpart.tensor_names()
         return names[0] if len(names) == 1 else name
@@ -49,20 +49,23 @@ def _name_for(name: str, component: Component) -> str:
 def _leaves_of(component: Component) -> Iterator[tuple[str, Named]]:
     prefix, checkpoint, counterpart = component
     file = _file_name(checkpoint)
-    plain = Named((), None, checkpoint.format, stored_once_in="" if checkpoint.holds_ties else file)
+    plain = Named((), None, checkpoint.format, stored_once_in="" if checkpoint.records_ties else file)
     lacks_room = counterpart and checkpoint.holds_metadata and not counterpart.holds_metadata
+    is_dispensable = prefix and not counterpart and not checkpoint.tensor_names()
     for name, value in checkpoint.values.items():
         leaf = plain._replace(
             value=value, tie=(prefix, checkpoint.ties[name]) if name in checkpoint.ties else None
         )
         if name in checkpoint.asides:
             leaf = leaf._replace(
-                excuse=f"they are details of {file} that the other side does not record",
-                binds_its_format=checkpoint.asides[name] is not None,
+                reason_to_leave_out=f"they are details of {file} that the other side does not record",
+                is_required_in_same_format=checkpoint.asides[name],
                 is_listed=checkpoint.format == _LISTS_ITS_ASIDES,
             )
         elif counterpart and lacks_room and not isinstance(value, LazyTensor):
-            leaf = leaf._replace(excuse=f"{_file_name(counterpart)} can hold only tensors")
+            leaf = leaf._replace(reason_to_leave_out=f"{_file_name(counterpart)} can hold only tensors")
+        elif is_dispensable:
+            leaf = leaf._replace(reason_to_leave_out=f"{file} has no tensor")
         yield name, leaf
     # Metadata may name a tensor by chance, so such a name counts only if the other side has it too.
     excuse = f"only the metadata of {file} has them, as other names of its tensors"
@@ -71,7 +74,10 @@ def _leaves_of(component: Component) -> Iterator[tuple[str, Named]]:
             yield (
                 name,
                 plain._replace(
-                    value=checkpoint.values[first], tie=(prefix, first), excuse=excuse, is_listed=False
+                    value=checkpoint.values[first],
+                    tie=(prefix, first),
+                    reason_to_leave_out=excuse,
+                    is_listed=False,
                 ),
             )
 

@@ -18,7 +18,8 @@ from tensorclose._arrays.kinds import Array, dtype_of, has_values, is_plain
 from tensorclose._arrays.storage import check_storage, is_wrapper
 from tensorclose._arrays.transfer import on_host
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
-from tensorclose._base.named import Flattener, Named, leaves_by_name
+from tensorclose._base.flattener import Flattener
+from tensorclose._base.named import Named, leaves_by_name
 from tensorclose._base.paths import KeyPath, name_of
 from tensorclose._checkpoints.formats.elements import held_as
 from tensorclose._checkpoints.formats.safetensors_files import DTYPE_NAMES, LENGTH_BYTES, MAX_HEADER_BYTES

@@ -17,25 +17,16 @@ from tensorclose._checkpoints.indexes import listing_of
 from tensorclose._checkpoints.opening import DISTRIBUTED_LISTING, open_file, open_shards
 from tensorclose._checkpoints.trouble import Refusal, Trouble, blaming
 
-# The endings of checkpoints, best first.
-ENDINGS = (
-    "safetensors",
-    "bin",
-    "pt",
-    "pth",
-    "ckpt",
-    "npz",
-    "npy",
-    "distcp",
-    "gguf",
-    "keras",
-    "h5",
-    "hdf5",
-    "onnx",
+# The endings of checkpoints, best first, in the ranks among which a folder's model is sought.
+RANKS_OF_ENDINGS = (
+    ("safetensors",),
+    ("bin", "pt", "pth", "ckpt", "npz", "npy"),
+    ("distcp", "gguf", "keras", "h5", "hdf5", "onnx"),
 )
+ENDINGS = [ending for rank in RANKS_OF_ENDINGS for ending in rank]
 _ENDING = rf"(?P<ending>{'|'.join(ENDINGS)})"
 # Any other word after a dot is a part of the stem, as in `model.v2.safetensors`.
-_VARIANT = r"\.(?:b?fp?\d+\w*|int[48]|(?:non_)?ema)"
+_VARIANT = r"\.(?:b?fp?(?:[468]|16|32|64)(?:_?e\dm\d[a-z]*)?|int[48]|(?:non_)?ema)"
 _FLAGS = re.IGNORECASE | re.DOTALL
 _WEIGHTS = re.compile(
     rf"(?P<rank>shard-\d+-(?=.*-of-\d))?(?P<stem>.+?)(?P<variant>{_VARIANT})?"
@@ -54,7 +45,7 @@ _BY_A_TRAINER = re.compile(
 )
 
 
-class Form(IntEnum):
+class Layout(IntEnum):
     FILE = auto()
     INDEX = auto()
     # Shards without an index.
@@ -70,7 +61,7 @@ class Source(NamedTuple):
     # With its dot, as in ".fp16".
     variant: str
     ending: str
-    form: Form
+    layout: Layout
     open: Callable[[], Checkpoint]
 
 
@@ -87,8 +78,10 @@ def sources_among(files: list[Path]) -> list[Source]:
     unlisted = [file for file in files if file not in shards]
     sources = [*indexes, *_unindexed(unlisted), *_distributed(files)]
     # Shards that are left from an earlier save do not count beside a whole checkpoint.
-    whole = {_identity(source) for source in sources if source.form is not Form.SET}
-    sources = [source for source in sources if source.form is not Form.SET or _identity(source) not in whole]
+    whole = {_identity(source) for source in sources if source.layout is not Layout.SET}
+    sources = [
+        source for source in sources if source.layout is not Layout.SET or _identity(source) not in whole
+    ]
     # With nothing in its place, an index is not stale: its shards are lost.
     stems = {source.stem for source in sources}
     sources += [index for index in stale if index.stem not in stems]
@@ -99,16 +92,16 @@ def _identity(source: Source) -> tuple[str, str, str]:
     return source.stem, source.variant, source.ending
 
 
-def _source(path: Path, name: re.Match[str], form: Form, open: Callable[[], Checkpoint]) -> Source:
+def _source(path: Path, name: re.Match[str], layout: Layout, open: Callable[[], Checkpoint]) -> Source:
     parts = name.groupdict()
     variant = parts.get("variant") or parts.get("late_variant") or ""
     stem = "model" if name["stem"].lower() in ("model", "pytorch_model") else name["stem"]
-    return Source(path, stem, variant.lower(), (parts.get("ending") or "h5").lower(), form, open)
+    return Source(path, stem, variant.lower(), (parts.get("ending") or "h5").lower(), layout, open)
 
 
 def _index(file: Path) -> Source | None:
     name = next(filter(None, (pattern.fullmatch(file.name) for pattern in _INDEXES)), None)
-    return name and _source(file, name, Form.INDEX, partial(open_file, file))
+    return name and _source(file, name, Layout.INDEX, partial(open_file, file))
 
 
 def _shards_listed_by(index: Path) -> set[Path]:
@@ -128,10 +121,10 @@ def _unindexed(files: list[Path]) -> Iterator[Source]:
                 bool(name["rank"]), *name.group("stem", "variant", "late_variant", "count", "ending")
             ].append((file, name))
         else:
-            yield _source(file, name, Form.FILE, partial(open_file, file))
+            yield _source(file, name, Layout.FILE, partial(open_file, file))
     for members in sets.values():
         first, name = members[0]
-        yield _source(first, name, Form.SET, partial(_open_set, members))
+        yield _source(first, name, Layout.SET, partial(_open_set, members))
 
 
 def _open_set(members: list[tuple[Path, re.Match[str]]]) -> Checkpoint:
@@ -161,4 +154,4 @@ def _distributed(files: list[Path]) -> Iterator[Source]:
     if listings or shards:
         # If the listing is lost, opening it says so.
         listing = min(listings) if listings else shards[0].with_name(".metadata")
-        yield Source(listing, "distributed", "", "distcp", Form.FILE, partial(open_file, listing))
+        yield Source(listing, "distributed", "", "distcp", Layout.FILE, partial(open_file, listing))

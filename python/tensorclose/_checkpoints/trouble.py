@@ -28,6 +28,10 @@ class Unreadable(Refusal):
     """The cause for a file that need not be damaged: it is foreign, a program, or needs an extra."""
 
 
+def named_twice(name: str) -> Refusal:
+    return Refusal(f"two entries have the name {name}")
+
+
 def check_regular(path: Path) -> None:
     # Opening a pipe could wait for ever.
     if not stat.S_ISREG(path.stat().st_mode):

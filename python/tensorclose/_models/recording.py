@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from torch import nn
 
+from tensorclose._base.flattener import Flattener
 from tensorclose._base.libraries import is_array
-from tensorclose._base.named import Flattener
 from tensorclose._base.paths import name_of
 from tensorclose._engine.report import findings_of
 from tensorclose._models.copies import SharingCopier, snapshot

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tensorclose._base.libraries import is_array
-from tensorclose._base.named import Flattener, leaves_by_name
-from tensorclose._base.paths import KeyPath, dotted
+from tensorclose._base.flattener import Flattener
+from tensorclose._base.named import leaves_by_name
+from tensorclose._base.paths import UNNAMED, KeyPath, dotted
 from tensorclose._models.walk import OUTPUT
 from tensorclose._options.options import Options
 from tensorclose._pairing.partners import Pairing
@@ -19,7 +19,7 @@ Function = Callable[..., Any]
 
 
 class RenamedOutputs:
-    """Makes both functions return a flat dict. So the backward pass gives partners the same gradient."""
+    """Makes both functions return a flat dict or one leaf, so that partners get the same gradient."""
 
     def __init__(self, options: Options) -> None:
         self._options = options.replaced(ignore=None)
@@ -41,7 +41,7 @@ class RenamedOutputs:
             if self._names is None:
                 pairing = Pairing(output, reference, self._options)
                 self._names = {
-                    leaf.path: dotted(path) or leaf.name for path, leaf, _ in pairing.partners if leaf
+                    leaf.path: dotted(path) if path else UNNAMED for path, leaf, _ in pairing.partners if leaf
                 }
                 self.remarks = pairing.remarks
             return self._flat(output, self._names)
@@ -49,11 +49,10 @@ class RenamedOutputs:
         return renamed
 
     def _flat(self, output: object, names: dict[KeyPath, str]) -> object:
-        if is_array(output):
-            return output
         leaves = Flattener(not self._options.strict).leaves(output)
         renamed = (leaf._replace(path=(names.get(leaf.path, leaf.name),)) for leaf in leaves)
-        return {name: leaf.value for name, leaf in leaves_by_name("the output", renamed).items()}
+        flat = {name: leaf.value for name, leaf in leaves_by_name("the output", renamed).items()}
+        return flat[UNNAMED] if flat.keys() == {UNNAMED} else flat
 
     def with_actual_path(self, finding: Finding) -> Finding:
         for own, name in (self._names or {}).items():

@@ -11,7 +11,7 @@ from tensorclose._arrays.kinds import Array
 from tensorclose._base.contents import item_at
 from tensorclose._base.dtypes import Dtype
 from tensorclose._base.errors import ErrorMeta
-from tensorclose._base.named import Flattener
+from tensorclose._base.flattener import Flattener
 from tensorclose._base.paths import KeyPath, dotted
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.globs import Globs

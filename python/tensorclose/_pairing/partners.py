@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
+from tensorclose._base.flattener import Flattener
 from tensorclose._base.libraries import is_ordinary_tensor
-from tensorclose._base.named import Flattener, Named, leaves_by_name
+from tensorclose._base.named import Named, leaves_by_name
 from tensorclose._base.paths import KeyPath
 from tensorclose._options.names import Renaming
 from tensorclose._options.options import Options
@@ -74,8 +75,8 @@ class Pairing:
         for name, leaf in side.items():
             if name in other or self._ignores(name, leaf):
                 continue
-            if leaf.excuse and not (leaf.binds_its_format and leaf.format in formats):
-                excused[leaf.excuse].append(leaf.name)
+            if leaf.reason_to_leave_out and not (leaf.is_required_in_same_format and leaf.format in formats):
+                excused[leaf.reason_to_leave_out].append(leaf.name)
             else:
                 needy[name] = leaf
         self.remarks += [f"Left out, since {excuse}: {listed(names)}" for excuse, names in excused.items()]

@@ -17,11 +17,12 @@ Names = tuple[str, str]
 
 def folded_pairs(pairs: Sequence[Names]) -> Iterator[str]:
     """Lines that give actual's name and then expected's. Layers that are paired crosswise do not fold in."""
-    by_pattern: dict[Names, list[Names]] = defaultdict(list)
+    by_pattern: dict[tuple[Names, tuple[str, ...]], list[Names]] = defaultdict(list)
     for names in pairs:
-        by_pattern[_pattern_of(*names)].append(names)
+        # The text between the numbers, since a name may have a `*` of its own.
+        by_pattern[_pattern_of(*names), tuple(_NUMBER.split("\0".join(names)))].append(names)
     lines: list[tuple[Names, int]] = []
-    for pattern, members in by_pattern.items():
+    for (pattern, _), members in by_pattern.items():
         lines += (
             [(_with_constants(pattern, members), len(members))]
             if len(members) >= _FOLDED_FROM

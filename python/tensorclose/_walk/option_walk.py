@@ -9,8 +9,9 @@ from typing import Any
 from tensorclose._base.containers import MAX_DEPTH, OBJECT, are_bytes, attributes_of, have_attributes
 from tensorclose._base.contents import ArraySearch, attached_to, is_numeric_array, keyed_items
 from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.flattener import Flattener
 from tensorclose._base.libraries import is_array
-from tensorclose._base.named import Flattener, Named, NamedValues
+from tensorclose._base.named import Named, NamedValues
 from tensorclose._base.paths import KeyPath, dotted, without_arrays
 from tensorclose._base.vocabulary import Status
 from tensorclose._options.options import Options

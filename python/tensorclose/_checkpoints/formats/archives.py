@@ -21,7 +21,7 @@ from typing import IO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 from tensorclose._checkpoints.formats.regions import Region
-from tensorclose._checkpoints.trouble import Refusal, parsing
+from tensorclose._checkpoints.trouble import Refusal, named_twice, parsing
 
 _MEMBER_MAGIC, _DESCRIPTOR_MAGIC, _END_MAGIC = b"PK\x03\x04", b"PK\x07\x08", b"PK\x05\x06"
 # How a file begins if it is an archive, with members or without.
@@ -88,7 +88,7 @@ class Archive:
 def check_distinct(names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
-            raise Refusal(f"two entries have the name {name}")
+            raise named_twice(name)
 
 
 def _check_end(file: IO[bytes], comment: bytes) -> None:

@@ -24,7 +24,7 @@ from tensorclose._checkpoints.formats.archives import ZIP_MAGICS, Archive
 from tensorclose._checkpoints.formats.chunks import Chunk, assembled, check_tiling
 from tensorclose._checkpoints.formats.pickled.opcodes import Record, unpickled
 from tensorclose._checkpoints.formats.pickled.plain_values import PLAIN_MAKERS, is_count, is_shape
-from tensorclose._checkpoints.formats.pickled.rebuilding import Rebuilder
+from tensorclose._checkpoints.formats.pickled.rebuilding import Rebuilder, nodes_by_name
 from tensorclose._checkpoints.formats.regions import Region
 from tensorclose._checkpoints.formats.safetensors_files import Contents, contents_of_safetensors
 from tensorclose._checkpoints.formats.siblings import confined_sibling
@@ -42,26 +42,37 @@ class _Range(NamedTuple):
     is_tensor: bool
 
 
+class _Copy(NamedTuple):
+    """A chunk or a plain value that an earlier rank has saved too."""
+
+    name: str
+    label: str
+    shape: Index
+    where: _Range
+
+
 class _Listing(NamedTuple):
     """What the metadata lists. A tensor has a shape, and a plain value has None and one range."""
 
     shapes: dict[str, Index | None]
     # By name and offsets: a chunk's shape and range.
     pieces: dict[str, dict[Index | None, tuple[Index, _Range]]]
+    # Without collectives every rank saves what is replicated, and nothing makes their copies the same.
+    copies: list[_Copy]
 
 
 def read_distributed(path: Path) -> Checkpoint:
     """The checkpoint of a `.metadata`, or of all `__RANK.metadata` of which this is one."""
     listings = [path] if path.name == ".metadata" else sorted(path.parent.glob("__*.metadata")) or [path]
-    listing = _Listing({}, defaultdict(dict))
+    listing = _Listing({}, defaultdict(dict), [])
     for file in listings:
         with blaming(file):
             check_regular(file)
             _add_listing(listing, file)
     ranges: dict[str, list[_Range]] = defaultdict(list)
-    for pieces in listing.pieces.values():
-        for _, where in pieces.values():
-            ranges[where.file].append(where)
+    firsts = [where for pieces in listing.pieces.values() for _, where in pieces.values()]
+    for where in *firsts, *(copy.where for copy in listing.copies):
+        ranges[where.file].append(where)
     files = {name: Region.of(confined_sibling(path, name)) for name in ranges}
     stored = {name: _safetensors_in(file, ranges[name]) for name, file in files.items()}
     checkpoint = Checkpoint(
@@ -91,6 +102,15 @@ def read_distributed(path: Path) -> Checkpoint:
             ]
             values[name] = _tensor(name, shape, chunks)
     checkpoint.add_content(values)
+    copies = {
+        f"{name}.{label}": (
+            _tensor(name, size, [Chunk((0,) * len(size), size, partial(load, name, where))])
+            if where.is_tensor
+            else content(where)
+        )
+        for name, label, size, where in listing.copies
+    }
+    checkpoint.add_asides(copies)
     unlisted = sorted(
         file.name for file in path.parent.glob("*.distcp") if file.name not in files and file.stat().st_size
     )
@@ -117,30 +137,30 @@ def _safetensors_in(file: Region, ranges: Sequence[_Range]) -> Contents | None:
 
 
 def _add_listing(listing: _Listing, file: Path) -> None:
+    def add(name: str, offsets: Index | None, shape: Index, where: _Range) -> None:
+        pieces = listing.pieces[name]
+        if offsets not in pieces or not math.prod(pieces[offsets][0]):
+            pieces[offsets] = shape, where
+        elif math.prod(shape):
+            place = f" at {offsets}" * any(offsets or ())
+            listing.copies.append(_Copy(name, f"(copy of rank {file.stem.strip('_')}{place})", shape, where))
+
     pickled = unpickled(BytesIO(file.read_bytes()))
     rebuilder = Rebuilder(PLAIN_MAKERS, repr)
     with parsing(_DAMAGED):
-        nodes = _nodes_by_name(pickled.content)
+        nodes = nodes_by_name(pickled.content)
         places = dict(_places(nodes["storage_data"], rebuilder))
         for name, entry in rebuilder.value(nodes["state_dict_metadata"]).items():
             shape = entry.get("size")
             if type(name) is not str or listing.shapes.setdefault(name, shape) != shape:
                 raise ValueError
             if shape is None:
-                listing.pieces[name].setdefault(None, ((), places[name, None]))
+                add(name, None, (), places[name, None])
             for chunk in entry.get("chunks", ()):
                 offsets, sizes = chunk["offsets"], chunk["sizes"]
                 if not all(map(is_shape, (shape, offsets, sizes))):
                     raise ValueError
-                # Without collectives, every rank saves what is replicated.
-                if offsets not in listing.pieces[name] or not math.prod(listing.pieces[name][offsets][0]):
-                    listing.pieces[name][offsets] = sizes, places[name, offsets]
-
-
-def _nodes_by_name(instance: Record) -> dict[str, Any]:
-    [state] = instance.states
-    nodes = state.keys_and_values
-    return {name: node for name, node in zip(nodes[::2], nodes[1::2], strict=True) if type(name) is str}
+                add(name, offsets, sizes, places[name, offsets])
 
 
 def _places(table: Record, rebuilder: Rebuilder) -> Iterator[tuple[tuple[str, Index | None], _Range]]:

@@ -104,7 +104,7 @@ def _read_one(path: Path) -> tuple[Checkpoint, dict[str, Any]]:
     for key, value in pairs:
         if not _ABOUT_STORAGE.fullmatch(key):
             checkpoint.add(key, value)
-            checkpoint.asides[key] = "gguf"
+            checkpoint.asides[key] = True
     return checkpoint, keys
 
 

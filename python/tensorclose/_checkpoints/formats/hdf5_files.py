@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorclose._checkpoints.checkpoint import Checkpoint
-from tensorclose._checkpoints.flattening import ITSELF, MAX_DEPTH, Aside, too_deep
+from tensorclose._checkpoints.flattening import ITSELF, MAX_FILE_DEPTH, Aside, too_deep
 from tensorclose._checkpoints.formats.archives import MAX_EXPANSION, Archive
 from tensorclose._checkpoints.formats.extras import library_of_extra
 from tensorclose._checkpoints.formats.numpy_files import content_of_array
@@ -44,9 +44,10 @@ def read_hdf5(whole: Region) -> Checkpoint:
     _check_end(whole)
     with parsing(_DAMAGED):
         # Given a file and not a path, HDF5 has no way to open another.
-        content = _Walk(h5py, whole).content(h5py.File(whole.open(), "r"), 0)
+        file = h5py.File(whole.open(), "r")
+        content = _Walk(h5py, file, whole).content(file, 0)
     checkpoint = Checkpoint([whole.path], "hdf5")
-    checkpoint.add_content(content, asides_of="hdf5")
+    checkpoint.add_content(content, are_asides_required=True)
     return checkpoint
 
 
@@ -83,13 +84,13 @@ def _check_end(whole: Region) -> None:
 class _Walk:
     """Follows every name. h5py's `visit` would skip soft links, and the second name of a hard link."""
 
-    def __init__(self, h5py: Any, whole: Region) -> None:
-        self._h5py, self._whole = h5py, whole
+    def __init__(self, h5py: Any, file: Any, whole: Region) -> None:
+        self._h5py, self._file, self._whole = h5py, file, whole
         self._done: dict[object, object] = {}
 
     def content(self, item: Any, depth: int) -> object:
         if item.id not in self._done:
-            if depth > MAX_DEPTH:
+            if depth > MAX_FILE_DEPTH:
                 raise too_deep()
             # This is what a group gets that leads back here.
             self._done[item.id] = Symbol(f"(the same as {item.name})")
@@ -122,14 +123,26 @@ class _Walk:
         return {Aside(f"@{name}"): self._attribute(item.attrs[name]) for name in names if name != skipped}
 
     def _attribute(self, value: Any) -> object:
-        if isinstance(value, self._h5py.Empty | self._h5py.Reference):
-            return Symbol(type(value).__name__)
+        if isinstance(value, self._h5py.Empty):
+            return Symbol("Empty")
+        if isinstance(value, self._h5py.Reference):
+            return self._target_of(value)
+        if type(value) is tuple:
+            return tuple(map(self._attribute, value))
         if not isinstance(value, np.ndarray | np.void):
             return value
         array = np.asarray(value)
         if array.dtype.hasobject or not array.size:
             return [self._attribute(each) for each in array] if array.ndim else self._attribute(array.item())
         return content_of_array(array.shape, array.dtype, lambda: array)
+
+    def _target_of(self, reference: Any) -> Symbol:
+        if not reference:
+            return Symbol("(a reference to nothing)")
+        target = self._file[reference].name
+        if isinstance(reference, self._h5py.RegionReference):
+            target += f", region {self._h5py.h5r.get_region(reference, self._file.id).encode().hex()}"
+        return Symbol(f"(a reference to {target})")
 
     def _dataset(self, dataset: Any) -> object:
         if dataset.external or dataset.is_virtual:
@@ -141,7 +154,7 @@ class _Walk:
             raise Refusal(
                 f"{dataset.name} claims {nbytes:,} bytes, over {MAX_EXPANSION} times what is stored"
             )
-        if dataset.dtype.hasobject and not self._h5py.check_ref_dtype(dataset.dtype):
+        if dataset.dtype.hasobject:
             return self._attribute(np.asarray(dataset[()], object if not dataset.dtype.names else None))
         name = "bfloat16" if _is_bfloat16(dataset) else None
         return content_of_array(dataset.shape, dataset.dtype, partial(self._values, dataset), name)

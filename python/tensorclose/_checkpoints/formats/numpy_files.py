@@ -48,7 +48,7 @@ class Header(NamedTuple):
 def read_npy(path: Path) -> Checkpoint:
     with path.open("rb") as file:
         header = _header(file, path.stat().st_size)
-    checkpoint = Checkpoint([path], "npy", holds_ties=True)
+    checkpoint = Checkpoint([path], "npy", records_ties=True)
     load: Load = partial(header.map, path, 0)
     # The fields of a record share one mapping.
     load = lru_cache(load) if header.dtype.names else load
@@ -57,7 +57,7 @@ def read_npy(path: Path) -> Checkpoint:
 
 
 def read_npz(archive: Archive) -> Checkpoint:
-    checkpoint = Checkpoint([archive.path], "npz", holds_metadata=True, holds_ties=True)
+    checkpoint = Checkpoint([archive.path], "npz", holds_metadata=True, records_ties=True)
     # Fields are compared in turn, so the latest array of records is kept, and not unpacked for each.
     keeping_latest = lru_cache(maxsize=1)(operator.call)
     for member in archive.members:

@@ -16,12 +16,12 @@ from tensorclose._checkpoints.checkpoint import Checkpoint
 from tensorclose._checkpoints.formats.extras import library_of_extra
 from tensorclose._checkpoints.formats.regions import Region, mapped
 from tensorclose._checkpoints.formats.siblings import confined_sibling
+from tensorclose._checkpoints.formats.sizes import MOST_DENSE_ELEMENTS
 from tensorclose._checkpoints.trouble import Refusal, blaming, parsing
 
 _DAMAGED = "truncated or damaged: it is not a whole ONNX model"
 # Protobuf's own limit.
 _MAX_BYTES = 2**31
-_MOST_DENSE_ELEMENTS = 1 << 26
 # A constant of up to so many elements is taken for a part of the graph, such as a shape or an exponent.
 _LARGEST_OPERAND = 8
 _NUMBERS_OF_CONSTANTS = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
@@ -116,7 +116,7 @@ class _Reader:
             load = partial(_densified, self._loader(tensor.values), self._loader(tensor.indices), shape)
         elif tensor.data_type == self._onnx.TensorProto.STRING:
             self.checkpoint.add(name, [list(shape), list(tensor.string_data)])
-            self.checkpoint.asides[name] = "onnx"
+            self.checkpoint.asides[name] = True
             return
         else:
             load = self._loader(tensor)
@@ -125,7 +125,7 @@ class _Reader:
 
     def _mark_if_operand(self, name: str, shape: tuple[int, ...]) -> None:
         if math.prod(shape) <= _LARGEST_OPERAND:
-            self.checkpoint.asides[name] = "onnx"
+            self.checkpoint.asides[name] = True
 
     def _loader(self, tensor: Any) -> partial[NDArray[Any]]:
         is_external = tensor.data_location == self._onnx.TensorProto.EXTERNAL
@@ -166,8 +166,8 @@ def _values(onnx: Any, tensor: Any, external: Region | None) -> NDArray[Any]:
 
 
 def _densified(values: Any, indices: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-    if math.prod(shape) > _MOST_DENSE_ELEMENTS:
-        raise Refusal(f"it is sparse, and has more elements than the limit of {_MOST_DENSE_ELEMENTS:,}")
+    if math.prod(shape) > MOST_DENSE_ELEMENTS:
+        raise Refusal(f"it is sparse, and has more elements than the limit of {MOST_DENSE_ELEMENTS:,}")
     with parsing("damaged: its indices do not fit its values or its shape"):
         stored, places = values(), indices()
         flat = np.ravel_multi_index(places.T, shape) if places.ndim > 1 else places

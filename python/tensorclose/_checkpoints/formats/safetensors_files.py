@@ -61,7 +61,7 @@ def read_safetensors(path: Path) -> Checkpoint:
     tensors, metadata = contents_of_safetensors(Region.of(path))
     checkpoint = Checkpoint([path], "safetensors")
     if saved := saved_content(tensors, metadata):
-        checkpoint.holds_metadata = checkpoint.holds_ties = True
+        checkpoint.holds_metadata = checkpoint.records_ties = True
         for content in saved:
             checkpoint.add_content(content)
         return checkpoint

@@ -21,11 +21,11 @@ from tensorclose._arrays.host import HostArray
 from tensorclose._base.containers import DATACLASS, MAPPING, SEQUENCE, container_of, is_bytes
 from tensorclose._base.contents import holds_arrays
 from tensorclose._base.dtypes import DTYPES
+from tensorclose._base.flattener import Flattener
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_array
-from tensorclose._base.named import Flattener
 from tensorclose._base.paths import KeyPath, name_of
-from tensorclose._checkpoints.flattening import MAX_DEPTH
+from tensorclose._checkpoints.flattening import MAX_FILE_DEPTH
 from tensorclose._checkpoints.formats.elements import held_as
 from tensorclose._checkpoints.trouble import Refusal, parsing
 
@@ -42,8 +42,10 @@ class Encoder:
         self._flattener = Flattener(opens_objects=False)
 
     def node_of(self, value: Any, path: KeyPath = ()) -> object:
-        if len(path) >= MAX_DEPTH:
-            raise ValueError(f"A container holds itself, or they are nested deeper than {MAX_DEPTH - 1}.")
+        if len(path) >= MAX_FILE_DEPTH:
+            raise ValueError(
+                f"A container holds itself, or they are nested deeper than {MAX_FILE_DEPTH - 1}."
+            )
         if is_array(value):
             return self._store(path, value)
         container = None if is_bytes(value) else container_of(value)

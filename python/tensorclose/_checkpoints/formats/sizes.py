@@ -2,6 +2,9 @@
 
 from tensorclose._checkpoints.trouble import Refusal
 
+# For a sparse tensor that is compared as a dense one.
+MOST_DENSE_ELEMENTS = 1 << 26
+
 
 def check_header_limit(claimed: int, limit: int) -> None:
     if claimed > limit:

@@ -71,7 +71,7 @@ def looks_like_legacy_torch(start: bytes) -> bool:
 
 
 def read_torch(archive: Archive) -> Checkpoint:
-    checkpoint = Checkpoint([archive.path], "torch", holds_metadata=True, holds_ties=True)
+    checkpoint = Checkpoint([archive.path], "torch", holds_metadata=True, records_ties=True)
     checkpoint.add_content(content_of_torch(archive, checkpoint))
     return checkpoint
 
@@ -139,7 +139,7 @@ def read_legacy_torch(path: Path) -> Checkpoint:
             raise Refusal(f"damaged: a storage of {claim.nbytes:,} bytes has no record of that size")
         return partial(_mapped, regions[claim.key])
 
-    checkpoint = Checkpoint([path], "torch", holds_metadata=True, holds_ties=True)
+    checkpoint = Checkpoint([path], "torch", holds_metadata=True, records_ties=True)
     # torch writes these storages little-endian on any system.
     content = _rebuilt(pickled, claims, reader, "<", checkpoint)
     check_fills(position, whole.size)

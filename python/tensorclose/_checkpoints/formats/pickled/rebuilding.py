@@ -15,17 +15,17 @@ from typing import Any, NamedTuple
 
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.text import shown
-from tensorclose._checkpoints.flattening import MAX_DEPTH, MAX_REPEATED_ENTRIES, too_deep, too_repeated
+from tensorclose._checkpoints.flattening import MAX_FILE_DEPTH, MAX_REPEATED_ENTRIES, too_deep, too_repeated
 from tensorclose._checkpoints.formats.pickled.opcodes import DAMAGED, Persistent, Record
 from tensorclose._checkpoints.symbol import Symbol
-from tensorclose._checkpoints.trouble import Refusal
+from tensorclose._checkpoints.trouble import Refusal, named_twice
 
 # Gives the value of a record, or `NotImplemented` to leave it a dict of its parts.
 Maker = Callable[[Record, "Rebuilder"], Any]
 
 # A tensor's own records take a few levels more than the containers around it.
-_MAX_LEVELS = MAX_DEPTH + 10
-# Through these alone no loop is allowed, since nothing but a mistake makes one.
+_MAX_LEVELS = MAX_FILE_DEPTH + 10
+# A loop that runs through these alone is refused. Only objects have reason to point back.
 _PLAIN_MAKERS = ("builtins.dict", "collections.OrderedDict")
 # A value is written out, as a key or in a set, only up to so many items and characters.
 _MOST_WRITTEN = 1000
@@ -175,9 +175,17 @@ def name_of(maker: object) -> str:
     return maker.text if isinstance(maker, Symbol) else ""
 
 
+def nodes_by_name(record: object) -> dict[str, Any]:
+    """The nodes of a dict's record, or of an instance's attributes, without rebuilding them."""
+    match record:
+        case Record(states=[Record(keys_and_values=nodes)]) | Record(states=[], keys_and_values=nodes):
+            return {key: node for key, node in zip(nodes[::2], nodes[1::2], strict=False) if type(key) is str}
+    return {}
+
+
 def add_entry(entries: dict[Any, Any], key: object, value: object) -> None:
     if key in entries:
-        raise Refusal(f"two entries have the name {shown(key, str)}")
+        raise named_twice(shown(key, str))
     entries[key] = value
 
 

@@ -16,9 +16,9 @@ from tensorclose._arrays.sparse import SPARSE_LAYOUTS
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._checkpoints.formats.extras import torch_if_installed
 from tensorclose._checkpoints.formats.pickled.plain_values import is_shape
+from tensorclose._checkpoints.formats.sizes import MOST_DENSE_ELEMENTS
 from tensorclose._checkpoints.trouble import Refusal, parsing
 
-_MOST_DENSE_ELEMENTS = 1 << 26
 _DAMAGED = "damaged: a sparse tensor's indices do not fit its values or its shape"
 
 
@@ -57,9 +57,9 @@ def _load(layout: str, tensors: tuple[LazyTensor, ...], shape: tuple[int, ...], 
 def _densified(layout: str, arrays: list[HostArray], shape: tuple[int, ...]) -> HostArray:
     *indices, values = (array.data for array in arrays)
     is_batched = layout != "sparse_coo" and indices[0].ndim > 1
-    if is_batched or values.dtype.name != arrays[-1].dtype or math.prod(shape) > _MOST_DENSE_ELEMENTS:
+    if is_batched or values.dtype.name != arrays[-1].dtype or math.prod(shape) > MOST_DENSE_ELEMENTS:
         raise Refusal(
-            f"a sparse tensor needs torch if it has over {_MOST_DENSE_ELEMENTS:,} elements, batches, "
+            f"a sparse tensor needs torch if it has over {MOST_DENSE_ELEMENTS:,} elements, batches, "
             "or a dtype that NumPy lacks"
         )
     if any((each < 0).any() for each in indices):

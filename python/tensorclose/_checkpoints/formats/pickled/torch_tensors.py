@@ -16,7 +16,7 @@ from tensorclose._checkpoints.flattening import ITSELF, Aside
 from tensorclose._checkpoints.formats.elements import held_as
 from tensorclose._checkpoints.formats.pickled.opcodes import Persistent, Record
 from tensorclose._checkpoints.formats.pickled.plain_values import is_shape
-from tensorclose._checkpoints.formats.pickled.rebuilding import Maker, Rebuilder, name_of
+from tensorclose._checkpoints.formats.pickled.rebuilding import Maker, Rebuilder, name_of, nodes_by_name
 from tensorclose._checkpoints.formats.pickled.torch_quantized import quantized
 from tensorclose._checkpoints.formats.pickled.torch_sparse import sparse
 from tensorclose._checkpoints.formats.pickled.torch_views import Storage, View
@@ -25,6 +25,8 @@ from tensorclose._checkpoints.trouble import Refusal
 
 _DAMAGED = "damaged: a tensor in its pickle has the wrong arguments"
 _SHARD_REMARK = "one rank's shard of a DTensor, and only that shard and its place were compared"
+# Attributes by which torch and transformers note how a tensor is used, and not what it holds.
+_FLAGS_OF_USE = ("_is_buffer", "persistent", "_is_param", "_is_hf_initialized")
 
 
 def torch_makers(storages: Mapping[Persistent, Storage]) -> dict[str, Maker]:
@@ -105,7 +107,7 @@ def _subclass(record: Record, rebuilder: Rebuilder) -> Any:
     """A tensor of a subclass, or one with attributes."""
     match record.arguments:
         case (_, Symbol(cls), _, (None, Record() as slots)) if cls.endswith(".DTensor"):
-            return _dtensor(_by_name(slots), rebuilder)
+            return _dtensor(nodes_by_name(slots), rebuilder)
         case (maker, cls, tuple(arguments), state):
             tensor = rebuilder.value(Record(maker, arguments))
             attributes = _attributes_in([state], rebuilder)
@@ -123,24 +125,15 @@ def _attributes_in(states: Any, rebuilder: Rebuilder) -> dict[Any, Any]:
 
 
 def _with_attributes(tensor: object, attributes: dict[Any, Any]) -> object:
-    # Flags such as `_is_buffer` say how a tensor is used, and not what it holds.
     kept: dict[object, object] = {
-        Aside(name): each for name, each in attributes.items() if not isinstance(each, bool | None)
+        Aside(name): each for name, each in attributes.items() if name not in _FLAGS_OF_USE
     }
     return {ITSELF: tensor, **kept} if kept else tensor
 
 
-def _by_name(record: object) -> dict[str, Any]:
-    """The nodes of a dict's record, or of an instance's attributes, without rebuilding them."""
-    match record:
-        case Record(states=[Record(keys_and_values=nodes)]) | Record(states=[], keys_and_values=nodes):
-            return {key: node for key, node in zip(nodes[::2], nodes[1::2], strict=False) if type(key) is str}
-    return {}
-
-
 def _dtensor(slots: dict[str, Any], rebuilder: Rebuilder) -> object:
     """A rank's shard with its place, or the plain tensor where each rank has all of it."""
-    spec = _by_name(slots.get("_spec"))
+    spec = nodes_by_name(slots.get("_spec"))
     if "_local_tensor" not in slots or type(spec.get("placements")) not in (tuple, list):
         raise Refusal("damaged or too new: a DTensor in its pickle has no shard or no placements")
     local = rebuilder.value(slots["_local_tensor"])
@@ -149,7 +142,7 @@ def _dtensor(slots: dict[str, Any], rebuilder: Rebuilder) -> object:
     rebuilder.remarks[_SHARD_REMARK] = None
     place = {
         "placements": spec["placements"],
-        "coordinate": _by_name(spec.get("mesh")).get("_coordinate_on_dim"),
+        "coordinate": nodes_by_name(spec.get("mesh")).get("_coordinate_on_dim"),
         "full shape": getattr(spec.get("tensor_meta"), "arguments", ())[:1],
     }
     return {ITSELF: local, "(shard)": {name: rebuilder.value(node) for name, node in place.items()}}
