@@ -194,3 +194,29 @@ def test_names_that_only_look_like_a_variant_or_a_licence(command):
     put("a/score.f1_micro.pt"), put("b/score.f1_macro.pt"), Path("a/license_plate.tflite").touch()
     assert sorted(statuses(command, "a", "b").values()) == ["close", "extra", "missing"]
     assert "and not license_plate.tflite" in command("a", "b").out
+
+
+def test_a_variant_counts_between_two_loaded_folders():
+    for side, value in ("a", 0.0), ("b", 1.0):
+        put(f"{side}/model.safetensors"), put(f"{side}/model.ema.safetensors", value)
+    assert [item.path for item in compare(load("a"), load("b")).failures] == [("model.ema/w",)]
+    assert list(load("b")) == ["w"]
+    assert_close({"w": torch.zeros(3)}, load("b"))
+
+
+def test_a_shared_variant_does_not_stand_for_the_main_weights(command):
+    for side in "ab":
+        put(f"{side}/model.safetensors"), put(f"{side}/unet/d.fp16.safetensors")
+    put("a/unet/d.safetensors"), put("b/unet/d.bin", 1.0), put("a/.ema.pt")
+    assert statuses(command, "a", "b")["unet/d/w"] == "values"
+    assert "and not .ema.pt" in command("a", "b").out
+
+
+def test_a_distributed_optimizer_against_a_torch_file(command):
+    optimizer = torch.optim.Adam([weight := torch.ones(3, requires_grad=True)])
+    weight.sum().backward(), optimizer.step()
+    state = {"optimizer": optimizer.state_dict(), "list": [torch.ones(2), {"n": 1}]}
+    assert command(distributed(state, "a"), torch_file(state, "file")).status == 0
+    assert_close(state, load("a"))
+    state["optimizer"]["param_groups"][0]["lr"] = 0.1
+    assert command(distributed(state, "b"), "file").status == 1

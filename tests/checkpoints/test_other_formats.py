@@ -201,3 +201,15 @@ def test_hdf5_references_are_compared_by_their_targets(command):
     assert command(written("one", 0), written("same", 0)).status == 0
     found = statuses(command, "one", written("other", 1))
     assert {name for name, status in found.items() if status != "close"} == {"@object", "@region", "list.0"}
+
+
+def test_no_tolerance_applies_to_a_key_of_gguf(command):
+    for name, epsilon in ("a", 1e-5), ("b", 1e-6):
+        gguf_file(tensors(), name, prepare=lambda writer, e=epsilon: writer.add_layer_norm_rms_eps(e))
+    assert command("a", "b", "--atol", "1e-3").status == 1
+
+
+def test_an_hdf5_dataset_of_arrays():
+    with h5py.File("file", "w") as file:
+        file.create_dataset("w", (2,), np.dtype(("f4", (3,))))[1] = np.ones(3)
+    assert_equal(load("file"), {"w": np.array([[0, 0, 0], [1, 1, 1]], "f4")})

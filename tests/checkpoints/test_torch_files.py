@@ -15,7 +15,7 @@ import pytest
 import torch
 from torch import nn
 
-from tensorclose import assert_equal, load
+from tensorclose import assert_equal, compare, load
 from tests.checkpoints.test_formats import statuses
 from tests.checkpoints.writers import legacy_torch, safetensors, torch_file
 from tests.processes import WITHOUT_TORCH, run_python
@@ -253,3 +253,51 @@ def test_a_flag_on_a_tensor_is_compared(other, command):
         "w": True,
         "w.is_transposed": False,
     }
+
+
+def test_an_ignored_name_does_not_hide_another_for_the_same_loop(command):
+    for n, name in enumerate("ab"):
+        average = Average(grid(n))
+        torch_file({"callbacks": {"average": average}, "model": average}, name)
+    found = statuses(command, "a", "b", "--ignore", "callbacks.*")
+    assert [name for name, status in found.items() if status != "close"] == ["model.shadow.0"]
+
+
+def test_a_second_name_within_a_loop_is_remarked_on(command):
+    outer = Average(grid(0))
+    outer.first = outer.second = Average(outer)
+    assert "only under its first name" in command(torch_file(outer, "a"), "a").out
+
+
+def test_the_numbers_of_hooks_do_not_count(command):
+    for name, hook in ("a", print), ("b", print), ("c", repr):
+        module = nn.BatchNorm1d(2)
+        module.register_forward_hook(hook)
+        torch_file(module, name)
+    assert (command("a", "b").status, command("a", "c").status) == (0, 1)
+
+
+def test_names_in_a_file_equal_what_they_name():
+    state = {"w": grid(0), "dtype": torch.float16, "device": torch.device("cpu"), "class": nn.Linear}
+    assert_equal(state, load(torch_file(state, "file")))
+    for key, other in ("dtype", torch.float32), ("device", "cpu"), ("class", nn.ReLU):
+        assert not compare(state | {key: other}, load("file"))
+
+
+def test_a_tensor_where_torch_keeps_its_own_notes(command):
+    for n, name in enumerate("ab"):
+        state = collections.OrderedDict(w=torch.ones(2))
+        state._metadata, state["w"].persistent = {"scale": grid(n)}, grid(n)
+        torch_file(state, name)
+    assert statuses(command, "a", "b") == {
+        "w": "close",
+        "w.persistent": "values",
+        "_metadata.scale": "values",
+    }
+
+
+@pytest.mark.filterwarnings("ignore:.*(quantize|TypedStorage)")
+def test_four_bit_integers_against_those_in_memory():
+    one, other = ({"w": torch.quantize_per_tensor(grid(n), 1.0, 0, torch.quint4x2)} for n in range(2))
+    assert_equal(load(torch_file(one, "file")), one)
+    assert not compare(other, load("file"))

@@ -213,3 +213,10 @@ def test_names_with_a_star_of_their_own():
     actual = {"a*b1": ONE, "a2b3": TWO, "a4b*": 5 * ONE}
     report = compare(actual, {"x" + name: each for name, each in actual.items()}, rename={"^": "x"})
     assert "a4b* -> xa4b*" in str(report)
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_complex_halves_in_a_file():
+    tensor = torch.tensor([1 + 2j, 3j, -4]).to(torch.complex32)
+    torch.save({"p": tensor}, "file")
+    assert partners(load("file"), {"k": tensor}) == {"k": "p"}

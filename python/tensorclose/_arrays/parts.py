@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from tensorclose._arrays.host import HostArray
-from tensorclose._arrays.kinds import Array, Part, hidden_in, layout_of
+from tensorclose._arrays.kinds import Array, Part, hidden_in, is_quantized, layout_of
 from tensorclose._arrays.nested import nested_parts
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS, sparse_parts
 from tensorclose._base.libraries import is_dtensor
@@ -16,7 +17,9 @@ def dense_parts(actual: Array, expected: Array) -> Iterator[Part]:
     if isinstance(actual, HostArray) or isinstance(expected, HostArray):
         if hidden_in(actual) or hidden_in(expected):
             yield Part(_mask(actual), _mask(expected), "Masks", exact=True)
-        yield Part(actual, expected)
+        # A file's quantized tensor may be on the host, as its values.
+        sides: list[Any] = [actual, expected]
+        yield Part(*(side.dequantize() if is_quantized(side) else side for side in sides))
     elif is_dtensor(actual) or is_dtensor(expected):
         # Only a user's own pair gets here. It compares logical values, as torch's operators would.
         one, other = (side.full_tensor() if is_dtensor(side) else side for side in (actual, expected))

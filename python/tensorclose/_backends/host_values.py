@@ -28,6 +28,14 @@ def host_values(array: Array) -> NDArray[Any]:
         return tensor.to(tensor.dtype if dtype.is_integer else getattr(torch, wide), copy=True).numpy(
             force=True
         )
+    if array.data.dtype.name != dtype.name and dtype.is_complex:
+        bits = np.ascontiguousarray(array.data).reshape(-1).view("u2")
+        halves = (
+            HostArray(bits, "bfloat16")
+            if dtype.name == "bcomplex32"
+            else HostArray(bits.view("f2"), "float16")
+        )
+        return host_values(halves).view(wide).reshape(array.data.shape)
     if array.data.dtype.name != dtype.name:
         return _values_of_bits(dtype.name, array.data.itemsize).take(array.data)
     return array.data.astype(wide if not dtype.is_integer else dtype.name if dtype.in_numpy else "int8")

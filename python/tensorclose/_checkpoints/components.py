@@ -23,6 +23,7 @@ class Component(NamedTuple):
     prefix: str
     checkpoint: Checkpoint
     counterpart: Checkpoint | None = None
+    is_optional: bool = False
 
 
 class Side(NamedTuple):
@@ -93,7 +94,9 @@ def _opened(pairs: list[SourcePair], folders: list[Folder]) -> list[Side]:
         prefix = "" if pair is unprefixed else f"{pair.label}/"
         for side, (source, checkpoint) in enumerate(zip(pair.sources, checkpoints, strict=True)):
             if source and checkpoint:
-                components[side].append(Component(prefix, checkpoint, checkpoints[1 - side]))
+                components[side].append(
+                    Component(prefix, checkpoint, checkpoints[1 - side], pair.is_optional)
+                )
                 chosen[side].append(source.path)
     if not any(components):
         raise unread[0]
@@ -112,7 +115,7 @@ def _opened(pairs: list[SourcePair], folders: list[Folder]) -> list[Side]:
 
 def _unprefixed_pair(pairs: list[SourcePair], folders: list[Folder]) -> SourcePair | None:
     """The pair that keeps its plain names: the only one, or else that of expected's model or of actual's."""
-    if len(pairs) == 1:
+    if sum(not pair.is_optional for pair in pairs) == 1:
         return pairs[0]
     models = [folder.model for folder in reversed(folders) if folder.model]
     return next((pair for model in models for pair in pairs if model in pair.sources), None)

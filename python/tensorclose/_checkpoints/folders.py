@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tensorclose._base.text import printable
 from tensorclose._checkpoints.opening import DISTRIBUTED_LISTING
-from tensorclose._checkpoints.sources import RANKS_OF_ENDINGS, Layout, Source, sources_among
+from tensorclose._checkpoints.sources import ENDINGS, RANKS_OF_ENDINGS, Layout, Source, sources_among
 from tensorclose._checkpoints.trouble import LONGEST_PATH, Trouble, blaming
 from tensorclose._reports.wording import listed
 
@@ -62,7 +62,9 @@ class Folder:
             pending.extendleft(each for each in reversed(folders) if not each.is_symlink())
             pending.extend(each for each in folders if each.is_symlink())
             files = sorted(set(shown).difference(folders))
-            self._files += files
+            # A hidden checkpoint is not read, and so is named.
+            hidden = [each for each in entries if each.name[0] == "." and each.suffix[1:] in ENDINGS]
+            self._files += files + hidden
             yield files
 
     def key_of(self, source: Source) -> str:

@@ -47,7 +47,7 @@ def _name_for(name: str, component: Component) -> str:
 
 
 def _leaves_of(component: Component) -> Iterator[tuple[str, Named]]:
-    prefix, checkpoint, counterpart = component
+    prefix, checkpoint, counterpart, is_optional = component
     file = _file_name(checkpoint)
     plain = Named((), None, checkpoint.format, stored_once_in="" if checkpoint.records_ties else file)
     lacks_room = counterpart and checkpoint.holds_metadata and not counterpart.holds_metadata
@@ -56,7 +56,9 @@ def _leaves_of(component: Component) -> Iterator[tuple[str, Named]]:
         leaf = plain._replace(
             value=value, tie=(prefix, checkpoint.ties[name]) if name in checkpoint.ties else None
         )
-        if name in checkpoint.asides:
+        if is_optional:
+            leaf = leaf._replace(reason_to_leave_out=f"{file} is another variant", is_listed=False)
+        elif name in checkpoint.asides:
             leaf = leaf._replace(
                 reason_to_leave_out=f"they are details of {file} that the other side does not record",
                 is_required_in_same_format=checkpoint.asides[name],

@@ -15,11 +15,18 @@ class SourcePair(NamedTuple):
 
     label: str
     sources: tuple[Source | None, Source | None]
+    # Whether it is a further variant, which counts only if the other side turns out to have it too.
+    is_optional: bool = False
 
 
 def pairs_of_one(folder: Folder) -> list[SourcePair]:
-    """Each component of a folder in its best format, with nothing on the other side."""
-    return [SourcePair(key, (_best(folder, sources), None)) for key, sources in _by_key(folder).items()]
+    """Each variant of each component in its best format, with nothing on the other side."""
+    pairs = []
+    for key, sources in _by_key(folder).items():
+        for number, variant in enumerate(dict.fromkeys(source.variant for source in sources)):
+            best = _best(folder, [source for source in sources if source.variant == variant])
+            pairs.append(SourcePair(key + variant if number else key, (best, None), is_optional=number > 0))
+    return pairs
 
 
 def pairs_of_two(actual: Folder, expected: Folder) -> list[SourcePair]:
@@ -51,10 +58,13 @@ def _pairs_under(
         for form in dict.fromkeys(map(_variant_and_ending, theirs))
         if form in map(_variant_and_ending, ours)
     ]
-    # A model that one side has in a better format is still the one that its users load.
+    # What one side has in a better format is still what its users load.
     firsts = best(actual, ours), best(expected, theirs)
     has_model = firsts[0] is actual.model is not None or firsts[1] is expected.model is not None
-    if not shared or (has_model and _variant_and_ending(ours[0]) != _variant_and_ending(theirs[0])):
+    if not shared or (
+        (has_model or ours[0].variant == theirs[0].variant)
+        and _variant_and_ending(ours[0]) != _variant_and_ending(theirs[0])
+    ):
         yield SourcePair(key, firsts)
     else:
         form = shared.pop(0)
@@ -82,13 +92,7 @@ def _variant_and_ending(source: Source) -> tuple[str, str]:
 
 def _best(folder: Folder, sources: list[Source]) -> Source:
     """The first of some sources, unless another has its variant and ending, as a file beside an index has."""
-    if (
-        len(
-            alike := [
-                source for source in sources if _variant_and_ending(source) == _variant_and_ending(sources[0])
-            ]
-        )
-        > 1
-    ):
+    form = _variant_and_ending(sources[0])
+    if len(alike := [source for source in sources if _variant_and_ending(source) == form]) > 1:
         raise folder.ambiguity(alike)
     return sources[0]

@@ -1,8 +1,10 @@
 """A value of a file that is known only by a name."""
 
+from tensorclose._base.libraries import loaded_types
+
 
 class Symbol:
-    """A class, a dtype or the like. It equals only a symbol with the same text, and is never opened."""
+    """A class, a dtype or the like. It is never opened, and equals only what has the same name."""
 
     __slots__ = ("text",)
     __match_args__ = ("text",)
@@ -11,7 +13,10 @@ class Symbol:
         self.text = text
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Symbol) and other.text == self.text
+        if isinstance(other, type):
+            return f"{other.__module__}.{other.__qualname__}" == self.text
+        is_named = isinstance(other, (Symbol, *loaded_types("torch", "dtype", "device", "layout", "qscheme")))
+        return is_named and str(other) == self.text
 
     def __hash__(self) -> int:
         return hash(self.text)

@@ -19,9 +19,11 @@ from typing import Any, NamedTuple
 from tensorclose._arrays.kinds import Array
 from tensorclose._base.indices import Index
 from tensorclose._base.lazy import LazyTensor
+from tensorclose._base.paths import KeyPath, dotted
 from tensorclose._checkpoints.checkpoint import Checkpoint
 from tensorclose._checkpoints.formats.archives import ZIP_MAGICS, Archive
 from tensorclose._checkpoints.formats.chunks import Chunk, assembled, check_tiling
+from tensorclose._checkpoints.formats.nesting import nested
 from tensorclose._checkpoints.formats.pickled.opcodes import Record, unpickled
 from tensorclose._checkpoints.formats.pickled.plain_values import PLAIN_MAKERS, is_count, is_shape
 from tensorclose._checkpoints.formats.pickled.rebuilding import Rebuilder, nodes_by_name
@@ -59,12 +61,14 @@ class _Listing(NamedTuple):
     pieces: dict[str, dict[Index | None, tuple[Index, _Range]]]
     # Without collectives every rank saves what is replicated, and nothing makes their copies the same.
     copies: list[_Copy]
+    # The keys and indices that torch has joined to each name.
+    paths: dict[str, KeyPath]
 
 
 def read_distributed(path: Path) -> Checkpoint:
     """The checkpoint of a `.metadata`, or of all `__RANK.metadata` of which this is one."""
     listings = [path] if path.name == ".metadata" else sorted(path.parent.glob("__*.metadata")) or [path]
-    listing = _Listing({}, defaultdict(dict), [])
+    listing = _Listing({}, defaultdict(dict), [], {})
     for file in listings:
         with blaming(file):
             check_regular(file)
@@ -101,7 +105,10 @@ def read_distributed(path: Path) -> Checkpoint:
                 Chunk(at or (), size, partial(load, name, where)) for at, (size, where) in pieces.items()
             ]
             values[name] = _tensor(name, shape, chunks)
-    checkpoint.add_content(values)
+    # torch takes a list of dicts apart, where every other format has it as one value.
+    checkpoint.add_content(
+        nested([(listing.paths.get(name, (name,)), each) for name, each in values.items()])
+    )
     copies = {
         f"{name}.{label}": (
             _tensor(name, size, [Chunk((0,) * len(size), size, partial(load, name, where))])
@@ -150,6 +157,9 @@ def _add_listing(listing: _Listing, file: Path) -> None:
     with parsing(_DAMAGED):
         nodes = nodes_by_name(pickled.content)
         places = dict(_places(nodes["storage_data"], rebuilder))
+        # Another planner than the default may keep anything there.
+        if type(paths := rebuilder.value(nodes.get("planner_data"))) is dict:
+            listing.paths.update({name: path for name, path in paths.items() if _is_path_of(name, path)})
         for name, entry in rebuilder.value(nodes["state_dict_metadata"]).items():
             shape = entry.get("size")
             if type(name) is not str or listing.shapes.setdefault(name, shape) != shape:
@@ -161,6 +171,10 @@ def _add_listing(listing: _Listing, file: Path) -> None:
                 if not all(map(is_shape, (shape, offsets, sizes))):
                     raise ValueError
                 add(name, offsets, sizes, places[name, offsets])
+
+
+def _is_path_of(name: object, path: object) -> bool:
+    return type(path) is tuple and all(type(key) in (str, int) for key in path) and dotted(path) == name
 
 
 def _places(table: Record, rebuilder: Rebuilder) -> Iterator[tuple[tuple[str, Index | None], _Range]]:

@@ -103,7 +103,8 @@ def _read_one(path: Path) -> tuple[Checkpoint, dict[str, Any]]:
     check_fills(end if size == end else aligned(end), size)
     for key, value in pairs:
         if not _ABOUT_STORAGE.fullmatch(key):
-            checkpoint.add(key, value)
+            # No tolerance for the weights applies to a token's id or an epsilon.
+            checkpoint.add(key, Symbol(repr(value)) if type(value) in (int, float) else value)
             checkpoint.asides[key] = True
     return checkpoint, keys
 

@@ -110,11 +110,11 @@ def content_of_array(
 
     `bits_of` names the dtype of opaque elements, if the file does.
     """
+    shape, dtype = shape + dtype.shape, dtype.base
     if dtype.names and not dtype.hasobject:
-        parts = {field: dtype[field] for field in dtype.names}
         return {
-            field: content_of_array(shape + part.shape, part.base, partial(_field, load, field))
-            for field, part in parts.items()
+            field: content_of_array(shape, dtype[field], partial(_field, load, field))
+            for field in dtype.names
         }
     if dtype.kind in _STRINGS + _TIMES and dtype.itemsize:
         return _texts(load())

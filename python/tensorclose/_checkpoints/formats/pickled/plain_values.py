@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensorclose._arrays.host import HostArray
+from tensorclose._base.contents import holds_arrays
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._checkpoints.formats.pickled.opcodes import Record
 from tensorclose._checkpoints.formats.pickled.rebuilding import Maker, Rebuilder, is_atom, written_out
@@ -41,7 +42,8 @@ def _mapping(record: Record, rebuilder: Rebuilder) -> Any:
         return NotImplemented if record.items else entries
     attributes = rebuilder.attributes(record)
     # A state dict keeps the versions of its modules there.
-    attributes.pop("_metadata", None)
+    if not holds_arrays(attributes.get("_metadata")):
+        attributes.pop("_metadata", None)
     mirrors = [name for name, value in attributes.items() if name in entries and entries[name] is value]
     return rebuilder.joined(
         entries, {name: value for name, value in attributes.items() if name not in mirrors}

@@ -10,6 +10,8 @@ An object that refers back to one that holds it gets a symbol there, such as `(t
 from __future__ import annotations
 
 import itertools
+import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -32,6 +34,10 @@ _MOST_WRITTEN = 1000
 # Integers beyond this can be made to collide in a hash table.
 _LARGEST_HASHED = 2**60
 _LONGEST_KEY_IN_A_SYMBOL = 100
+_TABLE_OF_HOOKS = re.compile(r"_(forward|backward|(load_)?state_dict)\w*_hooks\w*")
+# A loop is rebuilt for each way into it, until that has taken so many entries in all.
+_MOST_REBUILT_IN_LOOPS = 200_000
+_LOOP_REMARK = "objects that refer to each other, and each was compared only under its first name"
 
 
 class _Opened(NamedTuple):
@@ -41,6 +47,16 @@ class _Opened(NamedTuple):
     objects_round_it: int
 
 
+class _Looped(NamedTuple):
+    """A value that is rebuilt, and has a part in a loop."""
+
+    node: object
+    path: tuple[object, ...]
+    # The depth of the outermost value that it leads back to.
+    reach: float
+    entries: int
+
+
 class Rebuilder:
     def __init__(self, makers: Mapping[str, Maker], persistent: Callable[[Persistent], object]) -> None:
         self._makers, self.persistent = makers, persistent
@@ -48,7 +64,10 @@ class Rebuilder:
         self.remarks: dict[str, None] = {}
         self._path: list[object] = []
         self._opened: dict[int, _Opened] = {}
-        self._open_objects = self._back_references = self._copied = 0
+        self._open_objects = self._copied = self._rebuilt_in_loops = 0
+        # The depth of the outermost value to which the one at hand has led back.
+        self._reach = math.inf
+        self._looped: dict[int, _Looped] = {}
         # Each node is kept with its value, or another could take its id.
         self._done: dict[int, tuple[object, object]] = {}
 
@@ -63,26 +82,40 @@ class Rebuilder:
         if opened := self._opened.get(id(node)):
             if opened.objects_round_it == self._open_objects:
                 raise too_deep()
-            self._back_references += 1
+            self._reach = min(self._reach, len(opened.path))
             return _same_as(opened.path)
+        # Within its loop a value is given only once. Or objects that all know each other would never end.
+        if looped := self._looped.get(id(node)):
+            self._reach = min(self._reach, looped.reach)
+            self.remarks[_LOOP_REMARK] = None
+            return _same_as(looped.path)
         if len(self._opened) > _MAX_LEVELS:
             raise too_deep()
         is_object = type(node) is Record and name_of(node.maker) not in _PLAIN_MAKERS
         self._path.append(key)
         self._opened[id(node)] = opened = _Opened(tuple(self._path), self._open_objects)
         self._open_objects += is_object
-        back_references = self._back_references
+        outer_reach, self._reach, looped_before = self._reach, math.inf, len(self._looped)
 
         value = self._of_record(node) if type(node) is Record else type(node)(self.values(node))
 
         self._open_objects -= is_object
         del self._opened[id(node)], self._path[-1]
-        # What takes part in a loop is given only once. Or objects that all know each other would never end.
-        self._done[id(node)] = (
-            node,
-            value if back_references == self._back_references else _same_as(opened.path),
-        )
+        if self._reach == math.inf:
+            self._done[id(node)] = node, value
+        else:
+            entries = len(value) if isinstance(value, dict | list | tuple) else 0
+            self._looped[id(node)] = _Looped(node, opened.path, self._reach, 1 + entries)
+            if self._reach >= len(opened.path):
+                self._close_loop(looped_before)
+        self._reach = min(outer_reach, self._reach)
         return value
+
+    def _close_loop(self, start: int) -> None:
+        """Forget a loop's values, so that another name for one has all of it. The first may be ignored."""
+        self._reach = math.inf
+        while len(self._looped) > start and self._rebuilt_in_loops < _MOST_REBUILT_IN_LOOPS:
+            self._rebuilt_in_loops += self._looped.popitem()[1].entries
 
     def values(self, nodes: Iterable[Any]) -> list[Any]:
         return [self.value(node, number) for number, node in enumerate(nodes)]
@@ -161,7 +194,8 @@ def _with_a_modules_names(attributes: dict[Any, Any]) -> dict[Any, Any]:
         return attributes
     # Each version of torch has other tables of hooks, nearly always empty.
     rest = {
-        name: value
+        # Hooks are numbered by a counter of the whole process.
+        name: list(value.values()) if type(value) is dict and _is_for_hooks(name) else value
         for name, value in attributes.items()
         if not any(value is table for table in tables) and not (type(value) in (dict, set) and not value)
     }
@@ -169,6 +203,10 @@ def _with_a_modules_names(attributes: dict[Any, Any]) -> dict[Any, Any]:
         for name, value in table.items():  # type: ignore[union-attr]
             add_entry(rest, name, value)
     return rest
+
+
+def _is_for_hooks(name: object) -> bool:
+    return type(name) is str and bool(_TABLE_OF_HOOKS.fullmatch(name))
 
 
 def name_of(maker: object) -> str:

@@ -126,7 +126,9 @@ def _attributes_in(states: Any, rebuilder: Rebuilder) -> dict[Any, Any]:
 
 def _with_attributes(tensor: object, attributes: dict[Any, Any]) -> object:
     kept: dict[object, object] = {
-        Aside(name): each for name, each in attributes.items() if name not in _FLAGS_OF_USE
+        Aside(name): each
+        for name, each in attributes.items()
+        if not (name in _FLAGS_OF_USE and type(each) is bool)
     }
     return {ITSELF: tensor, **kept} if kept else tensor
 
