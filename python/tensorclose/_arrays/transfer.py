@@ -30,8 +30,9 @@ def on_host(array: Array) -> Array:
 
     source = array.detach()[unrepeated_box(array)]
     copy = torch.empty_like(source, device="cpu")
-    _fill(copy, source)
-    return copy.expand(array.shape)
+    # The device would need memory to apply a lazy negation.
+    _fill(copy, torch._neg_view(source) if source.is_neg() else source)
+    return (copy.neg_() if source.is_neg() else copy).expand(array.shape)
 
 
 def bytes_to_transfer(array: Array) -> int:

@@ -10,6 +10,7 @@ from tensorclose._arrays.conversion import as_array
 from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.kinds import Array, dtype_of, has_values, hidden_in, is_nested, layout_of
 from tensorclose._arrays.storage import check_storage
+from tensorclose._arrays.transfer import is_out_of_memory, on_host
 from tensorclose._arrays.views import broadcast, unrepeated_box
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
 from tensorclose._base.indices import boxes
@@ -62,10 +63,10 @@ def fitted_mask(mask: Array, actual: Array, expected: Array, path: KeyPath) -> A
 
 def without_hidden(mask: Array | None, hidden: HostArray) -> HostArray:
     """The mask of the elements that `mask` keeps and that a masked array does not hide."""
-    return HostArray(~hidden.data if mask is None else ~hidden.data & _on_host(mask), "bool")
+    return HostArray(~hidden.data if mask is None else ~hidden.data & _as_ndarray(mask), "bool")
 
 
-def _on_host(mask: Array) -> NDArray[Any]:
+def _as_ndarray(mask: Array) -> NDArray[Any]:
     # A copy, since `numpy()` would leave the caller's storage unable to be resized.
     return mask.data if isinstance(mask, HostArray) else mask.to("cpu", copy=True).numpy()
 
@@ -77,6 +78,17 @@ def _keeps_anything(mask: Array, hidden: HostArray | None) -> bool:
         [next(boxes(mask.shape, _SEARCHED_FIRST))], boxes(mask.shape, _SEARCHED_AT_ONCE)
     ):
         kept = without_hidden(mask[box], hidden[box]) if hidden else mask[box]
-        if (kept.data if isinstance(kept, HostArray) else kept).any():
+        if _has_true(kept):
             return True
     return False
+
+
+def _has_true(mask: Array) -> bool:
+    if isinstance(mask, HostArray):
+        return bool(mask.data.any())
+    try:
+        return bool(mask.any())
+    except RuntimeError as error:
+        if mask.is_cpu or not is_out_of_memory(error):
+            raise
+    return _has_true(on_host(mask))

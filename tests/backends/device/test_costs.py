@@ -164,3 +164,13 @@ def test_a_view_with_gaps_crosses_at_once_from_a_full_device():
     with metered(free_memory=0) as cost:
         assert not compare(actual, expected)
     assert cost.waits <= 8
+
+
+def test_a_mask_and_a_negated_view_on_a_full_device():
+    ones, mask = torch.ones(4).to(DEVICE), (torch.arange(4) < 2).to(DEVICE)
+    nothing, negated = mask & False, torch.full((4,), -1j).to(DEVICE).conj().imag
+    with metered(free_memory=0):
+        assert_close(negated, ones, mask=mask)
+        assert not compare(negated, torch.full((4,), -1.0), check_device=False)
+        with pytest.raises(ValueError, match="leaves nothing"):
+            assert_close(ones, ones, mask=nothing)
