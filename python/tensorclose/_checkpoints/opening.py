@@ -17,11 +17,6 @@ from tensorclose._checkpoints.formats.onnx_files import looks_like_onnx, read_on
 from tensorclose._checkpoints.formats.regions import Region
 from tensorclose._checkpoints.formats.safetensors_files import looks_like_safetensors, read_safetensors
 from tensorclose._checkpoints.formats.siblings import sibling
-from tensorclose._checkpoints.formats.torch_files import (
-    looks_like_legacy_torch,
-    read_legacy_torch,
-    read_torch,
-)
 from tensorclose._checkpoints.indexes import listing_of, looks_like_json
 from tensorclose._checkpoints.trouble import Trouble, Unreadable, blaming, check_regular
 
@@ -70,6 +65,9 @@ def _read(path: Path, start: bytes) -> Checkpoint:
         return read_safetensors(path)
     if start.startswith(ZIP_MAGICS):
         return _read_archive(Archive(whole))
+    # Imported late, which keeps the command's start quick for the formats above.
+    from tensorclose._checkpoints.formats.torch_files import looks_like_legacy_torch, read_legacy_torch
+
     if looks_like_legacy_torch(start):
         return read_legacy_torch(path)
     if start_of_hdf5(whole) is not None:
@@ -90,6 +88,8 @@ def _read_archive(archive: Archive) -> Checkpoint:
     if "constants.pkl" in in_folder:
         raise Unreadable("this is a TorchScript program, which is never loaded: save its state_dict()")
     if "data.pkl" in in_folder:
+        from tensorclose._checkpoints.formats.torch_files import read_torch
+
         return read_torch(archive)
     if "config.json" in names and any(name.endswith(".weights.h5") for name in names):
         return read_keras(archive)

@@ -6,7 +6,6 @@ sizes of quantized blocks, and their values, come from that library.
 
 from __future__ import annotations
 
-import hashlib
 import math
 import mmap
 import re
@@ -190,6 +189,9 @@ class _Header:
 
     def _texts(self, count: int) -> Symbol:
         """A vocabulary as one value, so that it is one item of a report and not 100,000."""
+        # Imported late: it loads OpenSSL, which would slow the command's start for every format.
+        import hashlib
+
         digest = hashlib.sha256()
         for _ in range(count):
             text = self._bytes(self.number("Q"))
