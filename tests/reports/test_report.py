@@ -187,3 +187,11 @@ class TestNotes:
         assert notes_of(torch.ones(9), torch.zeros(9), msg="mine") == []
         monkeypatch.setenv("TENSORCLOSE_NOTES", "0")
         assert notes_of(torch.ones(9), torch.zeros(9)) == []
+
+
+def test_raise_if_failed():
+    assert compare([1.0], [1.0]).raise_if_failed() is None
+    report = compare({"loss": 2.0}, {"loss": 1.0})
+    with pytest.raises(AssertionError) as caught:
+        report.raise_if_failed()
+    assert str(caught.value) == str(report)

@@ -88,6 +88,8 @@ class Metrics(NamedTuple):
     summary: Summary | None = None
     # What the tests of the whole array say against it. None unless they have run.
     objections: tuple[str, ...] | None = None
+    # The relative L2 error of the baseline. None without one, and against all zeros.
+    baseline_rel_l2: float | None = None
 
     @property
     def finite(self) -> int:

@@ -38,7 +38,7 @@ class LayerReport(RemarkedReport):
             footer.insert(
                 0, f"{len(rows)} of {len(self._findings):,} outputs are shown, in the order of execution."
             )
-        return Table(title, ("output", "status", *COLUMNS[2:], "(log scale)"), rows, footer)
+        return Table(title, ("output", "status", *COLUMNS[2:], "(log scale)"), rows, footer, findings)
 
 
 def _row(finding: Finding, explained: bool) -> Row:

@@ -42,6 +42,8 @@ class BaselineVerdict(NamedTuple):
     has_nonfinite: bool
     # Where that limit is not meant for the huge values: the share of themselves by which they may err.
     allowed_share: float = 0.0
+    # The baseline's own relative L2 error. None against all zeros.
+    baseline_rel_l2: float | None = None
 
 
 def judge_by_baseline(
@@ -67,11 +69,10 @@ def judge_by_baseline(
         ):
             objections, allowed_error, *_ = rest.verdict()
             among = f"Among the values below {whole.greatest_binade:.3g}: "
-            return BaselineVerdict(
-                tuple(among + each for each in objections),
-                allowed_error,
-                verdict.has_nonfinite,
-                verdict.allowed_error / whole.greatest_binade,
+            return verdict._replace(
+                objections=tuple(among + each for each in objections),
+                allowed_error=allowed_error,
+                allowed_share=verdict.allowed_error / whole.greatest_binade,
             )
     return verdict
 
@@ -138,7 +139,13 @@ class _Trial:
     def verdict(self) -> BaselineVerdict:
         allowed = self._factor * self._whole.greatest_baseline_error + SPARE_STEPS * self._total.greatest_step
         objections = (*self._of_norm(), *self._of_maximum(allowed), *self._of_slices(), *self._of_bias())
-        return BaselineVerdict(objections, allowed / self._scale.multiplier, self._whole.has_nonfinite)
+        error, expected = self._total.squared_baseline_error, self._total.squared_expected
+        return BaselineVerdict(
+            objections,
+            allowed / self._scale.multiplier,
+            self._whole.has_nonfinite,
+            baseline_rel_l2=math.sqrt(error) / math.sqrt(expected) if expected else None,
+        )
 
     def _of_norm(self) -> Iterator[str]:
         """`‖d‖ ≤ F·max(‖b‖, ‖u‖/√12) + 3·max u`. The maximum alone misses an error of 1% in bfloat16."""

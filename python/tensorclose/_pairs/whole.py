@@ -77,8 +77,12 @@ class WholePair(ArrayPair):
         if self._metrics is None:
             # First, so that the tests of the whole read the copies too, where measuring needs any.
             self.reading()
-            objections = self._objections
-            self._metrics = super().metrics()._replace(objections=objections)
+            objections, verdict = self._objections, self._verdict_of_baseline
+            self._metrics = (
+                super()
+                .metrics()
+                ._replace(objections=objections, baseline_rel_l2=verdict and verdict.baseline_rel_l2)
+            )
         return self._metrics
 
     @property

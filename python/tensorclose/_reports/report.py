@@ -117,6 +117,12 @@ class Report:
     def failures(self) -> tuple[Item, ...]:
         return tuple(item for item in self.items if not item.ok) if not self.ok else ()
 
+    def raise_if_failed(self) -> None:
+        """Raise an `AssertionError` with the report's text, unless everything is close."""
+        __tracebackhide__ = True
+        if not self.ok:
+            raise AssertionError(str(self))
+
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON: NaN, infinities and complex numbers are strings, and a slice is `[start, stop]`."""
         return {

@@ -43,6 +43,8 @@ class Table(NamedTuple):
     columns: tuple[str, ...]
     rows: list[Row]
     footer: list[str]
+    # For a model, all findings in running order: its outputs, and then any gradients, last layer first.
+    by_depth: Sequence[Finding] = ()
 
 
 def tabulate(findings: Sequence[Finding]) -> Table:
