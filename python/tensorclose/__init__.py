@@ -20,6 +20,7 @@ __all__ = [
     "compare_functions",
     "compare_modules",
     "load",
+    "record",
     "save",
 ]
 
@@ -32,14 +33,14 @@ if TYPE_CHECKING:
     from tensorclose._base.cause import Cause
     from tensorclose._checkpoints.loading import load
     from tensorclose._checkpoints.saving import save
-    from tensorclose._models.comparison import compare_functions, compare_modules
+    from tensorclose._models.comparison import compare_functions, compare_modules, record
     from tensorclose._reports.report import Item, Report, Stats
 else:
     # The rest is loaded on first use, which keeps the import quick.
     _MODULES = ("numpy", "pairs", "shapes")
     _HOMES = {"compare": "_api.compare", "assert_topk": "_api.ranking", "Cause": "_base.cause"}
     _HOMES |= {"load": "_checkpoints.loading", "save": "_checkpoints.saving"}
-    _HOMES |= dict.fromkeys(["compare_functions", "compare_modules"], "_models.comparison")
+    _HOMES |= dict.fromkeys(["compare_functions", "compare_modules", "record"], "_models.comparison")
     _HOMES |= dict.fromkeys(["Item", "Report", "Stats"], "_reports.report")
 
     def __getattr__(name: str) -> object:

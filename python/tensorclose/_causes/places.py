@@ -67,7 +67,11 @@ def region(evidence: Evidence) -> Cause | None:
     ]
     if not narrow:
         return None
-    cuts = [_cut(*span) if dim in narrow else ":" for dim, span in enumerate(metrics.region)]
+    # Beside a narrow dimension, a wide bound is worth giving too, unless it is there by chance.
+    cuts = [
+        _cut(first, last) if _is_beyond_chance((last - first + 1) / size, metrics) else ":"
+        for (first, last), size in bounds
+    ]
     names = [name for dim in narrow if (name := _name(*metrics.region[dim], dim, shape))]
     return _confined(metrics, cuts, " and ".join(names))
 
@@ -126,7 +130,11 @@ def _is_stride(evidence: Evidence, dim: int, lines: range) -> bool:
 
 def _is_unlikely(share: float, metrics: Metrics) -> bool:
     """Whether all mismatches would hardly fall by chance into so small a share of a dimension."""
-    return share <= 0.5 and metrics.mismatches * share ** (metrics.mismatches - 1) < _BY_CHANCE
+    return share <= 0.5 and _is_beyond_chance(share, metrics)
+
+
+def _is_beyond_chance(share: float, metrics: Metrics) -> bool:
+    return metrics.mismatches * share ** (metrics.mismatches - 1) < _BY_CHANCE
 
 
 def _cut(first: int, last: int) -> str:

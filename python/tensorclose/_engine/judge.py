@@ -89,7 +89,8 @@ def _of_values(pair: ArrayPair, wanted: Wanted) -> Finding:
     if pair.meets_criteria():
         return finding
     if finding.metrics:
-        return finding._replace(status=Status.VALUES)
+        exceeded = None if pair.criteria.allow_norm(finding.metrics) else pair.criteria.max_rel_l2
+        return finding._replace(status=Status.VALUES, exceeded_rel_l2=exceeded)
     return Finding.of(pair.mismatch(), pair.id)._replace(remarks=finding.remarks)
 
 

@@ -1,4 +1,4 @@
-"""The public functions. They need torch only once they are called."""
+"""The public functions. They need torch only once they run a model or a function."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorclose._base.errors import ErrorMeta
-from tensorclose._base.libraries import loaded_types
+from tensorclose._models.layers.sides import checked_model, compare_sides
 from tensorclose._reports.report import Report
 
 if TYPE_CHECKING:
@@ -14,47 +14,63 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = True
 
-_DEFAULTS: dict[str, Any] = {"strict": False, "check_dtype": False, "check_device": False}
-
 
 def compare_modules(
-    actual: torch.nn.Module,
-    expected: torch.nn.Module,
+    actual: torch.nn.Module | Mapping[str, Any],
+    expected: torch.nn.Module | Mapping[str, Any],
     args: Any,
     kwargs: Mapping[str, Any] | None = None,
+    *,
+    isolate: bool = False,
+    gradients: bool = False,
     **options: Any,
 ) -> Report:
     """Run two models on the same input, and compare the outputs of submodules that have the same name.
 
-    The items are in the order in which `actual` finishes them, so the first failure is where the models
-    part. The last are the models' own outputs, under the name "(output)".
-
-    Both models run without gradients, from the same random state, and on their own copy of the input.
+    The items are in running order, so the first failure is where the models part. The last outputs are the
+    models' own, under the name "(output)". Both start from the same random state, on their own copy of the
+    input. The wrappers of `torch.compile`, DDP, DataParallel and activation checkpointing are seen through.
 
     Args:
-        actual: The model to check.
-        expected: The reference.
-        args: The positional arguments, as a plain tuple. Anything else is the only argument.
+        actual: The model to check, or a mapping of its outputs: from `record`, from `load`, or your own.
+        expected: The reference, or such a mapping.
+        args: The positional arguments, as a plain tuple. Anything else is the only argument. Between two
+            mappings nothing runs, and `()` will do.
         kwargs: The keyword arguments.
+        isolate: Whether a model goes on with its twin's output once its own is compared. Errors then do not
+            travel, and only the submodules that are wrong fail.
+        gradients: Whether to compare the backward passes too. Those items follow the outputs, last layer
+            first, and their paths start with "(gradient)". `.grad` is left alone.
         **options: Those of `compare`, except `collective`. `check_dtype` and `check_device` default to False.
-            A `baseline` is a third model, in the precision of `actual`.
+            A `baseline` is a third model or mapping, in the precision of `actual`.
 
     Raises:
-        ValueError: If an option is invalid, or an output cannot be read.
+        ValueError: If an option is invalid, an output cannot be read, or there is nothing to compare.
     """
-    for side, model in (("actual", actual), ("expected", expected)):
-        if not isinstance(model, loaded_types("torch.nn", "Module")):
-            raise TypeError(f"{side} must be a torch.nn.Module, but got {type(model)}.")
-        if any(weight.is_meta for weight in model.parameters()):
-            raise ValueError(f"{side} has weights on the meta device, so its outputs have no values.")
     inputs = _as_inputs(args, kwargs)
-    from tensorclose._models.recording import compare_runs
-    from tensorclose._models.walk import ResultOptions
-
     options.pop("msg", None)
     try:
-        settings = ResultOptions(**_DEFAULTS | options)
-        return compare_runs(actual, expected, inputs, settings)
+        return compare_sides(actual, expected, inputs, options, bool(isolate), bool(gradients))
+    except ErrorMeta as invalid:
+        raise invalid.as_plain_text().to_error() from None
+
+
+def record(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Run a model, and return copies of its submodules' outputs by name, in the order in which they finish.
+
+    The last is the model's own, under "(output)". The result can stand for the model in `compare_modules`,
+    and `save` writes it. So a dataclass or an object in an output becomes a dict.
+
+    Args:
+        module: The model. It runs as in `compare_modules`.
+        args: The positional arguments, as a plain tuple. Anything else is the only argument.
+        kwargs: The keyword arguments.
+    """
+    model, inputs = checked_model("module", module), _as_inputs(args, kwargs)
+    from tensorclose._models.layers.record import recorded
+
+    try:
+        return recorded(model, inputs)
     except ErrorMeta as invalid:
         raise invalid.as_plain_text().to_error() from None
 

@@ -81,9 +81,19 @@ class SharingCopier:
 
 
 def have_the_same_bits(one: object, other: object) -> bool:
-    leaves = OptionWalk(_BITWISE).leaves(one, other)
+    return are_close(one, other, _BITWISE)
+
+
+def are_close(one: object, other: object, options: Options) -> bool:
+    leaves = OptionWalk(options).leaves(one, other)
     return all(judge(leaf, Wanted.VERDICT).is_close for leaf in leaves)
 
 
 def tensors_in(value: object) -> list[torch.Tensor]:
     return [item for item in everything_in(value, in_objects=True) if isinstance(item, torch.Tensor)]
+
+
+def memory_of(tensor: torch.Tensor) -> int:
+    """The address of a tensor's storage; 0 if it has no plain one."""
+    is_plain = type(tensor) in (torch.Tensor, nn.Parameter) and not tensor.is_nested
+    return tensor.untyped_storage().data_ptr() if is_plain and tensor.layout == torch.strided else 0

@@ -10,16 +10,21 @@ from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.kinds import dtype_of, has_values, is_plain
 from tensorclose._backends.interface import can_measure
 from tensorclose._base.contents import is_numeric_array
-from tensorclose._models.function_runs import Run, Runner, is_float
+from tensorclose._models.function_runs import Run, Runner
 from tensorclose._models.precise import NoMorePrecise, PreciseRun, plausible_error
-from tensorclose._models.walk import ARGUMENT, GRADIENT, OUTPUT, GradientOptions, ResultOptions
+from tensorclose._models.upstream import is_float
+from tensorclose._models.walk import (
+    ARGUMENT,
+    FOR_OUTPUTS_ONLY,
+    GRADIENT,
+    OUTPUT,
+    GradientOptions,
+    ResultOptions,
+)
 from tensorclose._options.options import Options
 from tensorclose._walk.walk import Node
 
 __tracebackhide__ = True
-
-# These describe the outputs, and mean nothing for a gradient or an argument.
-_FOR_OUTPUTS_ONLY = ("mask", "max_kl", "min_top1")
 
 
 class Standard(NamedTuple):
@@ -36,7 +41,7 @@ class ResultCriteria:
         self, keywords: Mapping[str, Any], runner: Runner, function: Callable[..., Any], reference: Run
     ) -> None:
         of_outputs = dict(keywords)
-        of_others = {name: value for name, value in keywords.items() if name not in _FOR_OUTPUTS_ONLY}
+        of_others = {name: value for name, value in keywords.items() if name not in FOR_OUTPUTS_ONLY}
         if callable(baseline := keywords.get("baseline")):
             of_outputs["baseline"] = of_others["baseline"] = runner.run(baseline).results
         elif baseline is not None:

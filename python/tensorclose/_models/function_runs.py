@@ -5,27 +5,30 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import torch
 import torch.utils.deterministic
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
-from tensorclose._backends.torch_ops import for_torch
-from tensorclose._base.contents import ArraySearch, is_numeric_array, keyed_items
+from tensorclose._arrays.kinds import Array
 from tensorclose._base.paths import KeyPath
 from tensorclose._models.copies import have_the_same_bits, snapshot
 from tensorclose._models.inputs import Conversion, Inputs, copied_inputs
 from tensorclose._models.state import state_kept
+from tensorclose._models.upstream import (
+    Tensors,
+    arrays_by_path,
+    differentiable_among,
+    drawn_for,
+    is_float,
+    sent_back,
+)
 from tensorclose._models.walk import ARGUMENT, GRADIENT, OUTPUT
 from tensorclose._options.masks import fitted_mask
 from tensorclose._options.options import Options
 
 __tracebackhide__ = True
-
-# No seed that a test would choose, or the upstream gradient would equal the test's own random input.
-_UPSTREAM_SEED = 0x7C10_5E3D
-Tensors = dict[KeyPath, torch.Tensor]
 
 
 class Run(NamedTuple):
@@ -45,7 +48,7 @@ class Runner:
     def __init__(self, inputs: Inputs, wants_gradients: bool, options: Options) -> None:
         self._inputs, self._options = inputs, options
         self.originals = _arrays_of(inputs)
-        self._wants_gradients = wants_gradients and bool(_differentiable(self.originals))
+        self._wants_gradients = wants_gradients and bool(differentiable_among(self.originals))
         self._upstream: Tensors = {}
         self._written_by_reference: list[KeyPath] = []
         self._has_run = False
@@ -55,7 +58,7 @@ class Runner:
         """The results of one call. The arguments go through `convert`, if there is one."""
         args, kwargs = inputs = copied_inputs(self._inputs, convert or (lambda tensor: tensor))
         is_reference, self._has_run = not self._has_run, True
-        differentiable = _differentiable(_arrays_of(inputs))
+        differentiable = differentiable_among(_arrays_of(inputs))
         zeros = {
             path: torch.zeros_like(each) for path, each in differentiable.items() if self._wants_gradients
         }
@@ -65,11 +68,11 @@ class Runner:
             output = function(*args, **kwargs)
             # A backward pass may use the output's memory for its own ends.
             results: dict[str, Any] = {OUTPUT: snapshot(output)}
-            outputs = {path: each for path, each in _arrays_by_path(output) if is_float(each)}
+            outputs = {path: each for path, each in arrays_by_path(output) if is_float(each)}
             if is_reference and self._wants_gradients:
-                self._upstream = self._drawn_for(outputs)
+                self._upstream = drawn_for(outputs, self._options, self._mask_for)
             try:
-                gradients = self._backward(_differentiable(outputs), edges)
+                gradients = self._backward(differentiable_among(outputs), edges)
             except RuntimeError as error:
                 # autograd refuses a tensor that has changed since it was saved. That change is the finding.
                 is_refusal = "modified by an inplace operation" in str(error) and not is_reference
@@ -98,44 +101,16 @@ class Runner:
             if path not in written and not have_the_same_bits(arrays.get(path), self.originals.get(path))
         }
 
-    def _drawn_for(self, outputs: Tensors) -> Tensors:
-        """A random gradient for each output. Ones would hide a backward pass that ignores it."""
-        generator, mask, drawn = torch.Generator().manual_seed(_UPSTREAM_SEED), self._options.mask, {}
-        for path, output in outputs.items():
-            if self._options.ignores_within((OUTPUT, *path)):
-                continue
-            dtype = torch.complex64 if output.is_complex() else torch.float32
-            values = torch.randn(output.shape, generator=generator, dtype=dtype, device="cpu")
-            if (
-                mask is not None
-                and (fitted := fitted_mask(mask, output, output, (OUTPUT, *path))) is not None
-            ):
-                values *= for_torch(fitted).cpu()
-            drawn[path] = values.to(output.dtype)
-        return drawn
+    def _mask_for(self, path: KeyPath, output: torch.Tensor) -> Array | None:
+        mask = self._options.mask
+        return None if mask is None else fitted_mask(mask, output, output, path)
 
     def _backward(
         self, outputs: Tensors, edges: Mapping[KeyPath, GradientEdge]
     ) -> dict[KeyPath, torch.Tensor | None]:
         """The gradient at each edge; nothing if no output has one."""
-        # An output of another shape fails anyway.
-        paths = [
-            path
-            for path, each in self._upstream.items()
-            if path in outputs and outputs[path].shape == each.shape
-        ]
-        if not paths:
-            return {}
-        # Copied, since some kernels write into the upstream gradient.
-        upstream = [self._upstream[path].to(outputs[path], copy=True) for path in paths]
-        found = torch.autograd.grad(
-            [outputs[path] for path in paths], [*edges.values()], upstream, allow_unused=True
-        )
-        # A later run may reuse a gradient's memory.
-        return {
-            path: None if each is None else each.to_dense().clone()
-            for path, each in zip(edges, found, strict=True)
-        }
+        found = sent_back(self._upstream, outputs, [*edges.values()])
+        return dict(zip(edges, found, strict=True)) if found else {}
 
 
 @contextmanager
@@ -154,33 +129,10 @@ def filling_empty_memory() -> Iterator[None]:
         yield
 
 
-def is_float(value: object) -> TypeGuard[torch.Tensor]:
-    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
-
-
-def _differentiable(arrays: Mapping[KeyPath, object]) -> Tensors:
-    return {path: each for path, each in arrays.items() if is_float(each) and each.requires_grad}
-
-
 def _arrays_of(inputs: Inputs) -> dict[KeyPath, object]:
     """The arrays among the arguments. A path starts with an argument's position or name."""
     args, kwargs = inputs
-    return dict(_arrays_by_path(dict([*enumerate(args), *kwargs.items()])))
-
-
-def _arrays_by_path(value: object) -> Iterator[tuple[KeyPath, object]]:
-    arrays = ArraySearch(is_numeric_array)
-    # Each container is kept, or another could take its id.
-    opened: dict[int, object] = {}
-    pending: list[tuple[KeyPath, object]] = [((), value)]
-    while pending:
-        path, value = pending.pop()
-        if is_numeric_array(value):
-            yield path, value
-        elif id(value) not in opened and arrays.finds_in(value):
-            opened[id(value)] = value
-            items = keyed_items(value, arrays, opens_objects=True)
-            pending += [((*path, key), item) for key, item in reversed(items)]
+    return dict(arrays_by_path(dict([*enumerate(args), *kwargs.items()])))
 
 
 def _nested(by_path: Mapping[KeyPath, object]) -> dict[Any, Any]:

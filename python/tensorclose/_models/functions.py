@@ -16,10 +16,11 @@ from tensorclose._base.vocabulary import Status
 from tensorclose._engine.report import findings_of
 from tensorclose._models.copies import have_the_same_bits
 from tensorclose._models.function_criteria import ResultCriteria
-from tensorclose._models.function_runs import Run, Runner, filling_empty_memory, is_float
+from tensorclose._models.function_runs import Run, Runner, filling_empty_memory
 from tensorclose._models.inputs import Inputs
 from tensorclose._models.renamed_outputs import RenamedOutputs
 from tensorclose._models.state import ONE_AT_A_TIME
+from tensorclose._models.upstream import is_float
 from tensorclose._models.walk import ARGUMENT, GRADIENT, OUTPUT, ResultOptions, check_values_compared
 from tensorclose._options.options import Options
 from tensorclose._reports.finding import Finding

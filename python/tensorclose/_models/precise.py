@@ -17,7 +17,8 @@ from tensorclose._base.dtypes import DTYPES, Dtype
 from tensorclose._base.paths import KeyPath
 from tensorclose._base.text import printable, shown
 from tensorclose._causes.allowance import Allowance, is_coarser_than_float32
-from tensorclose._models.function_runs import Run, Runner, is_float
+from tensorclose._models.function_runs import Run, Runner
+from tensorclose._models.upstream import is_float
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance
 

@@ -16,6 +16,8 @@ from tensorclose._models.inputs import Inputs
 
 # Runs share the settings and the random state of the process, and perhaps a model with its hooks and buffers.
 ONE_AT_A_TIME = threading.RLock()
+# The states of torch's random generators. That of the CPU stands under None.
+RandomStates = dict[torch.device | None, torch.Tensor]
 
 
 @contextmanager
@@ -30,21 +32,24 @@ def state_kept(function: object, inputs: Inputs) -> Iterator[Callable[[], bool]]
     with ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())
-        undo.callback(_set_states, states := _states_of(devices))
-        _keep_running_statistics(undo, modules)
-        yield lambda: not all(map(torch.equal, states.values(), _states_of(devices).values()))
+        undo.callback(set_random_states, states := random_states(devices))
+        keep_buffers(undo, [module for module in modules if module.training])
+        yield lambda: not are_same_states(states, random_states(devices))
 
 
-def _states_of(devices: Iterable[torch.device]) -> dict[torch.device | None, torch.Tensor]:
-    """The states of torch's random generators. That of the CPU stands under None."""
+def random_states(devices: Iterable[torch.device]) -> RandomStates:
     accelerators = [device for device in devices if device.type not in ("cpu", "meta")]
-    states: dict[torch.device | None, torch.Tensor] = {
+    states: RandomStates = {
         device: torch.get_device_module(device).get_rng_state(device) for device in accelerators
     }
     return {None: torch.get_rng_state(), **states}
 
 
-def _set_states(states: dict[torch.device | None, torch.Tensor]) -> None:
+def are_same_states(one: RandomStates, other: RandomStates) -> bool:
+    return all(map(torch.equal, one.values(), other.values()))
+
+
+def set_random_states(states: RandomStates) -> None:
     for device, state in states.items():
         if device is None:
             torch.set_rng_state(state)
@@ -52,13 +57,18 @@ def _set_states(states: dict[torch.device | None, torch.Tensor]) -> None:
             torch.get_device_module(device).set_rng_state(state, device)
 
 
-def _keep_running_statistics(undo: ExitStack, modules: Iterable[nn.Module]) -> None:
+def keep_buffers(undo: ExitStack, modules: Iterable[nn.Module]) -> None:
     for module in modules:
         # No public method gives the buffers that are None, which a forward pass may fill.
-        for name, buffer in module._buffers.items() if module.training else ():
+        for name, buffer in module._buffers.items():
             undo.callback(setattr, module, name, buffer)
-            if buffer is not None and not nn.parameter.is_lazy(buffer):
-                undo.callback(_put_back, buffer, buffer.clone())
+            if buffer is not None:
+                keep_values(undo, buffer)
+
+
+def keep_values(undo: ExitStack, tensor: torch.Tensor) -> None:
+    if not nn.parameter.is_lazy(tensor):
+        undo.callback(_put_back, tensor, tensor.detach().clone())
 
 
 def _put_back(buffer: torch.Tensor, values: torch.Tensor) -> None:

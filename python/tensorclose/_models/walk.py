@@ -17,6 +17,10 @@ __tracebackhide__ = True
 
 # What the path of a result starts with. They have brackets, since a submodule may well be called "output".
 OUTPUT, GRADIENT, ARGUMENT = _GROUPS = "(output)", "(gradient)", "(argument)"
+# Marks an argument in the path of a model's gradient.
+INPUT = "(input)"
+# These options describe the outputs, and mean nothing for a gradient or an argument.
+FOR_OUTPUTS_ONLY = ("mask", "max_kl", "min_top1")
 
 
 class ResultOptions(Options):

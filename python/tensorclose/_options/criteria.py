@@ -109,8 +109,15 @@ class Criteria(NamedTuple):
     def are_met(self, metrics: Metrics) -> bool:
         if self.has_whole_tests and metrics.objections != ():
             return False
-        within_norm = self.max_rel_l2 is None or _within_norm(metrics, self.max_rel_l2)
-        return within_norm and self.allow_mismatches(metrics)
+        return self.allow_norm(metrics) and self.allow_mismatches(metrics)
+
+    def allow_norm(self, metrics: Metrics) -> bool:
+        if self.max_rel_l2 is None:
+            return True
+        # Against all zeros only equality passes, even an infinite limit.
+        if not metrics.sums.squared_expected.value:
+            return not metrics.sums.squared_error.value
+        return metrics.rel_l2 <= self.max_rel_l2
 
     def allow_mismatches(self, metrics: Metrics) -> bool:
         """Whether there are no mismatches, or only such as the budget excuses."""
@@ -124,15 +131,6 @@ class Criteria(NamedTuple):
             and (self.outlier_atol is None or metrics.worst[0].error <= self.outlier_atol)
             and (self.outlier_ulps is None or metrics.mismatch_ulps <= self.outlier_ulps)
         )
-
-
-def _within_norm(metrics: Metrics, limit: float) -> bool:
-    # Against all zeros only equality passes, even an infinite limit.
-    return (
-        metrics.rel_l2 <= limit
-        if metrics.sums.squared_expected.value
-        else not metrics.sums.squared_error.value
-    )
 
 
 _beyond_tolerance = operator.attrgetter(*Criteria._field_defaults)

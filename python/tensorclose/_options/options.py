@@ -58,7 +58,7 @@ class Options:
     def __init__(self, /, **given: Any) -> None:
         if unknown := [name for name in given if name not in _NAMES]:
             raise ErrorMeta(TypeError, f"Got an unexpected keyword argument {unknown[0]!r}.")
-        self._given = given
+        self.given = given
         for name, default, parse, *_ in OPTIONS:
             value = given.get(name, default)
             setattr(self, name, parse(name, value) if parse and value is not None else value)
@@ -108,7 +108,7 @@ class Options:
             return self._baseline_by_name[dotted(path)]
 
     def replaced(self, **changes: Any) -> Self:
-        return type(self)(**self._given | changes)
+        return type(self)(**self.given | changes)
 
     def matching(self, globs: Globs, path: KeyPath) -> list[str]:
         """The globs that apply to a path, in the caller's order."""

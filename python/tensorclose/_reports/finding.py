@@ -28,6 +28,8 @@ class Finding(NamedTuple):
     failure: ErrorMeta | None = None
     # Actual's own path, where that differs.
     actual_path: KeyPath | None = None
+    # The caller's `max_rel_l2`, if the error is beyond it.
+    exceeded_rel_l2: float | None = None
 
     @classmethod
     def of(cls, failure: ErrorMeta, path: KeyPath) -> Finding:

@@ -7,12 +7,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from tensorclose._base.paths import name_of
+from tensorclose._base.vocabulary import Status
 from tensorclose._reports.finding import Finding
-from tensorclose._reports.wording import brief, explanation, folded, headline, names
+from tensorclose._reports.wording import brief, exceeded_norm, explanation, folded, headline, names
 
 COLUMNS = ("item", "differs in", "mismatches", "max abs", "rel L2")
-# For each of those columns, and for the bar that a report on layers adds.
-ALIGNMENTS = "<<>>><"
+ALIGNMENTS = "<<>>>"
 _ROWS = 20
 
 
@@ -45,6 +45,7 @@ class Table(NamedTuple):
     footer: list[str]
     # For a model, all findings in running order: its outputs, and then any gradients, last layer first.
     by_depth: Sequence[Finding] = ()
+    alignments: str = ALIGNMENTS
 
 
 def tabulate(findings: Sequence[Finding]) -> Table:
@@ -73,15 +74,20 @@ def row_of(members: list[Finding], sentence: str) -> Row:
     measured = [member.metrics for member in members if member.metrics]
     numbers = ["", "", ""]
     if measured:
-        numbers[0] = (
-            f"{sum(each.mismatches for each in measured):,} / {sum(each.numel for each in measured):,}"
-        )
+        mismatches = sum(each.mismatches for each in measured)
+        # Where the values fail only as a whole, "0 / 64" would read as a pass.
+        if mismatches or worst.status is not Status.VALUES:
+            numbers[0] = f"{mismatches:,} / {sum(each.numel for each in measured):,}"
         if peaks := [each.max_abs.value for each in measured if each.max_abs]:
             numbers[1:] = brief(max(peaks)), brief(max(each.rel_l2 for each in measured))
     if not sentence:
         return Row((name_of(worst.path), worst.status, *numbers), list(explanation(worst)), worst)
     noun = "tensors" if len(measured) == len(members) else "items"
-    return Row((f"{len(members):,} {noun}", worst.status, *numbers), [sentence, names(members)], worst)
+    return Row(
+        (f"{len(members):,} {noun}", worst.status, *numbers),
+        [*exceeded_norm(members), sentence, names(members)],
+        worst,
+    )
 
 
 def lines(table: Table) -> list[Line]:
@@ -98,7 +104,7 @@ def _body(table: Table) -> Iterator[Line]:
 
     def aligned(cells: Sequence[str]) -> str:
         padded = (
-            f"{cell:{side}{width}}" for cell, side, width in zip(cells, ALIGNMENTS, widths, strict=False)
+            f"{cell:{side}{width}}" for cell, side, width in zip(cells, table.alignments, widths, strict=True)
         )
         return "  ".join(padded).rstrip()
 

@@ -96,11 +96,19 @@ def other_name(finding: Finding) -> Iterator[str]:
         yield f"In actual this is {finding.other_name}."
 
 
+def exceeded_norm(findings: Sequence[Finding]) -> Iterator[str]:
+    """The sentence that gives `max_rel_l2`, if all of these findings exceed it."""
+    limit = findings[0].exceeded_rel_l2
+    if limit is not None and all(finding.exceeded_rel_l2 == limit for finding in findings):
+        yield f"The relative L2 error is beyond max_rel_l2={limit}."
+
+
 def explanation(finding: Finding) -> Iterator[str]:
     """The sentences about one failure."""
     yield from other_name(finding)
     if finding.detail:
         yield _detail_in_a_line(finding)
+    yield from exceeded_norm([finding])
     yield from finding.objections
     yield from (cause.text for cause in finding.causes)
     if (

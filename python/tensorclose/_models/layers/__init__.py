@@ -1,0 +1,1 @@
+"""Two models, compared submodule by submodule. `passes.py` has the order of work."""

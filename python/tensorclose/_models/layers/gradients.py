@@ -1,0 +1,151 @@
+"""Compares the backward passes of two models, last layer first."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import torch
+
+from tensorclose._arrays.kinds import Array
+from tensorclose._base.paths import KeyPath, dotted
+from tensorclose._models.copies import tensors_in
+from tensorclose._models.inputs import Inputs
+from tensorclose._models.layers.calls import ROOT, Call
+from tensorclose._models.layers.gradient_criteria import Gradients, finding_of_gradients, greatest_finite
+from tensorclose._models.layers.labels import Model
+from tensorclose._models.layers.options import LayerOptions
+from tensorclose._models.layers.running import Visit, Watcher, run
+from tensorclose._models.layers.taps import Place, Tap, TappedRun
+from tensorclose._models.layers.wrappers import without_reentrant_checkpoints
+from tensorclose._models.upstream import Tensors, arrays_by_path, differentiable_among, drawn_for, is_float
+from tensorclose._models.walk import GRADIENT, INPUT, OUTPUT
+from tensorclose._reports.finding import Finding
+from tensorclose._reports.wording import listed
+
+__tracebackhide__ = True
+
+# Two samples are of the same tensor if half of their values agree within this share. Unrelated ones do in 4%.
+_AGREEMENT = 1 / 8
+
+
+class GradientComparison:
+    """Runs each side forward and backward, expected first and the baseline last."""
+
+    def __init__(
+        self, options: LayerOptions, isolates: bool, mask_for: Callable[[object], Array | None]
+    ) -> None:
+        self._options, self._isolates, self._mask_for = options, isolates, mask_for
+        self._upstream: Tensors = {}
+        self._expected: list[Tap] = []
+        # For each other side, its partner for each of expected's taps, in its own running order.
+        self._partners: dict[str, dict[Tap, Tap]] = {}
+
+    def run(self, side: str, model: Model, inputs: Inputs, watchers: Sequence[Watcher]) -> None:
+        tapped = TappedRun(model, self._options)
+
+        def send_back(visit: Visit) -> Iterator[None]:
+            yield
+            if visit.call == ROOT:
+                outputs = {path: each for path, each in arrays_by_path(visit.output) if is_float(each)}
+                self._prepare(side, tapped.taps, outputs)
+                tapped.backward(self._upstream, differentiable_among(outputs))
+
+        _give_a_gradient_to_the_first(inputs)
+        with without_reentrant_checkpoints():
+            run(model, inputs, [send_back, tapped.watch, *watchers], with_graph=True)
+
+    def _prepare(self, side: str, taps: list[Tap], outputs: Tensors) -> None:
+        if side == "expected":
+            self._expected = taps
+            drawn = drawn_for(outputs, self._options, lambda _, output: self._mask_for(output))
+            # Values that every dtype holds are the same on all sides.
+            self._upstream = {
+                path: each if each.is_complex() else each.bfloat16() for path, each in drawn.items()
+            }
+            return
+        self._partners[side] = partners = _partners_of(taps, self._expected)
+        for twin, tap in partners.items():
+            if self._isolates and twin in self._partners["actual"] and self._is_wanted(twin):
+                tap.handed_on = twin.gradient
+
+    def _is_wanted(self, tap: Tap) -> bool:
+        is_ignored_call = tap.call != ROOT and self._options.ignores_call(tap.call)
+        is_ignored_part = tap.place is not Place.INPUT and self._options.ignores_within(
+            tap.key if tap.call == ROOT else (tap.call.name, *tap.key)
+        )
+        return not (is_ignored_call or is_ignored_part or self._options.ignores_within(self._path_of(tap)))
+
+    def _path_of(self, tap: Tap) -> KeyPath:
+        """The path of one of expected's taps. What a module sends back goes by the module's name."""
+        if tap.place is Place.OUTPUT:
+            return GRADIENT, tap.call.name, OUTPUT, *tap.key
+        if tap.place is Place.PARAMETER:
+            return (GRADIENT, *tap.key) if tap.call == ROOT else (GRADIENT, tap.call.name, *tap.key)
+        name = INPUT if tap.call == ROOT else tap.call.name
+        return (GRADIENT, name) if self._input_counts[tap.call] == 1 else (GRADIENT, name, INPUT, *tap.key)
+
+    @cached_property
+    def _input_counts(self) -> Counter[Call]:
+        return Counter(tap.call for tap in self._expected if tap.place is Place.INPUT)
+
+    def findings(self) -> list[Finding]:
+        greatest: dict[Call, float] = defaultdict(float)
+        for tap in self._expected:
+            if tap.place is Place.PARAMETER and tap.gradient is not None:
+                greatest[tap.call] = max(greatest[tap.call], greatest_finite(tap.gradient))
+        findings = []
+        for twin, tap in reversed(self._partners["actual"].items()):
+            if self._is_wanted(twin) and not (tap.gradient is None and twin.gradient is None):
+                trusted = self._partners.get("baseline", {}).get(twin)
+                gradients = Gradients(self._path_of(twin), tap, twin, trusted, greatest[twin.call])
+                findings.append(finding_of_gradients(gradients, self._options))
+        return findings
+
+    def remarks(self) -> Iterator[str]:
+        lonely = [
+            dotted(self._path_of(tap)[1:])
+            for tap in reversed(self._expected)
+            if tap.gradient is not None and tap not in self._partners["actual"] and self._is_wanted(tap)
+        ]
+        if lonely:
+            yield f"No gradient compared, since actual has no such tensor that takes one: {listed(lonely)}"
+
+
+def _give_a_gradient_to_the_first(inputs: Inputs) -> None:
+    """Let the first layer's backward pass run. A later float may be a mask, which takes no gradient."""
+    args, kwargs = inputs
+    tensors = [tensor for value in (*args, *kwargs.values()) for tensor in tensors_in(value)[::-1]]
+    if tensors and is_float(tensors[0]) and not any(tensor.requires_grad for tensor in tensors):
+        tensors[0].requires_grad_()
+
+
+def _partners_of(taps: list[Tap], expected: list[Tap]) -> dict[Tap, Tap]:
+    """For expected's taps, the partners among another side's, in the order of those.
+
+    Outputs go by their path. Twins may take their arguments in another order and keep their weights in
+    another layout, so those must hold about the same values.
+    """
+
+    def groups(side: list[Tap]) -> dict[object, list[Tap]]:
+        grouped: dict[object, list[Tap]] = defaultdict(list)
+        for tap in side:
+            grouped[tap.call, tap.place, tap.shape, () if tap.place is Place.INPUT else tap.key].append(tap)
+        return grouped
+
+    ours, twins = groups(taps), {}
+    for key, group in groups(expected).items():
+        for twin in group:
+            alike = [tap for tap in group if tap is twin or _hold_the_same(tap, twin)]
+            candidates = [tap for tap in ours[key] if tap.place is Place.OUTPUT or _hold_the_same(tap, twin)]
+            if len(candidates) == len(alike):
+                twins[candidates[alike.index(twin)]] = twin
+    return {twins[tap]: tap for tap in taps if tap in twins}
+
+
+def _hold_the_same(one: Tap, other: Tap) -> bool:
+    ours, theirs = one.sample.to(torch.complex128), other.sample.to(torch.complex128)
+    # Zeros agree by chance.
+    agree = torch.isclose(ours, theirs, _AGREEMENT, 0, equal_nan=True)[(ours != 0) | (theirs != 0)]
+    return 2 * int(agree.sum()) >= len(agree)

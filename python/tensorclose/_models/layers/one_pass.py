@@ -1,0 +1,189 @@
+"""One pass over the models, in up to four steps.
+
+1. One side is recorded: expected, or whichever is a mapping.
+2. The other side runs, and each output is compared as soon as it exists.
+3. A baseline that is a model runs. The verdicts of step 2 wait for its outputs.
+4. For gradients, all models run again, forward and backward.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+import torch
+
+from tensorclose._arrays.kinds import dtype_of
+from tensorclose._base.paths import name_of
+from tensorclose._models.copies import SharingCopier, snapshot
+from tensorclose._models.layers.calls import ROOT
+from tensorclose._models.layers.draws import Draws
+from tensorclose._models.layers.gradients import GradientComparison
+from tensorclose._models.layers.isolation import Handover, Isolation
+from tensorclose._models.layers.labels import Model
+from tensorclose._models.layers.options import LayerOptions
+from tensorclose._models.layers.outputs import OutputComparison, Twins
+from tensorclose._models.layers.placement import PlacedInputs
+from tensorclose._models.layers.recordings import HeldOutputs, MappedOutputs
+from tensorclose._models.layers.rewinding import rewound
+from tensorclose._models.layers.running import Visit, Watcher, run
+from tensorclose._models.precise import plausible_error
+from tensorclose._reports.finding import Finding
+
+__tracebackhide__ = True
+
+
+class Request(NamedTuple):
+    """What the caller has asked for, apart from the models."""
+
+    mappings: Mapping[str, MappedOutputs]
+    inputs: PlacedInputs
+    options: LayerOptions
+    isolate: bool
+    gradients: bool
+
+
+class Pass:
+    def __init__(
+        self,
+        models: Mapping[str, Model],
+        request: Request,
+        rewinds: bool = False,
+        follows: Pass | None = None,
+    ) -> None:
+        """With `rewinds`, the models are left as they were. `follows` is a pass that saw more outputs."""
+        self._models, self._request = models, request
+        self._rewinds, self._is_first = rewinds or request.gradients, follows is None
+        self._live_side = "actual" if "actual" in models else "expected"
+        self._pairs_by_value = request.options.match == "values" and self._is_first
+        self._waits_for_baseline = "baseline" in models
+        self._copier = SharingCopier()
+        self._draws = Draws(request.inputs.devices)
+        self._isolation = Isolation(remembers=self._waits_for_baseline or request.gradients)
+
+        self._of_expected, self._of_baseline = HeldOutputs(), HeldOutputs()
+        mapping = request.mappings.get("expected") or request.mappings.get("actual")
+        options = request.options
+        if self._waits_for_baseline:
+            options = options.replaced(baseline=self._of_baseline)
+        self._comparison = OutputComparison(
+            mapping.untaken_copy() if mapping else self._of_expected,
+            options,
+            self._live_side,
+            models[self._live_side].own_names,
+        )
+        if follows:
+            self._comparison.judge.assume_fits_of(follows._comparison.judge)
+
+    def findings_and_remarks(self) -> tuple[list[Finding], list[str]]:
+        comparison = self._comparison
+        try:
+            self._run_forward()
+            findings, remarks = comparison.findings(), list(comparison.remarks())
+            if self._is_first:
+                comparison.check_compared(findings)
+            if self._request.gradients:
+                gradients = self._run_backward()
+                findings, remarks = [*findings, *gradients.findings()], [*remarks, *gradients.remarks()]
+            return findings, remarks
+        except Exception as error:
+            if first := comparison.first_failure():
+                error.add_note(f"Before this error, the models parted at {name_of(first.path)}.")
+            raise
+        finally:
+            # A traceback would keep the outputs.
+            comparison.clear()
+            self._of_baseline.left.clear()
+            self._isolation.handovers.clear()
+
+    def _run_forward(self) -> None:
+        isolates = self._request.isolate
+        if {"actual", "expected"} <= self._models.keys():
+            self._run("expected", [self._draws.noting] * isolates + [self._recording()])
+        if isolates:
+            leading = self._isolation.leading(self._models[self._live_side], self._compare)
+            self._run(self._live_side, [self._draws.repeating, leading])
+        else:
+            self._run(self._live_side, [self._comparing])
+        if self._pairs_by_value:
+            self._comparison.pair_by_value()
+        if self._waits_for_baseline:
+            self._run("baseline", [*self._following(), self._settling()])
+
+    @torch.inference_mode(False)
+    def _run_backward(self) -> GradientComparison:
+        request = self._request
+        gradients = GradientComparison(request.options, request.isolate, self._comparison.judge.mask_for)
+        for side in filter(self._models.__contains__, ("expected", "actual", "baseline")):
+            with self._rewinding(side):
+                watchers = [] if side == "expected" else self._following()
+                gradients.run(side, self._models[side], request.inputs.copy_for(side), watchers)
+        return gradients
+
+    def _run(self, side: str, watchers: Sequence[Watcher]) -> None:
+        with self._rewinding(side):
+            run(self._models[side], self._request.inputs.copy_for(side), watchers)
+
+    def _rewinding(self, side: str) -> AbstractContextManager[None]:
+        return rewound(self._models[side].module) if self._rewinds else nullcontext()
+
+    def _following(self) -> list[Watcher]:
+        return [self._draws.repeating, self._isolation.following] if self._request.isolate else []
+
+    def _recording(self) -> Watcher:
+        """The watcher that keeps those outputs of expected that can get a partner."""
+        wanted = {ROOT.label, *self._models["actual"].labels.values()}
+
+        def record(visit: Visit) -> Iterator[None]:
+            yield
+            if not self._request.options.ignores_call(visit.call):
+                is_kept = self._pairs_by_value or visit.call.label in wanted
+                self._of_expected.add(visit.call, snapshot(visit.output, self._copier) if is_kept else None)
+
+        return record
+
+    def _comparing(self, visit: Visit) -> Iterator[None]:
+        yield
+        self._compare(visit)
+
+    def _compare(self, visit: Visit) -> list[Handover]:
+        """Compare an output, or keep it for the baseline. The result is what may be handed on."""
+        comparison, options = self._comparison, self._request.options
+        is_kept = (self._waits_for_baseline or self._pairs_by_value) and not options.ignores_call(visit.call)
+        value = snapshot(visit.output, self._copier) if is_kept else visit.output
+        if not (output := comparison.add(visit.call, value, keeps_lonely=self._pairs_by_value)):
+            return []
+        twins = comparison.twins_in(output) if self._request.isolate else []
+        if not self._waits_for_baseline:
+            findings = {finding.path: finding for finding in comparison.settle(output)}
+            if twins and not options.names_a_criterion:
+                twins = [
+                    each for each in twins if not _is_close_by_being_small(each, findings.get(each.path))
+                ]
+        return [
+            Handover(each.path[1:], each.recorded, comparison.judge.mask_for(each.live)) for each in twins
+        ]
+
+    def _settling(self) -> Watcher:
+        """The watcher that judges the waiting outputs, each as soon as the baseline has its own."""
+        waiting = defaultdict(list)
+        for output in self._comparison.outputs:
+            waiting[output.name].append(output)
+
+        def settle(visit: Visit) -> Iterator[None]:
+            yield
+            self._of_baseline.add(visit.call, visit.output)
+            for output in waiting.pop(visit.call.name, ()):
+                self._comparison.settle(output)
+            self._of_baseline.left.clear()
+
+        return settle
+
+
+def _is_close_by_being_small(twins: Twins, finding: Finding | None) -> bool:
+    """Whether only the default `atol` has passed an output. A later layer may scale that error up."""
+    if not (finding and finding.is_close and finding.metrics and isinstance(twins.live, torch.Tensor)):
+        return False
+    return finding.metrics.rel_l2 > plausible_error(dtype_of(twins.live))
