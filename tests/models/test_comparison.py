@@ -13,37 +13,12 @@ import torch
 from torch import nn
 
 from tensorclose import Report, compare_modules
-
-
-class Function(nn.Module):
-    """A module that is one function of its inputs, and of itself for the sake of its submodules."""
-
-    def __init__(self, function, **submodules):
-        super().__init__()
-        self.function = function
-        for name, module in submodules.items():
-            self.add_module(name, module)
-
-    def forward(self, *args, **kwargs):
-        return self.function(self, *args, **kwargs)
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
+from tests.models.building import Function, has_hooks, names
 
 
 def transformer():
     layers = [nn.TransformerEncoderLayer(16, 2, 32, batch_first=True) for _ in range(6)]
     return nn.Sequential(nn.Embedding(50, 16), *layers, nn.Linear(16, 50))
-
-
-def names(items):
-    return [".".join(map(str, item.path)) for item in items]
-
-
-def has_hooks(*models):
-    return any(module._forward_hooks for model in models for module in model.modules())
 
 
 TOKENS = torch.arange(24).reshape(2, 12)

@@ -118,7 +118,7 @@ BUGS = {
 
 def reference(depth=DEPTH, seed=0):
     """In float32, with weights that bfloat16 holds too."""
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return Transformer(depth).bfloat16().float()
 

@@ -195,3 +195,19 @@ def test_raise_if_failed():
     with pytest.raises(AssertionError) as caught:
         report.raise_if_failed()
     assert str(caught.value) == str(report)
+
+
+def test_a_failure_by_the_norm_gives_its_limit():
+    expected = torch.arange(1.0, 65)
+    for count in (1, 5):
+        text = str(compare([expected * 1.5] * count, [expected] * count, max_rel_l2=0.07))
+        assert "The relative L2 error is beyond max_rel_l2=0.07." in text
+        assert " 0 / " not in text
+    assert "max_rel_l2" not in str(compare(expected * 1.5, expected, max_rel_l2=0.7, rtol=0.1))
+
+
+def test_a_region_keeps_its_wide_bounds():
+    expected = torch.rand(4, 10, 8, generator=torch.Generator().manual_seed(0))
+    actual = expected.clone()
+    actual[2, 3:] += torch.rand(7, 8, generator=torch.Generator().manual_seed(1)) + 2
+    assert "lie in [2, 3:10, :]" in str(compare(actual, expected))

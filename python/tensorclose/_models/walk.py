@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_tensor
 from tensorclose._base.paths import KeyPath, dotted
+from tensorclose._options.baselines import Leniency
 from tensorclose._options.globs import Globs
 from tensorclose._options.options import Options
 from tensorclose._reports.finding import Finding
@@ -34,7 +35,7 @@ class ResultOptions(Options):
 
 
 class GradientOptions(ResultOptions):
-    are_for_gradients = True
+    leniency = Leniency(is_gradient=True)
 
 
 def check_values_compared(findings: Sequence[Finding], options: Options) -> None:

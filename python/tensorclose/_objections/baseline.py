@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from tensorclose._base.errors import ErrorMeta
 from tensorclose._metrics.deviations import Scale
 from tensorclose._objections.slice_sums import add_up
 from tensorclose._objections.slice_test import SPARE_STEPS, Floor, SliceTest, allowed_norm
+from tensorclose._options.baselines import Leniency
 
 # Truncation has a bias of 0.36 epsilon. At the default factor this allows 0.25.
 _BIAS_IN_EPSILONS = 1 / 8
@@ -47,14 +49,14 @@ class BaselineVerdict(NamedTuple):
 
 
 def judge_by_baseline(
-    operands: Operands, backend: Backend, baseline_factor: float, is_gradient: bool
+    operands: Operands, backend: Backend, baseline_factor: float, leniency: Leniency
 ) -> BaselineVerdict:
     """The verdict for operands that have a baseline. One that cannot serve is refused."""
     if 0 in operands.shape:
         return BaselineVerdict((), 0.0, has_nonfinite=False)
 
     def trial_below(ceiling: float) -> _Trial:
-        return _settled_trial(operands, backend, baseline_factor, is_gradient, ceiling)
+        return _settled_trial(operands, backend, baseline_factor, leniency, ceiling)
 
     whole = trial_below(math.inf)
     if problem := whole.problem_of_baseline():
@@ -78,21 +80,22 @@ def judge_by_baseline(
 
 
 def _settled_trial(
-    operands: Operands, backend: Backend, baseline_factor: float, is_gradient: bool, ceiling: float
+    operands: Operands, backend: Backend, baseline_factor: float, leniency: Leniency, ceiling: float
 ) -> _Trial:
     """The pass that decides. It is made again if it needs another scale or a floor."""
     dtype = dtype_of(operands.actual)
     scale = Scale(1.0, dtype.epsilon, 2.0**dtype.least_exponent, ceiling)
-    trial = _Trial(operands, backend, baseline_factor, scale, Floor())
+    new_trial = partial(_Trial, operands, backend, baseline_factor, leniency.room_beyond_norm)
+    trial = new_trial(scale, Floor())
     # Asked now, since scaling down for a huge error can make all of expected underflow.
     expects_zeros = trial.expects_zeros
     if not 1 / _MODERATE < trial.magnitude < _MODERATE:
         exponent = math.frexp(trial.magnitude)[1] if trial.magnitude < math.inf else _GREATEST_EXPONENT
         exponent = max(-_GREATEST_EXPONENT, min(exponent, _GREATEST_EXPONENT))
         scale = scale._replace(multiplier=2.0**-exponent)
-        trial = _Trial(operands, backend, baseline_factor, scale, Floor())
-    if floor := trial.floor_that_may_help(is_gradient):
-        trial = _Trial(operands, backend, baseline_factor, scale, floor)
+        trial = new_trial(scale, Floor())
+    if floor := trial.floor_that_may_help(leniency.is_gradient):
+        trial = new_trial(scale, floor)
     trial.expects_zeros = expects_zeros
     return trial
 
@@ -101,10 +104,17 @@ class _Trial:
     """One pass over the three arrays. All its numbers are in the units of a scale."""
 
     def __init__(
-        self, operands: Operands, backend: Backend, baseline_factor: float, scale: Scale, floor: Floor
+        self,
+        operands: Operands,
+        backend: Backend,
+        baseline_factor: float,
+        room: float,
+        scale: Scale,
+        floor: Floor,
     ) -> None:
         self._rank, self._factor, self._scale = len(operands.shape), baseline_factor, scale
-        self._slices = SliceTest(baseline_factor, floor)
+        self._factor_beyond_norm = room * baseline_factor
+        self._slices = SliceTest(self._factor_beyond_norm, floor)
         with np.errstate(all="ignore"):
             self._total, self._whole = add_up(_real_parts_of(operands), backend, scale, self._slices.add)
         # The squares of expected may underflow, but then its steps still tell.
@@ -137,7 +147,8 @@ class _Trial:
         return self._slices.floor_that_may_help(self._total, self._scale.epsilon, is_gradient)
 
     def verdict(self) -> BaselineVerdict:
-        allowed = self._factor * self._whole.greatest_baseline_error + SPARE_STEPS * self._total.greatest_step
+        allowed = self._factor_beyond_norm * self._whole.greatest_baseline_error
+        allowed += SPARE_STEPS * self._total.greatest_step
         objections = (*self._of_norm(), *self._of_maximum(allowed), *self._of_slices(), *self._of_bias())
         error, expected = self._total.squared_baseline_error, self._total.squared_expected
         return BaselineVerdict(
@@ -174,7 +185,9 @@ class _Trial:
         In finer floats a rounded constant, such as 1/3, gives an honest bias, so those are not tested.
         """
         whole, epsilon, squares = self._whole, self._scale.epsilon, self._total.squared_expected
-        allowed = self._factor * (abs(whole.baseline_bias) + _BIAS_IN_EPSILONS * epsilon * squares)
+        allowed = self._factor_beyond_norm * (
+            abs(whole.baseline_bias) + _BIAS_IN_EPSILONS * epsilon * squares
+        )
         allowed += _BIAS_DEVIATIONS * math.sqrt(whole.squared_bias)
         if epsilon >= DTYPES["float16"].epsilon and squares and not abs(whole.bias) <= allowed:
             direction = "away from" if whole.bias > 0 else "toward"

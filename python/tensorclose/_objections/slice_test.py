@@ -85,10 +85,7 @@ class SliceTest:
         return worst._replace(allowed=max(worst.allowed, float(allowed_norm(granted, self._factor))))
 
     def floor_that_may_help(self, total: SliceSums, epsilon: float, is_gradient: bool) -> Floor | None:
-        """The floor for a second pass, or None if no floor could save the failing slice.
-
-        In a gradient any slice may be small only because large terms have cancelled.
-        """
+        """The floor for a second pass, or None if no floor could save the failing slice."""
         worst = self.failure(total)
         if not worst or (worst.sums.squared_expected and not is_gradient):
             return None

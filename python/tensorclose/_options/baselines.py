@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorclose._arrays.conversion import as_array
 from tensorclose._arrays.kinds import Array, has_values, is_nested
@@ -17,6 +17,15 @@ from tensorclose._base.paths import KeyPath
 from tensorclose._options.tolerances import as_limit
 
 _CACHED_TYPES = (list, tuple, dict, str, int, float, bool, type(None))
+
+
+class Leniency(NamedTuple):
+    """What a baseline's tests allow for beyond the factor, because of what kind of result a leaf is."""
+
+    # In a gradient any slice may be small only because large terms have cancelled.
+    is_gradient: bool = False
+    # So many times the factor holds for all tests but that of the norm.
+    room_beyond_norm: float = 1.0
 
 
 def as_baseline(name: str, value: Any) -> object:

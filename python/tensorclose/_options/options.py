@@ -13,6 +13,7 @@ from tensorclose._base.dtypes import Dtype
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.flattener import Flattener
 from tensorclose._base.paths import KeyPath, dotted
+from tensorclose._options.baselines import Leniency
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.globs import Globs
 from tensorclose._options.names import Renaming
@@ -52,8 +53,7 @@ class Options:
     match: str
     tolerances: ToleranceTable | None
 
-    # Whether the leaves are gradients, for which a baseline allows for more that cancels.
-    are_for_gradients = False
+    leniency = Leniency()
 
     def __init__(self, /, **given: Any) -> None:
         if unknown := [name for name in given if name not in _NAMES]:

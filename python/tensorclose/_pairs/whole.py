@@ -36,7 +36,7 @@ class WholePair(ArrayPair):
         if options.has_logit_limits and _has_rows_to_rank(actual) and _has_rows_to_rank(expected):
             criteria = options.criteria(path, dtypes, are_logits=True)
 
-        self._is_gradient = options.are_for_gradients
+        self._leniency = options.leniency
         self.baseline: Array | None = None
         self._checks_dtype_of_baseline = options.baseline is not None and checks.dtype
         if options.baseline is not None:
@@ -110,11 +110,11 @@ class WholePair(ArrayPair):
         if factor is None:
             return None
         if self.backend.is_on_device and self._reading is None:
-            verdict = judge_by_baseline(self._all_operands, self.backend, factor, self._is_gradient)
+            verdict = judge_by_baseline(self._all_operands, self.backend, factor, self._leniency)
             # A pass needs no copy. A failure is worded from the host's sums, to have the CPU's digits.
             if not verdict.objections:
                 return verdict
-        return judge_by_baseline(*self.reading(), factor, self._is_gradient)
+        return judge_by_baseline(*self.reading(), factor, self._leniency)
 
     @cached_property
     def _objections(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from tensorclose._engine.report import findings_of
 from tensorclose._models.layers.options import LayerOptions
 from tensorclose._models.layers.taps import Place, Tap
 from tensorclose._models.walk import FOR_OUTPUTS_ONLY, GradientOptions
+from tensorclose._options.baselines import Leniency
 from tensorclose._options.tolerances import loosest
 from tensorclose._reports.finding import Finding
 from tensorclose._walk.option_walk import ReportWalk
@@ -22,6 +23,12 @@ __tracebackhide__ = True
 
 # What rounding leaves of a sum that is zero, in epsilons of the module's greatest gradient.
 _CANCELLED = 8
+
+
+class _TravelledOptions(GradientOptions):
+    # After many layers a few large rounding errors make up most of the error, and so its maximum, its
+    # slices and its bias vary widely between two right runs. The norm does not.
+    leniency = Leniency(is_gradient=True, room_beyond_norm=3)
 
 
 class Gradients(NamedTuple):
@@ -35,7 +42,7 @@ class Gradients(NamedTuple):
     greatest_nearby: float
 
 
-def finding_of_gradients(gradients: Gradients, options: LayerOptions) -> Finding:
+def finding_of_gradients(gradients: Gradients, options: LayerOptions, is_isolated: bool) -> Finding:
     path, actual, expected = gradients.path, _values_of(gradients.actual), _values_of(gradients.expected)
     settings = options.given | dict.fromkeys(FOR_OUTPUTS_ONLY) | {"match": "names"}
     if options.baseline is not None:
@@ -43,7 +50,7 @@ def finding_of_gradients(gradients: Gradients, options: LayerOptions) -> Finding
         for key in reversed(path):
             trusted = {key: trusted} if gradients.baseline else {}
         settings["baseline"] = trusted
-    own = GradientOptions(**settings)
+    own = (GradientOptions if is_isolated else _TravelledOptions)(**settings)
     dtypes, greatest = (dtype_of(actual), dtype_of(expected)), greatest_finite(expected)
     if _has_cancelled(gradients, greatest) and not own.bitwise:
         noise = _CANCELLED * max(dtype.epsilon for dtype in dtypes) * gradients.greatest_nearby
@@ -59,7 +66,9 @@ def finding_of_gradients(gradients: Gradients, options: LayerOptions) -> Finding
 
 
 def _values_of(tap: Tap) -> torch.Tensor:
-    return torch.zeros(tap.shape, dtype=tap.dtype, device="cpu") if tap.gradient is None else tap.gradient
+    return (
+        torch.zeros(tap.shape, dtype=tap.sample.dtype, device="cpu") if tap.gradient is None else tap.gradient
+    )
 
 
 def greatest_finite(tensor: torch.Tensor) -> float:

@@ -43,7 +43,7 @@ class GradientComparison:
         self._partners: dict[str, dict[Tap, Tap]] = {}
 
     def run(self, side: str, model: Model, inputs: Inputs, watchers: Sequence[Watcher]) -> None:
-        tapped = TappedRun(model, self._options)
+        tapped = TappedRun(model, self._options, self._mask_for)
 
         def send_back(visit: Visit) -> Iterator[None]:
             yield
@@ -100,7 +100,7 @@ class GradientComparison:
             if self._is_wanted(twin) and not (tap.gradient is None and twin.gradient is None):
                 trusted = self._partners.get("baseline", {}).get(twin)
                 gradients = Gradients(self._path_of(twin), tap, twin, trusted, greatest[twin.call])
-                findings.append(finding_of_gradients(gradients, self._options))
+                findings.append(finding_of_gradients(gradients, self._options, self._isolates))
         return findings
 
     def remarks(self) -> Iterator[str]:

@@ -24,6 +24,8 @@ from tensorclose._walk.walk import Node, Step
 
 __tracebackhide__ = True
 
+_UNMASKED = "The mask does not fit this output. If only its padding differs, ignore it."
+
 
 class Fit(Enum):
     SAME_RANK = auto()
@@ -60,10 +62,14 @@ class MaskedJudge:
 
         def judged(*unmasked: Fit) -> list[Finding]:
             walks = (self._whole if fit in unmasked else self._masked for fit in fits)
-            return findings_of(
+            findings = findings_of(
                 walk.pair(end) if isinstance(end, Node) else end
                 for walk, end in zip(walks, ends, strict=True)
             )
+            return [
+                finding.with_remarks(_UNMASKED) if fit in unmasked and not finding.is_close else finding
+                for finding, fit in zip(findings, fits, strict=True)
+            ]
 
         if Fit.HIGHER_RANK not in fits or not self._all_fit:
             return Verdicts(*[judged(Fit.HIGHER_RANK, Fit.NONE)] * 2)

@@ -6,7 +6,7 @@ of this call alone, even where a residual connection goes round it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -14,6 +14,8 @@ from functools import partial
 import torch
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
+from tensorclose._arrays.kinds import Array
+from tensorclose._backends.torch_ops import for_torch
 from tensorclose._base.libraries import is_ordinary_tensor
 from tensorclose._base.paths import KeyPath
 from tensorclose._models.copies import SharingCopier
@@ -50,27 +52,20 @@ class Tap:
     # The argument's position or name, the parameter's name, or the path in the output.
     key: KeyPath
     shape: torch.Size
-    dtype: torch.dtype
     # Some of its values, by which to tell whether another side's is the same tensor.
     sample: torch.Tensor
     gradient: torch.Tensor | None = None
     # The gradient that is sent on in place of its own.
     handed_on: torch.Tensor | None = None
 
-    @classmethod
-    def of(cls, call: Call, place: Place, key: KeyPath, tensor: torch.Tensor) -> Tap:
-        generator = torch.Generator().manual_seed(0)
-        places = torch.randint(tensor.numel(), (_SAMPLED,), generator=generator, device="cpu")
-        return cls(
-            call, place, key, tensor.shape, tensor.dtype, tensor.detach().take(places.to(tensor.device)).cpu()
-        )
-
 
 class TappedRun:
     """The taps of one model. `watch` sets them during the forward pass, and `backward` fills them."""
 
-    def __init__(self, model: Model, options: LayerOptions) -> None:
-        self._model, self._options = model, options
+    def __init__(
+        self, model: Model, options: LayerOptions, mask_for: Callable[[object], Array | None]
+    ) -> None:
+        self._model, self._options, self._mask_for = model, options, mask_for
         self._copier = SharingCopier()
         # In the order of the forward pass.
         self.taps: list[Tap] = []
@@ -133,7 +128,8 @@ class TappedRun:
             original.copy_(copy)
 
     def _tapped(self, call: Call, place: Place, key: KeyPath, tensor: torch.Tensor) -> torch.Tensor:
-        self.taps.append(tap := Tap.of(call, place, key, tensor))
+        sample = _sample_of(tensor, self._mask_for(tensor))
+        self.taps.append(tap := Tap(call, place, key, tensor.shape, sample))
         copy = copy_in_same_layout(tensor)
         copy.register_hook(partial(_catch, tap, self._copier))  # type: ignore[no-untyped-call]
         return copy
@@ -153,7 +149,8 @@ class TappedRun:
                 elif _can_be_tapped(weight):
                     path = (each.name, name) if each.name else (name,)
                     owner, _, name = renamed_path(model.renaming, path).rpartition(".")
-                    tap = Tap.of(Call(owner) if owner else ROOT, Place.PARAMETER, (name,), weight)
+                    call = Call(owner) if owner else ROOT
+                    tap = Tap(call, Place.PARAMETER, (name,), weight.shape, _sample_of(weight, None))
                     firsts[id(weight)] = start, tap
                     self._edges.append((tap, get_gradient_edge(weight)))
         for start, tap in sorted(firsts.values(), key=lambda first: -first[0]):
@@ -165,6 +162,16 @@ class TappedRun:
         for (tap, _), gradient in zip(edges, found or (), strict=False):
             if tap:
                 tap.gradient = gradient
+
+
+def _sample_of(tensor: torch.Tensor, mask: Array | None) -> torch.Tensor:
+    """The values at some places that depend only on the shape, with zeros for those that the mask hides."""
+    generator = torch.Generator().manual_seed(0)
+    places = torch.randint(tensor.numel(), (_SAMPLED,), generator=generator, device="cpu")
+    values = tensor.detach().take(places.to(tensor.device)).cpu()
+    if mask is None:
+        return values
+    return values.masked_fill(~for_torch(mask).cpu().expand(tensor.shape).take(places), 0)
 
 
 def _can_be_tapped(value: object) -> bool:

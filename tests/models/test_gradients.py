@@ -1,0 +1,178 @@
+"""`compare_modules(gradients=True)`."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from tensorclose import compare_modules, record
+from tests.models.building import Function, has_hooks, names
+
+
+def compared(actual, expected, *inputs, **options):
+    return compare_modules(actual, expected, *inputs, gradients=True, **options)
+
+
+def with_gradient_times(x, factor):
+    return x.detach() + (x - x.detach()) * factor
+
+
+def leaky(factor):
+    """The identity, with a wrong gradient."""
+    return Function(lambda _, x: with_gradient_times(x, factor))
+
+
+def twins(middle, right_middle):
+    expected = nn.Sequential(nn.Linear(8, 8), right_middle, nn.Linear(8, 8), nn.Softmax(-1))
+    actual = copy.deepcopy(expected)
+    actual[1] = middle
+    return actual, expected
+
+
+X = torch.randn(4, 8, generator=torch.Generator().manual_seed(0))
+
+
+def test_the_items_follow_the_outputs_last_layer_first():
+    model = nn.Sequential(nn.Linear(8, 8), nn.Tanh())
+    assert [item.path[1:] for item in compared(model, model, X).items[3:]] == [
+        ("1", "(output)"),
+        ("1",),
+        ("0", "(output)"),
+        ("0", "weight"),
+        ("0", "bias"),
+        ("0",),
+        ("(input)",),
+    ]
+
+
+@pytest.mark.parametrize("middle", [leaky(1.001), leaky(0), Function(lambda _, x: x.detach())])
+def test_the_module_is_blamed_and_grad_is_left_alone(middle):
+    actual, expected = twins(middle, nn.Identity())
+    x = X.clone().requires_grad_()
+    actual[0].bias.grad = torch.ones(8)
+    assert compared(actual, expected, x).failures[0].path == ("(gradient)", "1")
+    assert (x.grad, actual[0].weight.grad, actual[0].bias.grad.tolist()) == (None, None, [1] * 8)
+    assert not has_hooks(actual, expected)
+
+
+def test_a_small_gradient_is_not_excused_by_atol():
+    actual, expected = (model.append(leaky(1e-9)) for model in twins(leaky(2), nn.Identity()))
+    assert compared(actual, expected, X).failures[0].path == ("(gradient)", "1")
+
+
+def test_a_residual_connection_neither_hides_a_bug_nor_shares_the_blame():
+    def model(factor):
+        return Function(lambda self, x: 1e4 * x + self.branch(x), branch=leaky(factor))
+
+    assert names(compared(model(1.01), model(1), X, isolate=True).failures) == ["(gradient).branch"]
+
+
+def test_a_bug_in_a_parents_own_code():
+    def model(factor):
+        return Function(
+            lambda self, x: self.b(with_gradient_times(self.a(x), factor)), a=nn.Tanh(), b=nn.Tanh()
+        )
+
+    assert "backward passes part in the code that follows a: " in str(compared(model(2), model(1), X))
+
+
+def test_a_wrong_gradient_of_a_weight():
+    def model(factor):
+        scale = Function(lambda self, x: x * with_gradient_times(self.weight, factor))
+        scale.weight = nn.Parameter(torch.ones(8))
+        return nn.Sequential(scale)
+
+    assert names(compared(model(2), model(1), X).failures) == ["(gradient).0.weight"]
+
+
+def test_a_tied_weight_comes_after_all_its_uses():
+    actual, expected = twins(leaky(2), nn.Identity())
+    for model in (actual, expected):
+        model[2].weight = model[0].weight
+    assert compared(actual, expected, X).failures[0].path == ("(gradient)", "1")
+
+
+def test_twins_may_take_their_arguments_in_another_way():
+    def model(call, factor=1):
+        mix = Function(lambda _, gate, value: gate * with_gradient_times(value, factor))
+        return Function(lambda self, x: call(self.mix, x.sin(), x.exp()), mix=mix)
+
+    expected = model(lambda mix, gate, value: mix(gate, value))
+    assert compared(model(lambda mix, gate, value: mix(value=value, gate=gate)), expected, X).ok
+    report = compared(model(lambda mix, gate, value: mix(value=value, gate=gate), 2), expected, X)
+    assert report.failures[0].path == ("(gradient)", "mix", "(input)", 1)
+
+
+def test_a_weight_in_another_layout_or_frozen_is_listed():
+    expected = nn.Sequential(nn.Linear(8, 8))
+    actual = nn.Sequential(Function(lambda self, x: x @ self.weight + self.bias))
+    actual[0].weight = nn.Parameter(expected[0].weight.T.contiguous())
+    actual[0].bias = nn.Parameter(expected[0].bias.clone(), requires_grad=False)
+    report = compared(actual, expected, X)
+    assert report.ok
+    assert str(report).endswith("takes one: 0.weight, 0.bias")
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_in_place_on_one_side(isolate):
+    assert compared(*twins(nn.ReLU(inplace=True), nn.ReLU()), X, isolate=isolate).ok
+    assert compared(nn.Sequential(nn.ReLU(inplace=True)), nn.Sequential(nn.ReLU()), X, isolate=isolate).ok
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_checkpoint(is_reentrant, isolate):
+    def model(inner, call):
+        return Function(lambda self, x: call(self.inner, x), inner=inner)
+
+    def checkpointed(inner, x):
+        return checkpoint(inner, x, use_reentrant=is_reentrant) if torch.is_grad_enabled() else inner(x)
+
+    wrong, right = twins(leaky(2), nn.Identity())
+    expected = model(right, lambda inner, x: inner(x))
+    assert compared(model(right, checkpointed), expected, X, isolate=isolate).ok
+    report = compared(model(wrong, checkpointed), expected, X, isolate=isolate)
+    assert report.failures[0].path == ("(gradient)", "inner.1")
+    assert "apply" not in vars(torch.utils.checkpoint.CheckpointFunction)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_gradient_that_cancels_to_zero(dtype):
+    """A softmax ignores what is added to all its scores, so that bias gets only rounding."""
+
+    def model(softmax):
+        torch.manual_seed(0)
+        return Function(lambda self, x: softmax(self.keys(x)), keys=nn.Linear(8, 8)).bfloat16()
+
+    expected = model(lambda scores: scores.softmax(0)).float()
+    actual = model(lambda scores: scores.log_softmax(0).exp()).to(dtype)
+    options = {"max_rel_l2": 1e-5} if dtype is torch.float32 else {"baseline": copy.deepcopy(actual)}
+    report = compared(actual, expected, X.bfloat16().float(), **options)
+    assert report.ok
+    assert "(gradient).keys.bias" in names(report.items)
+
+
+def test_nothing_is_sent_back_through_what_the_mask_hides():
+    def model(factors):
+        return nn.Sequential(Function(lambda _, x: with_gradient_times(x, torch.tensor(factors)[:, None])))
+
+    real = torch.tensor([True, True, True, False])[:, None]
+    assert compared(model([1, 1, 1, 9]), model([1, 1, 1, 1]), X, mask=real).ok
+    assert not compared(model([1, 1, 9, 1]), model([1, 1, 1, 1]), X, mask=real).ok
+
+
+def test_ignore_and_rename():
+    actual, expected = twins(nn.Identity(), nn.Identity())
+    renamed = Function(lambda self, x: self.body(x), body=actual)
+    items = names(compared(renamed, expected, X, rename={r"^body\.": ""}, ignore=["2", "*.bias"]).items)
+    assert [name for name in items if "weight" in name or "bias" in name] == ["(gradient).0.weight"]
+
+
+def test_without_a_gradient_there_is_no_pass():
+    frozen = nn.Embedding(4, 4).requires_grad_(False)
+    with pytest.raises(ValueError, match="depends on a tensor that requires a gradient"):
+        compared(frozen, frozen, torch.arange(4))
+    with pytest.raises(ValueError, match="expected is a recording"):
+        compared(frozen, record(frozen, torch.arange(4)), torch.arange(4))
