@@ -48,7 +48,10 @@ def case_random_tensors_get_the_outcome_of_the_full_ones():
         assert (outcome and outcome[1]) == (wanted and wanted[1]), (seed, placements, others, outcome, wanted)
         verdicts.append(wanted is None)
 
-        [item], [reference] = compare(*sides, collective=True).items, compare(actual, expected).items
+        reports = compare(*sides, collective=True), compare(actual, expected)
+        [item], [reference] = (report.items for report in reports)
+        if not item.ok:
+            assert len({report._findings[0].metrics.error_map for report in reports}) == 1, seed
         for name in (
             "numel",
             "mismatches",

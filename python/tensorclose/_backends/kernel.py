@@ -11,6 +11,7 @@ from tensorclose._arrays.kinds import Array, dtype_of
 from tensorclose._backends.interface import Backend, Frame, Guess, Misfits, Operands
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.indices import Index
+from tensorclose._metrics.error_map import ErrorMap
 from tensorclose._metrics.metrics import Counts, Element, Metrics, Sums
 from tensorclose._metrics.summary import Peak, Summary
 from tensorclose._metrics.wide import Wide
@@ -117,6 +118,7 @@ def metrics_of(measured: _native.Measured) -> Metrics:
         histogram=measured.histogram,
         region=measured.region,
         cells=measured.cells,
+        error_map=ErrorMap(measured.error_map),
         summary=_summary_of(measured.summary),
     )
 

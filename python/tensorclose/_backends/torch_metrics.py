@@ -15,6 +15,7 @@ from tensorclose._backends.torch_criteria import UNSIGNED_BIAS, Elements
 from tensorclose._backends.torch_rules import differences, widened
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.indices import Index, unravel
+from tensorclose._metrics.error_map import NONFINITE_BIN, ErrorMap
 from tensorclose._metrics.metrics import (
     MAP_CELLS,
     WORST,
@@ -54,8 +55,9 @@ class Chunk:
         relative = torch.where(self.errors == sizes, 1, self.errors / sizes).masked_fill(
             ~self.counted | (sizes == 0), -1
         )
-        errors = self.errors[self.counted]
-        region, cells = self._places()
+        errors = self.errors.clamp(min=0)
+        bins = (errors.view(torch.int64) >> DTYPES["float64"].fraction_bits) + (errors > 0)
+        cells = self._cells()
         return Metrics(
             numel=int(self.kept.sum()),
             mismatches=int(self.failed.sum()),
@@ -69,9 +71,10 @@ class Chunk:
             needed_atol=self.rule.needed_atol(self.tolerance, self.counted),
             sums=self._sums(),
             worst=self._worst(),
-            histogram=_tally((errors.view(torch.int64) >> DTYPES["float64"].fraction_bits) + (errors > 0)),
-            region=region,
-            cells=cells,
+            histogram=_tally(bins[self.counted]),
+            region=self._region(),
+            cells=_tally(cells[self.failed]),
+            error_map=self._error_map(cells, bins),
         )
 
     def _most_steps(self, among: Tensor) -> int | None:
@@ -121,24 +124,36 @@ class Chunk:
             worst.append(Element(greatest + UNSIGNED_BIAS, self._index(position), *values))
         return tuple(worst)
 
-    def _places(self) -> tuple[tuple[tuple[int, int], ...], dict[int, int]]:
-        """The region of the mismatches, and their count in each cell of the map."""
-        positions, whole = self.failed.nonzero()[:, 0], self.frame.shape
+    def _region(self) -> tuple[tuple[int, int], ...]:
+        positions = self.failed.nonzero()[:, 0]
         if not len(positions):
-            return (), {}
+            return ()
         region: list[tuple[int, int]] = []
-        flat, step = torch.zeros_like(positions), 1
-        for size, start, whole_size in zip(
-            self.shape[::-1], self.frame.origin[::-1], whole[::-1], strict=True
-        ):
+        for size, start in zip(self.shape[::-1], self.frame.origin[::-1], strict=True):
             coordinates = positions % size + start
             positions = positions // size
             region.insert(0, (int(coordinates.min()), int(coordinates.max())))
-            flat += coordinates * step
-            step *= whole_size
-        rows, columns = cell_size(whole)
-        width = math.prod(whole[-1:])
-        return tuple(region), _tally(flat // width // rows * MAP_CELLS + flat % width // columns)
+        return tuple(region)
+
+    def _cells(self) -> Tensor:
+        """The cell of the map in which each element lies."""
+        # Made from the operands, so that it is of their subclass and on their device.
+        numbers = torch.ones_like(self.failed, dtype=torch.int64)
+        coordinates = [
+            numbers[:size].cumsum(0) + (start - 1)
+            for size, start in zip(self.shape or (1,), self.frame.origin or (0,), strict=True)
+        ]
+        rows = numbers[:1] * 0
+        for along, whole_size in zip(coordinates[:-1], self.frame.shape, strict=False):
+            rows = (rows[:, None] * whole_size + along).reshape(-1)
+        cell_rows, cell_columns = cell_size(self.frame.shape)
+        return (rows[:, None] // cell_rows * MAP_CELLS + coordinates[-1] // cell_columns).reshape(-1)
+
+    def _error_map(self, cells: Tensor, bins: Tensor) -> ErrorMap:
+        bins = bins.masked_fill(self.failed & ~self.finite, NONFINITE_BIN)
+        greatest = bins.new_zeros(MAP_CELLS**2).scatter_reduce(0, cells, bins, "amax")
+        present = greatest.nonzero()[:, 0]
+        return ErrorMap.of(as_list(greatest[: int(present[-1]) + 1]) if len(present) else ())
 
 
 def _tally(numbers: Tensor) -> dict[int, int]:

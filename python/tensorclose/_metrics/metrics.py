@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tensorclose._base.indices import Index
+from tensorclose._metrics.error_map import ErrorMap
 from tensorclose._metrics.summary import Peak, Summary
 from tensorclose._metrics.wide import Wide
 
@@ -84,6 +85,8 @@ class Metrics(NamedTuple):
     region: tuple[tuple[int, int], ...] = ()
     # The mismatches in cell `row * MAP_CELLS + column`.
     cells: Mapping[int, int] = {}
+    # It may be empty for a leaf that passes.
+    error_map: ErrorMap = ErrorMap()
     # The numbers of torch's message, where the back end found them in the same pass.
     summary: Summary | None = None
     # What the tests of the whole array say against it. None unless they have run.
@@ -151,7 +154,7 @@ class Metrics(NamedTuple):
         return float(f"{int(digits) + 1}e{int(exponent) - 1}")
 
     def repeated(self, shape: Index, walked: Index) -> Metrics:
-        """The metrics, without a map, of an array of `shape` that broadcasts this one of shape `walked`."""
+        """The metrics, without maps, of an array of `shape` that broadcasts this one of shape `walked`."""
         count = math.prod(shape) // math.prod(walked)
         bounds = zip(self.region, shape, walked, strict=False)
         return self._replace(
@@ -164,6 +167,7 @@ class Metrics(NamedTuple):
             histogram={number: errors * count for number, errors in self.histogram.items()},
             region=tuple(span if size == length else (0, size - 1) for span, size, length in bounds),
             cells={},
+            error_map=ErrorMap(),
             summary=self.summary and self.summary.repeated(count),
         )
 
@@ -197,6 +201,7 @@ def _merge(one: Metrics, other: Metrics) -> Metrics:
         histogram=dict(Counter(one.histogram) + Counter(other.histogram)),
         region=tuple((min(*ours, *theirs), max(*ours, *theirs)) for ours, theirs in bounds),
         cells=dict(Counter(one.cells) + Counter(other.cells)),
+        error_map=one.error_map.merged(other.error_map),
     )
 
 

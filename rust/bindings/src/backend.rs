@@ -98,7 +98,9 @@ pub fn measure(
             criteria.for_kernel(py, actual, rounds_atol)?,
             frame.as_ref().and_then(Frame::for_kernel),
         );
-        let mut all = execution::measure(py, &arrays, &[measurement.map_err(value_error)?])?;
+        // Python may yet fail the leaf by a baseline.
+        let measurement = measurement.map_err(value_error)?.always_mapped();
+        let mut all = execution::measure(py, &arrays, &[measurement])?;
         let origin = frame.as_ref().map(|frame| &frame.origin[..]);
         Measured::new(all.swap_remove(0), opened.sides(), origin)
     })

@@ -213,6 +213,12 @@ impl Measured {
     }
 
     #[getter]
+    fn error_map<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
+        let bins: Vec<_> = self.metrics.error_map.bins().map(u16::to_ne_bytes).collect();
+        PyBytes::new(py, bins.as_flattened())
+    }
+
+    #[getter]
     fn summary(&self) -> Option<Summary> {
         let found = self.metrics.summary?;
         Some(Summary { found, first: found.first?, indexer: self.indexer.clone() })

@@ -158,6 +158,14 @@ impl<'a> Columns<'a> {
         })
     }
 
+    /// Writes `mark` at each mismatch that is not finite.
+    pub fn mark_nonfinite_mismatches(&self, level: Level, keys: &mut [u16], mark: u16) {
+        let flags = self.failed.iter().zip(&*self.counted);
+        dispatch!(level, _ => for (key, (&failed, &counted)) in keys.iter_mut().zip(flags) {
+            *key = if failed & !counted { mark } else { *key };
+        });
+    }
+
     /// Notes that the errors of the counted pairs have been written, and must stay as they are.
     pub fn keep_errors(&mut self) {
         self.errors_state = Errors::Unmarked;

@@ -26,7 +26,7 @@ pub(super) const KEY_SHIFT: u32 = u64::BITS - u16::BITS;
 /// The bits of a key that lie below the exponent.
 const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1 - KEY_SHIFT;
 
-/// The top 16 bits of each error of a block, in any order and perhaps with more zeros.
+/// The top 16 bits of each error of a block, in order, and perhaps zeros after them.
 ///
 /// The last bit is set where that is needed to tell an error from zero.
 #[derive(Default)]
@@ -38,6 +38,10 @@ impl Keys {
     pub fn slots(&mut self, len: usize) -> &mut [u16] {
         self.0.resize(len, 0);
         &mut self.0
+    }
+
+    pub fn as_slice(&self) -> &[u16] {
+        &self.0
     }
 
     pub fn fill(&mut self, level: Level, errors: &[f64]) {
@@ -141,7 +145,7 @@ fn key_of(error: f64) -> u16 {
 }
 
 #[inline(always)]
-fn bin_of(key: u16) -> usize {
+pub(super) fn bin_of(key: u16) -> usize {
     usize::from(key >> FRACTION_BITS) + usize::from(key != 0)
 }
 

@@ -4,7 +4,9 @@ use fearless_simd::Level;
 
 use super::careful::{self, LAST_SAFE_INTEGER};
 use super::columns::Columns;
+use super::error_map::NONFINITE_KEY;
 use super::estimate::Estimate;
+use super::grid::Grid;
 use super::histogram::Keys;
 use super::judge::Judge;
 use super::number::{DecodeScratch, DecodedPairs, Number};
@@ -23,8 +25,11 @@ pub(super) struct Scratch {
     counted: Vec<bool>,
     /// For a whole tile, since places are cheaper to find for many lines at once.
     failed: Vec<bool>,
+    /// For a whole tile too, up to its last block that has an error.
+    keys: Vec<u16>,
     errors: Vec<f64>,
     places: Vec<u8>,
+    folded: Vec<u16>,
     totals: TotalsScratch,
 }
 
@@ -34,6 +39,12 @@ struct TotalsScratch {
     keys: Keys,
     blanked: [Vec<f64>; 2],
     careful: careful::Scratch,
+}
+
+/// What a block has for the map of errors.
+struct Found {
+    has_errors: bool,
+    has_nonfinite_mismatches: bool,
 }
 
 /// The work of one thread on one task.
@@ -73,6 +84,7 @@ impl<'a> Measurer<'a> {
     ) {
         let mismatches_before = self.metrics.mismatches;
         scratch.failed.resize(tile.len, false);
+        scratch.keys.clear();
         // An estimate must be as precise as the rule.
         let in_double = self.measurement.criteria.tolerance.integers_in_double;
         let fits_float32 = |dtype: Dtype| {
@@ -85,15 +97,31 @@ impl<'a> Measurer<'a> {
         } else {
             self.add_blocks::<f64>(judge, tile, sides, mask, scratch);
         }
-        if self.metrics.mismatches > mismatches_before {
-            let Measurement { frame, operands, .. } = self.measurement;
-            let shape = operands.views[0].layout.shape();
+        self.add_to_maps(tile, self.metrics.mismatches > mismatches_before, scratch);
+    }
+
+    fn add_to_maps(&mut self, tile: &Tile<'_>, has_mismatches: bool, scratch: &mut Scratch) {
+        let Measurement { frame, operands, is_always_mapped, .. } = self.measurement;
+        let layout = operands.views[0].layout;
+        let may_fail = has_mismatches || *is_always_mapped || tile.len < layout.numel();
+        let grid = || Grid::new(frame, layout.shape());
+        if has_mismatches {
             self.metrics.places.add(
                 self.level,
-                (frame, shape),
+                &grid(),
                 tile,
                 &scratch.failed,
                 &mut scratch.places,
+            );
+        }
+        if may_fail && !scratch.keys.is_empty() {
+            scratch.keys.resize(tile.len, 0);
+            self.metrics.error_map.add(
+                self.level,
+                &grid(),
+                tile,
+                &scratch.keys,
+                &mut scratch.folded,
             );
         }
     }
@@ -106,7 +134,8 @@ impl<'a> Measurer<'a> {
         mask: Option<&[u8]>,
         scratch: &mut Scratch,
     ) {
-        let Scratch { decoded: [actual, expected], counted, failed, errors, totals, .. } = scratch;
+        let Scratch { decoded: [actual, expected], counted, failed, keys, errors, totals, .. } =
+            scratch;
         for (start, failed) in (0..).step_by(BLOCK).zip(failed.chunks_mut(BLOCK)) {
             let len = failed.len();
             let stored = &[sides[0].slice(start, len), sides[1].slice(start, len)];
@@ -119,7 +148,15 @@ impl<'a> Measurer<'a> {
             counted.resize(len, true);
             let mask = mask.map(|mask| &mask[start..][..len]);
             let columns = &mut Columns::new(self.level, mask, counted, failed, sized(errors, len));
-            self.add_block(judge, Position::new(tile, start), pairs, columns, totals);
+            let found = self.add_block(judge, Position::new(tile, start), pairs, columns, totals);
+            if found.has_errors {
+                keys.resize(start, 0);
+                keys.extend_from_slice(&totals.keys.as_slice()[..len]);
+            }
+            if found.has_nonfinite_mismatches {
+                keys.resize(start + len, 0);
+                columns.mark_nonfinite_mismatches(self.level, &mut keys[start..], NONFINITE_KEY);
+            }
         }
     }
 
@@ -130,7 +167,7 @@ impl<'a> Measurer<'a> {
         pairs: &DecodedPairs<'_, N>,
         columns: &mut Columns<'_>,
         scratch: &mut TotalsScratch,
-    ) {
+    ) -> Found {
         let level = self.level;
         let (totals, estimate) = self.find_totals(pairs, columns, scratch);
         let estimate = estimate.as_ref();
@@ -145,6 +182,7 @@ impl<'a> Measurer<'a> {
             block.raise_records(judge, self.metrics);
         }
         self.sums.add(totals.sums);
+        Found { has_errors: totals.error > 0.0, has_nonfinite_mismatches: nonfinite > 0 }
     }
 
     /// Whether a pair can fail that is within the tolerance, and so is no suspect of an estimate.

@@ -1,5 +1,6 @@
 //! What a measurement found, in a form that merges across threads.
 
+use super::error_map::ErrorMap;
 use super::histogram::Histogram;
 use super::places::Places;
 use super::sums::Sums;
@@ -35,6 +36,7 @@ pub struct Metrics {
     pub worst: Vec<Worst>,
     pub histogram: Histogram,
     pub places: Places,
+    pub error_map: ErrorMap,
     /// The numbers of torch's message, if the tolerance alone decides and there is no mask.
     pub summary: Option<Summary>,
 }
@@ -66,5 +68,6 @@ impl Metrics {
         self.histogram.merge(&other.histogram);
         self.summary = self.summary.into_iter().chain(other.summary).reduce(Summary::merge);
         self.places.merge(other.places);
+        self.error_map.merge(other.error_map);
     }
 }

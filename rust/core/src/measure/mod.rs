@@ -15,6 +15,8 @@
 //! | [`histogram`] | the counts of the exponents |
 //! | [`steps`] | the greatest distance in ULPs |
 //!
+//! The exponents also go into the [`error_map`], a tile at a time.
+//!
 //! The other metrics are [`records`], such as the greatest error and its index. A record is costly
 //! to find but seldom broken, so a block is searched only if it may break one:
 //!
@@ -30,7 +32,9 @@
 
 mod careful;
 mod columns;
+mod error_map;
 mod estimate;
+mod grid;
 mod histogram;
 mod judge;
 mod lanes;
@@ -46,9 +50,11 @@ mod steps;
 mod sums;
 mod worst;
 
+pub use error_map::ErrorMap;
+pub use grid::Frame;
 pub use histogram::Histogram;
 pub use metrics::Metrics;
-pub use places::{Frame, Places};
+pub use places::Places;
 pub use run::measure;
 pub use sums::{Sums, Wide};
 pub use worst::Worst;
@@ -73,6 +79,8 @@ pub struct Measurement<'a> {
     criteria: Criteria,
     frame: Frame,
     has_summary: bool,
+    /// Whether the map of errors is wanted even if nothing mismatches.
+    is_always_mapped: bool,
 }
 
 impl<'a> Measurement<'a> {
@@ -94,6 +102,7 @@ impl<'a> Measurement<'a> {
         if frame.as_ref().is_some_and(|frame| !frame.holds(shape)) {
             return Err(Error::Placement);
         }
+        let is_always_mapped = frame.is_some() || criteria.max_rel_l2.is_some();
         let frame = frame.unwrap_or_else(|| Frame {
             shape: Dims::from_slice(shape),
             origin: Dims::from_elem(0, shape.len()),
@@ -103,7 +112,13 @@ impl<'a> Measurement<'a> {
             && !(criteria.bitwise || criteria.has_budget())
             && criteria.max_ulps.is_none()
             && criteria.max_rel_l2.is_none();
-        Ok(Self { operands, criteria, frame, has_summary })
+        Ok(Self { operands, criteria, frame, has_summary, is_always_mapped })
+    }
+
+    /// The same for a leaf that the caller may fail by tests of its own. Without this, a small leaf
+    /// that surely passes gets no map of errors, which would be a large share of its cost.
+    pub fn always_mapped(self) -> Self {
+        Self { is_always_mapped: true, ..self }
     }
 
     /// The work of the measurement, as the bytes that could be read in the same time.

@@ -1,8 +1,8 @@
 //! Where the mismatches lie: a box round them, and a coarse map.
 //!
-//! The map shows the last dimension as columns, and all others as rows. Lines of the array that
-//! fall into one row of cells make a *band*. The lines of a band are first added up column by
-//! column, which vectorizes, so the work of finding cells is done once for all of them:
+//! Lines of the array that fall into one row of cells make a *band*. The lines of a band are first
+//! added up column by column, which vectorizes, so the work of finding cells is done once for all
+//! of them:
 //!
 //! ```text
 //! lines of a band   0 1 0 0 1 0
@@ -13,35 +13,11 @@
 
 use fearless_simd::{Level, dispatch};
 
+use super::grid::{CELLS, Grid, LEAST_PERIOD};
 use super::search::{first_nonzero, last_nonzero};
 use crate::Dims;
 use crate::decode::sized;
 use crate::tiling::Tile;
-
-/// The map has at most so many cells a side.
-const CELLS: usize = 32;
-/// Shorter lines are added up several at a time, to fill the vectors.
-const LEAST_PERIOD: usize = 64;
-
-/// Where the measured arrays lie within a larger one, of which they may be a chunk or a shard.
-#[derive(Clone, Debug)]
-pub struct Frame {
-    pub shape: Dims<usize>,
-    pub origin: Dims<usize>,
-}
-
-impl Frame {
-    /// Whether an array of this shape lies within the frame.
-    pub(super) fn holds(&self, shape: &[usize]) -> bool {
-        let fits = |((&len, &start), &whole): ((&usize, &usize), &usize)| {
-            len <= whole && start <= whole - len
-        };
-        shape.len() == self.shape.len()
-            && shape.len() == self.origin.len()
-            && shape.iter().zip(&self.origin).zip(&self.shape).all(fits)
-            && self.shape.iter().try_fold(1_usize, |numel, &len| numel.checked_mul(len)).is_some()
-    }
-}
 
 /// The places of the mismatches, in the coordinates of the frame. Empty if there are none.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -68,18 +44,17 @@ impl Places {
         self.map.iter_mut().zip(other.map).for_each(|(own, other)| *own += other);
     }
 
-    /// Adds the mismatches of a tile of an array of `shape`.
+    /// Adds the mismatches of a tile.
     pub(super) fn add(
         &mut self,
         level: Level,
-        (frame, shape): (&Frame, &[usize]),
+        grid: &Grid<'_>,
         tile: &Tile<'_>,
         failed: &[bool],
         scratch: &mut Vec<u8>,
     ) {
-        let grid = Grid::new(frame, shape);
         if self.map.is_empty() {
-            self.region = Dims::from_elem((usize::MAX, 0), shape.len());
+            self.region = Dims::from_elem((usize::MAX, 0), grid.shape.len());
         }
         let is_one_run = tile.index(tile.len - 1) - tile.index(0) == tile.len - 1;
         let run_len = if is_one_run { tile.len } else { tile.lens[0] };
@@ -89,7 +64,7 @@ impl Places {
             while let Some(skipped) = first_nonzero(&run[done..]) {
                 done += skipped;
                 let index = tile.index(number * run_len + done);
-                done += self.add_band(&grid, index, &run[done..], scratch);
+                done += self.add_band(grid, index, &run[done..], scratch);
             }
         });
     }
@@ -104,8 +79,8 @@ impl Places {
         scratch: &mut Vec<u8>,
     ) -> usize {
         let (line, column) = (index / grid.width, index % grid.width);
-        let (row, lines_left) = grid.row_of(line);
-        let lines = lines_left.min(grid.cell_rows - row % grid.cell_rows);
+        let row = grid.row_of(line);
+        let lines = grid.lines_left(line).min(grid.cell_rows - row % grid.cell_rows);
         let period = LEAST_PERIOD.next_multiple_of(grid.width);
         // A byte counts the mismatches of a column.
         let len = failed
@@ -130,7 +105,7 @@ impl Places {
         let (Some(first), Some(last)) = (first_nonzero(counts), last_nonzero(counts)) else {
             return;
         };
-        let column = grid.frame.origin.last().unwrap_or(&0) + column + first;
+        let column = grid.first_column + column + first;
         if let Some(dimension) = grid.shape.len().checked_sub(1) {
             self.widen(dimension, column, column + (last - first));
         }
@@ -160,51 +135,6 @@ impl Places {
     fn widen(&mut self, dimension: usize, first: usize, last: usize) {
         let bounds = &mut self.region[dimension];
         *bounds = (bounds.0.min(first), bounds.1.max(last));
-    }
-}
-
-/// How the elements of an array fall into the cells of its frame's map.
-struct Grid<'a> {
-    frame: &'a Frame,
-    shape: &'a [usize],
-    /// The length of a line of the array.
-    width: usize,
-    /// The rows and the columns of the frame in one cell.
-    cell_rows: usize,
-    cell_columns: usize,
-}
-
-impl<'a> Grid<'a> {
-    fn new(frame: &'a Frame, shape: &'a [usize]) -> Self {
-        let (columns, rows) = frame.shape.split_last().unwrap_or((&1, &[]));
-        Self {
-            frame,
-            shape,
-            width: shape.last().copied().unwrap_or(1),
-            cell_rows: rows.iter().product::<usize>().div_ceil(CELLS),
-            cell_columns: columns.div_ceil(CELLS),
-        }
-    }
-
-    /// All dimensions but the last, innermost first.
-    fn row_dimensions(&self) -> impl Iterator<Item = usize> + use<> {
-        (0..self.shape.len().saturating_sub(1)).rev()
-    }
-
-    /// The frame's row for a line of the array, and how many lines from it on differ only in the
-    /// innermost of their coordinates.
-    fn row_of(&self, mut line: usize) -> (usize, usize) {
-        let lines_left = self
-            .row_dimensions()
-            .next()
-            .map_or(1, |inner| self.shape[inner] - line % self.shape[inner]);
-        let (mut row, mut rows_per_step) = (0, 1);
-        for dimension in self.row_dimensions() {
-            row += (self.frame.origin[dimension] + line % self.shape[dimension]) * rows_per_step;
-            line /= self.shape[dimension];
-            rows_per_step *= self.frame.shape[dimension];
-        }
-        (row, lines_left)
     }
 }
 

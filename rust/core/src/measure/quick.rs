@@ -132,7 +132,7 @@ impl<S: Simd> Running<S> {
         }
     }
 
-    /// Adds a group of pairs, and returns the keys of their errors in no useful order.
+    /// Adds a group of pairs, and returns the keys of their errors.
     #[inline(always)]
     fn add_group<F: Lanes>(
         &mut self,
@@ -151,7 +151,11 @@ impl<S: Simd> Running<S> {
                 keys = (keys >> u16::BITS) | (bits & (u64::MAX << KEY_SHIFT));
             }
         }
-        keys.bitcast()
+        // Each lane now has every fourth key. Two shuffles transpose them into order.
+        let (low, high) = keys.bitcast::<u16x16<S>>().split();
+        let (low, high) = low.interleave(high);
+        let (low, high) = low.interleave(high);
+        low.combine(high)
     }
 
     /// Adds the two halves of a step, and returns their errors.

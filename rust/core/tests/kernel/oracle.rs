@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use tensorclose_core::{Criteria, Frame, Magnitude, Metrics, Peak, Sums, Wide};
+use tensorclose_core::{Criteria, ErrorMap, Frame, Magnitude, Metrics, Peak, Sums, Wide};
 
 use crate::arrays::Array;
 use crate::reference::{self, Options, Value};
@@ -23,6 +23,7 @@ pub struct Exact {
     histogram: BTreeMap<u16, usize>,
     region: Vec<(usize, usize)>,
     cells: BTreeMap<usize, usize>,
+    error_map: Vec<u16>,
 }
 
 impl From<&Metrics> for Exact {
@@ -40,6 +41,7 @@ impl From<&Metrics> for Exact {
             histogram: metrics.histogram.counts().collect(),
             region: metrics.places.region.to_vec(),
             cells: metrics.places.cells().collect(),
+            error_map: metrics.error_map.bins().collect(),
         }
     }
 }
@@ -125,10 +127,14 @@ pub fn exact(pairs: &[Pair], array: &Array, frame: &Frame) -> Exact {
     let mut exact = Exact { numel: pairs.len(), ..Exact::default() };
     let mut ranked = Vec::new();
     for pair in pairs {
+        let coordinates = array.layout.unravel(pair.index).unwrap();
+        let cell = cell_of(&coordinates, frame);
         if pair.failed {
-            exact.add_mismatch(pair, &array.layout.unravel(pair.index).unwrap(), frame);
+            exact.add_mismatch(pair, &coordinates, frame);
+            *exact.cells.entry(cell).or_default() += 1;
         }
         if !pair.is_finite() {
+            exact.raise_cell(cell, if pair.failed { ErrorMap::NONFINITE } else { 0 });
             ranked.extend(pair.failed.then_some((Reverse((true, u64::MAX)), pair.index)));
             continue;
         }
@@ -141,6 +147,7 @@ pub fn exact(pairs: &[Pair], array: &Array, frame: &Frame) -> Exact {
         exact.max_ulps = exact.max_ulps.max(pair.steps);
         let bin = if error == 0.0 { 0 } else { (error.to_bits() >> 52) as u16 + 1 };
         *exact.histogram.entry(bin).or_default() += 1;
+        exact.raise_cell(cell, bin);
     }
     ranked.sort_unstable();
     exact.worst = ranked.iter().take(5).map(|&(_, index)| index).collect();
@@ -156,18 +163,28 @@ impl Exact {
             self.nonfinite[side] += usize::from(!value.is_finite());
         }
         self.region.resize(coordinates.len(), (usize::MAX, 0));
-        let mut index = 0;
         for (dimension, bounds) in self.region.iter_mut().enumerate() {
             let coordinate = frame.origin[dimension] + coordinates[dimension];
             *bounds = (bounds.0.min(coordinate), bounds.1.max(coordinate));
-            index = index * frame.shape[dimension] + coordinate;
         }
-        let columns = frame.shape.last().copied().unwrap_or(1);
-        let rows = frame.shape.iter().product::<usize>() / columns;
-        let cell =
-            index / columns / rows.div_ceil(32) * 32 + index % columns / columns.div_ceil(32);
-        *self.cells.entry(cell).or_default() += 1;
     }
+
+    fn raise_cell(&mut self, cell: usize, bin: u16) {
+        if bin > 0 {
+            self.error_map.resize(self.error_map.len().max(cell + 1), 0);
+            self.error_map[cell] = self.error_map[cell].max(bin);
+        }
+    }
+}
+
+fn cell_of(coordinates: &[usize], frame: &Frame) -> usize {
+    let mut index = 0;
+    for (dimension, coordinate) in coordinates.iter().enumerate() {
+        index = index * frame.shape[dimension] + frame.origin[dimension] + coordinate;
+    }
+    let columns = frame.shape.last().copied().unwrap_or(1);
+    let rows = frame.shape.iter().product::<usize>() / columns;
+    index / columns / rows.div_ceil(32) * 32 + index % columns / columns.div_ceil(32)
 }
 
 /// Numbers divided by `2^exponent`, so that the greatest is near 1.
