@@ -4,7 +4,7 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 # Most of torch is never imported, so bytecode is written on first use, not on install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint lint-python lint-rust test-rust test-python test-exhaustive test-gpu bench build
+.PHONY: demo test lint lint-python lint-rust test-rust test-python test-page test-exhaustive test-gpu bench build
 .PHONY: wheel test-wheel test-aarch64
 
 demo: .venv/.created
@@ -33,6 +33,10 @@ test-rust:
 
 test-python: build
 	$(BIN)/pytest --quiet --numprocesses=2 --dist=loadfile
+
+# The report's page in a headless Chromium. Its screenshots go to target/page/.
+test-page: build .venv/.browser
+	$(BIN)/pytest --quiet tests/reports/page_in_browser.py
 
 # Every pair of 16-bit floats through the screen.
 test-exhaustive:
@@ -74,6 +78,6 @@ test-aarch64:
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 	touch $@
 
-.venv/.dev .venv/.peers .venv/.wheel: .venv/.%: pyproject.toml .venv/.created
+.venv/.browser .venv/.dev .venv/.peers .venv/.wheel: .venv/.%: pyproject.toml .venv/.created
 	$(BIN)/pip install --quiet --no-compile --group $*
 	touch $@

@@ -22,6 +22,10 @@ jobs:
       - name: Free disk space
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: make test
+      # The runner's image has Chrome.
+      - run: make test-page
+        env:
+          CHROMIUM: google-chrome
 
   kernel:
     strategy:

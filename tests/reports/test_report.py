@@ -1,7 +1,6 @@
 """A report's items, and its forms for people and programs."""
 
 import gc
-import html.parser
 import json
 import math
 import weakref
@@ -143,11 +142,6 @@ def test_keys_stay_text():
     for text in (str(report), *caught.value.__notes__):
         assert all(line.isprintable() for line in text.split("\n"))
     assert "\\x1b[31m\\n\\u202e" in str(report)
-
-    tags, parser = set(), html.parser.HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: tags.add(tag)
-    parser.feed(report._repr_html_())
-    assert tags == {"div", "p", "strong", "table", "tr", "th", "td", "svg", "g", "rect", "text"}
 
 
 def notes_of(actual, expected, **options):

@@ -9,12 +9,12 @@ import stat
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from html import escape
 from pathlib import Path
 
 from tensorclose._base.text import printable
 from tensorclose._checkpoints.replacing import replacing, temporary_beside
 from tensorclose._checkpoints.trouble import LONGEST_PATH, Trouble, blaming
+from tensorclose._reports.page.document import document
 from tensorclose._reports.report import Report
 
 _ENDINGS = (".html", ".htm")
@@ -24,12 +24,7 @@ _CANNOT_WRITE = "cannot write the page: "
 
 
 def page_of(title: str, report: Report, remarks: Sequence[str]) -> str:
-    title = escape(printable(title, LONGEST_PATH))
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="color-scheme" content="light dark">'
-        f'<title>{title}</title><body style="font-family:system-ui,sans-serif;margin:2em"><p>{title}</p>'
-        f"{report._repr_html_()}{''.join(f'<p>{escape(remark)}</p>' for remark in remarks)}</body></html>\n"
-    )
+    return document(printable(title, LONGEST_PATH), report._html(remarks))
 
 
 def check_destination(path: Path, inputs: Sequence[Path]) -> None:

@@ -14,7 +14,7 @@ from tensorclose._base.paths import dotted, without_arrays
 from tensorclose._base.text import shown
 from tensorclose._base.vocabulary import CauseKind, Status
 from tensorclose._metrics.metrics import MAP_CELLS, Metrics, bin_edges, cell_size
-from tensorclose._reports import html, text
+from tensorclose._reports import text
 from tensorclose._reports.finding import Finding, LateFinding
 
 
@@ -152,7 +152,13 @@ class Report:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return html.render(self._table())
+        return self._html()
+
+    def _html(self, remarks: Sequence[str] = ()) -> str:
+        # Few reports are ever drawn.
+        from tensorclose._reports.page.document import fragment
+
+        return fragment(self._table(), self._findings, remarks)
 
     def _table(self) -> text.Table:
         return text.tabulate(self._findings)
