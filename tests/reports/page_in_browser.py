@@ -35,20 +35,22 @@ PAINTED = """(element, property) => {
 
 
 @pytest.fixture(scope="class")
-def browser():
-    with chromium() as launched:
-        yield launched
+def page():
+    with chromium() as browser:
+        yield browser.new_page(offline=True)
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(page, tmp_path):
     """Opens a report or some HTML from a file, and in the end checks that nothing else was asked for."""
     file, requests, complaints = tmp_path / "page.html", [], []
-    page = browser.new_page(offline=True)
-    page.set_default_timeout(20_000)
-    page.on("request", lambda request: requests.append(request.url))
-    # What the page's own policy blocks is no request, but a message.
-    page.on("console", lambda message: complaints.append(message.text))
+    listeners = {
+        "request": lambda request: requests.append(request.url),
+        # What the page's own policy blocks is no request, but a message.
+        "console": lambda message: complaints.append(message.text),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
 
     def opened(content, width=1100, scheme="light"):
         html = content if isinstance(content, str) else document("sample", content._repr_html_())
@@ -59,7 +61,8 @@ def show(browser, tmp_path):
         return page
 
     yield opened
-    page.close()
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
     assert (set(requests), complaints) == ({file.as_uri()}, [])
 
 
@@ -168,10 +171,9 @@ class TestPage:
             samples.tensors(),
             (".tc-report :is(h2, tr, .tc-plot > svg)", "['height', 'background']"),
         )
-        host, alone = styles(show(notebook()), "#host *"), styles(show(report, width=1400), *inside)
-        page = show(notebook(report))
-        assert styles(page, "#host *") == host
-        assert styles(show(notebook(report), width=1400), *inside) == alone
+        alone, host = styles(show(report, 1400), *inside), styles(show(notebook(), 1400), "#host *")
+        page = show(notebook(report), 1400)
+        assert (styles(page, "#host *"), styles(page, *inside)) == (host, alone)
 
     @pytest.mark.parametrize(("is_dark", "system"), [(False, "dark"), (True, "light")])
     def test_colours_follow_the_notebook_and_not_the_system(self, show, is_dark, system):

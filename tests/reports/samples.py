@@ -1,5 +1,7 @@
 """Reports for the tests of the page. They need no torch, which keeps the browser's tests quick."""
 
+from functools import cache
+
 import numpy as np
 
 from tensorclose import Report, compare
@@ -35,6 +37,7 @@ def output(name, error, baseline=None, limit=0.01, shape=(2, 24, 64)):
     return finding._replace(path=name if isinstance(name, tuple) else (name,), metrics=metrics)
 
 
+@cache
 def model():
     """Six blocks that part at `layers.3.attn`, and their gradients, which part at `layers.1.mlp`."""
     names = [f"layers.{block}.{part}" for block in range(6) for part in ("norm", "attn", "mlp")]
@@ -72,6 +75,7 @@ def deep_model(depth, first_failure):
     )
 
 
+@cache
 def tensors():
     """Noise with a wrong box and a NaN, among other kinds of failure."""
     expected = {"scores": normal(2, 4, 64, 96), "weight": normal(40, 40), "bias": normal(300), "step": 3}

@@ -139,7 +139,7 @@ def _flag(mark: _Mark, anchor: str) -> str:
     before = percent(1 - mark.x if is_leftward else mark.x)
     return (
         f'<div class="tc-flag{" tc-leftward" * is_leftward}"><i style="flex:0 1 calc({before} - 10px)"></i>'
-        f'<a href="#{anchor}">first failure: <b><bdi>{name}</bdi></b></a></div>'
+        f'<a href="#{anchor}">first failure: <strong><bdi>{name}</bdi></strong></a></div>'
     )
 
 

@@ -60,7 +60,7 @@ def heat_map(metrics: Metrics, shape: Index, scale: HeatScale) -> str:
     if cell_rows * cell_columns > 1:
         notes.append("greatest in each " + f"{cell_rows:,} by " * (len(shape) > 1) + f"{cell_columns:,}")
     if metrics.cells and not has_dots:
-        notes.append(f"mismatches in {len(metrics.cells):,} of {counted(rows * columns, 'cell')}")
+        notes.append(f"mismatches in {counted(len(metrics.cells), 'cell')}")
     height = rows * min(_TALLEST_CELL, _GREATEST_HEIGHT // rows)
     left = max(map(len, row_labels.values()), default=-1)
     drawn = plot("Heat map of the absolute error", "".join(drawing), height, left)

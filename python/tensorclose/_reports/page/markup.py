@@ -23,7 +23,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def figure(title: str, note: str, content: str) -> str:
-    return f"<figure><figcaption><b>{title}</b> <span>{note}</span></figcaption>{content}</figure>"
+    caption = f"<figcaption><strong>{title}</strong> <span>{note}</span></figcaption>"
+    return f"<figure>{caption}{content}</figure>"
 
 
 def plot(description: str, content: str, height: int, left: int) -> str:

@@ -20,7 +20,6 @@ _COLOURS = {
     "failed": ("cf2440", "ff7b84"),
     "close": ("1f6fc5", "6cb2ff"),
     "nonfinite": ("009fb0", "2fd8e6"),
-    "paper": ("ffffff", "141414"),
 } | {f"heat{level}": pair for level, pair in enumerate(HEAT)}
 
 
