@@ -18,7 +18,7 @@ def sources(*patterns: str) -> set[str]:
 
 
 def package_files() -> set[str]:
-    return sources("python/**/*.py", "python/**/*.pyi", "python/**/py.typed")
+    return sources("python/**/*.py", "python/**/*.pyi", "python/**/*.css", "python/**/py.typed")
 
 
 def differences(archive: Path, found: set[str], wanted: set[str]) -> Iterator[str]:

@@ -16,12 +16,12 @@ from tensorclose._models.upstream import is_float
 from tensorclose._models.walk import (
     ARGUMENT,
     FOR_OUTPUTS_ONLY,
-    GRADIENT,
     OUTPUT,
     GradientOptions,
     ResultOptions,
 )
 from tensorclose._options.options import Options
+from tensorclose._reports.finding import GRADIENT
 from tensorclose._walk.walk import Node
 
 __tracebackhide__ = True

@@ -24,9 +24,10 @@ from tensorclose._models.upstream import (
     is_float,
     sent_back,
 )
-from tensorclose._models.walk import ARGUMENT, GRADIENT, OUTPUT
+from tensorclose._models.walk import ARGUMENT, OUTPUT
 from tensorclose._options.masks import fitted_mask
 from tensorclose._options.options import Options
+from tensorclose._reports.finding import GRADIENT
 
 __tracebackhide__ = True
 

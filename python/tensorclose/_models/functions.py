@@ -21,9 +21,9 @@ from tensorclose._models.inputs import Inputs
 from tensorclose._models.renamed_outputs import RenamedOutputs
 from tensorclose._models.state import ONE_AT_A_TIME
 from tensorclose._models.upstream import is_float
-from tensorclose._models.walk import ARGUMENT, GRADIENT, OUTPUT, ResultOptions, check_values_compared
+from tensorclose._models.walk import ARGUMENT, OUTPUT, ResultOptions, check_values_compared
 from tensorclose._options.options import Options
-from tensorclose._reports.finding import Finding
+from tensorclose._reports.finding import GRADIENT, Finding
 from tensorclose._reports.report import RemarkedReport
 from tensorclose._reports.wording import brief, listed
 from tensorclose._walk.option_walk import ReportWalk

@@ -10,14 +10,15 @@ from tensorclose._base.paths import KeyPath, dotted
 from tensorclose._options.baselines import Leniency
 from tensorclose._options.globs import Globs
 from tensorclose._options.options import Options
-from tensorclose._reports.finding import Finding
+from tensorclose._reports.finding import GRADIENT, Finding
 from tensorclose._walk.option_walk import ReportWalk
 from tensorclose._walk.walk import Leaf, Node, Step
 
 __tracebackhide__ = True
 
 # What the path of a result starts with. They have brackets, since a submodule may well be called "output".
-OUTPUT, GRADIENT, ARGUMENT = _GROUPS = "(output)", "(gradient)", "(argument)"
+OUTPUT, ARGUMENT = "(output)", "(argument)"
+_GROUPS = OUTPUT, GRADIENT, ARGUMENT
 # Marks an argument in the path of a model's gradient.
 INPUT = "(input)"
 # These options describe the outputs, and mean nothing for a gradient or an argument.

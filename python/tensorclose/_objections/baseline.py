@@ -85,7 +85,7 @@ def _settled_trial(
     """The pass that decides. It is made again if it needs another scale or a floor."""
     dtype = dtype_of(operands.actual)
     scale = Scale(1.0, dtype.epsilon, 2.0**dtype.least_exponent, ceiling)
-    new_trial = partial(_Trial, operands, backend, baseline_factor, leniency.room_beyond_norm)
+    new_trial = partial(_Trial, operands, backend, baseline_factor, leniency)
     trial = new_trial(scale, Floor())
     # Asked now, since scaling down for a huge error can make all of expected underflow.
     expects_zeros = trial.expects_zeros
@@ -108,13 +108,13 @@ class _Trial:
         operands: Operands,
         backend: Backend,
         baseline_factor: float,
-        room: float,
+        leniency: Leniency,
         scale: Scale,
         floor: Floor,
     ) -> None:
         self._rank, self._factor, self._scale = len(operands.shape), baseline_factor, scale
-        self._factor_beyond_norm = room * baseline_factor
-        self._slices = SliceTest(self._factor_beyond_norm, floor)
+        self._wider_factor = leniency.maximum_and_bias * baseline_factor
+        self._slices = SliceTest(leniency.slices * baseline_factor, floor)
         with np.errstate(all="ignore"):
             self._total, self._whole = add_up(_real_parts_of(operands), backend, scale, self._slices.add)
         # The squares of expected may underflow, but then its steps still tell.
@@ -147,7 +147,7 @@ class _Trial:
         return self._slices.floor_that_may_help(self._total, self._scale.epsilon, is_gradient)
 
     def verdict(self) -> BaselineVerdict:
-        allowed = self._factor_beyond_norm * self._whole.greatest_baseline_error
+        allowed = self._wider_factor * self._whole.greatest_baseline_error
         allowed += SPARE_STEPS * self._total.greatest_step
         objections = (*self._of_norm(), *self._of_maximum(allowed), *self._of_slices(), *self._of_bias())
         error, expected = self._total.squared_baseline_error, self._total.squared_expected
@@ -185,9 +185,7 @@ class _Trial:
         In finer floats a rounded constant, such as 1/3, gives an honest bias, so those are not tested.
         """
         whole, epsilon, squares = self._whole, self._scale.epsilon, self._total.squared_expected
-        allowed = self._factor_beyond_norm * (
-            abs(whole.baseline_bias) + _BIAS_IN_EPSILONS * epsilon * squares
-        )
+        allowed = self._wider_factor * (abs(whole.baseline_bias) + _BIAS_IN_EPSILONS * epsilon * squares)
         allowed += _BIAS_DEVIATIONS * math.sqrt(whole.squared_bias)
         if epsilon >= DTYPES["float16"].epsilon and squares and not abs(whole.bias) <= allowed:
             direction = "away from" if whole.bias > 0 else "toward"

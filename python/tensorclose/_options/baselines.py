@@ -24,8 +24,9 @@ class Leniency(NamedTuple):
 
     # In a gradient any slice may be small only because large terms have cancelled.
     is_gradient: bool = False
-    # So many times the factor holds for all tests but that of the norm.
-    room_beyond_norm: float = 1.0
+    # These tests allow so many times the factor.
+    slices: float = 1.0
+    maximum_and_bias: float = 1.0
 
 
 def as_baseline(name: str, value: Any) -> object:

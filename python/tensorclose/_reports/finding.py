@@ -13,6 +13,9 @@ from tensorclose._base.paths import KeyPath, name_of
 from tensorclose._base.vocabulary import Status
 from tensorclose._metrics.metrics import Metrics
 
+# What the path of a gradient starts with.
+GRADIENT = "(gradient)"
+
 
 class Finding(NamedTuple):
     path: KeyPath
@@ -43,6 +46,10 @@ class Finding(NamedTuple):
         """What actual calls the leaf, if that is another name than the path's."""
         own = "" if self.actual_path is None else name_of(self.actual_path)
         return "" if own == name_of(self.path) else own
+
+    @property
+    def is_gradient(self) -> bool:
+        return self.path[:1] == (GRADIENT,)
 
     @property
     def is_close(self) -> bool:

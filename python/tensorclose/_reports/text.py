@@ -43,6 +43,8 @@ class Table(NamedTuple):
     columns: tuple[str, ...]
     rows: list[Row]
     footer: list[str]
+    # The sentence on the findings that have no row, if there are any.
+    left_out: str = ""
     # For a model, all findings in running order: its outputs, and then any gradients, last layer first.
     by_depth: Sequence[Finding] = ()
     alignments: str = ALIGNMENTS
@@ -64,9 +66,9 @@ def tabulate(findings: Sequence[Finding]) -> Table:
     )
     kept = [groups[number] for number in sorted(by_priority[:_ROWS])]
     left_out = len(failures) - sum(len(group.members) for group in kept)
-    footer = [f"... and {left_out:,} more."] if left_out else []
+    more = f"... and {left_out:,} more." if left_out else ""
     rows = [row_of(*group) for group in kept]
-    return Table(f"{headline(failures, len(findings), 'item')}.", COLUMNS, rows, footer)
+    return Table(f"{headline(failures, len(findings), 'item')}.", COLUMNS, rows, [], more)
 
 
 def row_of(members: list[Finding], sentence: str) -> Row:
@@ -91,7 +93,8 @@ def row_of(members: list[Finding], sentence: str) -> Row:
 
 
 def lines(table: Table) -> list[Line]:
-    return [Line(Role.TITLE, table.title), *_body(table), *(Line(Role.FOOTER, text) for text in table.footer)]
+    footer = [table.left_out, *table.footer] if table.left_out else table.footer
+    return [Line(Role.TITLE, table.title), *_body(table), *(Line(Role.FOOTER, text) for text in footer)]
 
 
 def _body(table: Table) -> Iterator[Line]:

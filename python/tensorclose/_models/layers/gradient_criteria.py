@@ -10,7 +10,7 @@ from tensorclose._arrays.kinds import dtype_of
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.paths import KeyPath
 from tensorclose._engine.report import findings_of
-from tensorclose._models.layers.options import LayerOptions
+from tensorclose._models.layers.options import TRAVELLED_BACK, LayerOptions
 from tensorclose._models.layers.taps import Place, Tap
 from tensorclose._models.walk import FOR_OUTPUTS_ONLY, GradientOptions
 from tensorclose._options.baselines import Leniency
@@ -26,9 +26,7 @@ _CANCELLED = 8
 
 
 class _TravelledOptions(GradientOptions):
-    # After many layers a few large rounding errors make up most of the error, and so its maximum, its
-    # slices and its bias vary widely between two right runs. The norm does not.
-    leniency = Leniency(is_gradient=True, room_beyond_norm=3)
+    leniency = TRAVELLED_BACK
 
 
 class Gradients(NamedTuple):

@@ -20,8 +20,8 @@ from tensorclose._models.layers.running import Visit, Watcher, run
 from tensorclose._models.layers.taps import Place, Tap, TappedRun
 from tensorclose._models.layers.wrappers import without_reentrant_checkpoints
 from tensorclose._models.upstream import Tensors, arrays_by_path, differentiable_among, drawn_for, is_float
-from tensorclose._models.walk import GRADIENT, INPUT, OUTPUT
-from tensorclose._reports.finding import Finding
+from tensorclose._models.walk import INPUT, OUTPUT
+from tensorclose._reports.finding import GRADIENT, Finding
 from tensorclose._reports.wording import listed
 
 __tracebackhide__ = True
@@ -90,7 +90,7 @@ class GradientComparison:
     def _input_counts(self) -> Counter[Call]:
         return Counter(tap.call for tap in self._expected if tap.place is Place.INPUT)
 
-    def findings(self) -> list[Finding]:
+    def findings(self, are_isolated: bool) -> list[Finding]:
         greatest: dict[Call, float] = defaultdict(float)
         for tap in self._expected:
             if tap.place is Place.PARAMETER and tap.gradient is not None:
@@ -100,7 +100,7 @@ class GradientComparison:
             if self._is_wanted(twin) and not (tap.gradient is None and twin.gradient is None):
                 trusted = self._partners.get("baseline", {}).get(twin)
                 gradients = Gradients(self._path_of(twin), tap, twin, trusted, greatest[twin.call])
-                findings.append(finding_of_gradients(gradients, self._options, self._isolates))
+                findings.append(finding_of_gradients(gradients, self._options, are_isolated))
         return findings
 
     def remarks(self) -> Iterator[str]:

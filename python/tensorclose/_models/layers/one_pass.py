@@ -65,7 +65,9 @@ class Pass:
 
         self._of_expected, self._of_baseline = HeldOutputs(), HeldOutputs()
         mapping = request.mappings.get("expected") or request.mappings.get("actual")
-        options = request.options
+        # Inside compiled code, errors travel in any case.
+        self._is_isolated = request.isolate and self._is_first
+        options = request.options.for_isolated_errors() if self._is_isolated else request.options
         if self._waits_for_baseline:
             options = options.replaced(baseline=self._of_baseline)
         self._comparison = OutputComparison(
@@ -86,7 +88,10 @@ class Pass:
                 comparison.check_compared(findings)
             if self._request.gradients:
                 gradients = self._run_backward()
-                findings, remarks = [*findings, *gradients.findings()], [*remarks, *gradients.remarks()]
+                findings, remarks = (
+                    [*findings, *gradients.findings(self._is_isolated)],
+                    [*remarks, *gradients.remarks()],
+                )
             return findings, remarks
         except Exception as error:
             if first := comparison.first_failure():

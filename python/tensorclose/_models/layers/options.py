@@ -8,7 +8,13 @@ from typing import Any, Protocol, Self, cast
 from tensorclose._base.paths import KeyPath
 from tensorclose._models.layers.calls import Call
 from tensorclose._models.walk import ResultOptions
+from tensorclose._options.baselines import Leniency
 from tensorclose._options.globs import Globs
+
+# After many layers, a few large rounding errors make up most of a slice's error, which so varies widely between
+# two right runs. In a gradient the maximum and the bias do too. distilgpt2 needs up to 1.3 and 1.4 times more.
+TRAVELLED = Leniency(slices=2)
+TRAVELLED_BACK = Leniency(is_gradient=True, slices=3, maximum_and_bias=3)
 
 
 class Baseline(Protocol):
@@ -17,12 +23,18 @@ class Baseline(Protocol):
 
 
 class LayerOptions(ResultOptions):
+    leniency = TRAVELLED
     # For each label, the submodule's names as `named_modules` gives them, if a wrapper adds to those.
     wrapped_names: Mapping[str, list[str]] = {}
 
     def replaced(self, **changes: Any) -> Self:
         options = super().replaced(**changes)
-        options.wrapped_names = self.wrapped_names
+        options.wrapped_names, options.leniency = self.wrapped_names, self.leniency
+        return options
+
+    def for_isolated_errors(self) -> Self:
+        options = self.replaced()
+        options.leniency = Leniency()
         return options
 
     def baseline_at(self, path: KeyPath) -> object:

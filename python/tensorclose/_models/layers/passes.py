@@ -21,7 +21,6 @@ from tensorclose._models.layers.options import LayerOptions
 from tensorclose._models.layers.placement import PlacedInputs
 from tensorclose._models.layers.recordings import MappedOutputs
 from tensorclose._models.state import ONE_AT_A_TIME
-from tensorclose._models.walk import GRADIENT
 from tensorclose._options.names import Renaming
 from tensorclose._reports.finding import Finding
 from tensorclose._reports.wording import listed
@@ -58,7 +57,7 @@ def compare_runs(
             remarks.append(
                 "A recorded baseline is not isolated, so its errors and the limits grow with depth."
             )
-        if gradients and all(each.is_close and each.path[0] != GRADIENT for each in findings):
+        if gradients and all(each.is_close and not each.is_gradient for each in findings):
             raise ErrorMeta(ValueError, "No compared output depends on a tensor that requires a gradient.")
         if not is_compiled:
             return findings, remarks
@@ -80,4 +79,4 @@ def _updated(uncompiled: list[Finding], compiled: list[Finding]) -> list[Finding
         for each in compiled
     }
     findings = [by_path.pop(each.path, each) for each in uncompiled]
-    return sorted([*findings, *by_path.values()], key=lambda finding: finding.path[0] == GRADIENT)
+    return sorted([*findings, *by_path.values()], key=lambda finding: finding.is_gradient)

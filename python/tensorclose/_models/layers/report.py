@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tensorclose._base.paths import name_of
-from tensorclose._models.walk import GRADIENT, OUTPUT
+from tensorclose._models.walk import OUTPUT
 from tensorclose._reports.finding import Finding
 from tensorclose._reports.report import RemarkedReport
 from tensorclose._reports.text import ALIGNMENTS, COLUMNS, Row, Table, row_of
@@ -36,21 +36,24 @@ class LayerReport(RemarkedReport):
         rows = [
             _row(findings[place], place in explained, has_baseline) for place in _shown(findings, explained)
         ]
-        footer = list(self._remarks)
-        if len(rows) < len(self._findings):
-            noun = "outputs and gradients" if self._findings[-1].path[0] == GRADIENT else "outputs"
-            footer.insert(
-                0, f"{len(rows)} of {len(self._findings):,} {noun} are shown, in the order of execution."
-            )
+        noun = "outputs and gradients" if self._findings[-1].is_gradient else "outputs"
+        left_out = f"{len(rows)} of {len(self._findings):,} {noun} are shown, in the order of execution."
         title = self._title_for(findings[failing[0]]) if failing else super()._table().title
         columns = ("output", "status", *COLUMNS[2:], *["baseline"] * has_baseline, "(log scale)")
-        return Table(title, columns, rows, footer, findings, ALIGNMENTS + ">" * has_baseline + "<")
+        return Table(
+            title,
+            columns,
+            rows,
+            list(self._remarks),
+            left_out if len(rows) < len(self._findings) else "",
+            by_depth=findings,
+            alignments=ALIGNMENTS + ">" * has_baseline + "<",
+        )
 
     def _title_for(self, first: Finding) -> str:
-        is_gradient = first.path[0] == GRADIENT
-        group = [each for each in self._findings if (each.path[0] == GRADIENT) == is_gradient]
+        group = [each for each in self._findings if each.is_gradient == first.is_gradient]
         failures = [each for each in group if not each.is_close]
-        if not is_gradient:
+        if not first.is_gradient:
             return f"The models part at {name_of(first.path)}: {headline(failures, len(group), 'output')}."
         # The gradient at a module's output is made by whatever uses that output.
         is_given = first.path[2:3] == (OUTPUT,)

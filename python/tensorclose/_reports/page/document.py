@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from tensorclose._base.paths import name_of
@@ -16,8 +15,6 @@ from tensorclose._reports.text import COLUMNS, Table
 
 # The last two keep a notebook from typesetting a key with dollar signs as mathematics.
 _CLASSES = "tc-report tex2jax_ignore mathjax_ignore"
-# These lines of a footer are true of the text alone: the page lists the other rows too.
-_ABOUT_ROWS_LEFT_OUT = re.compile(r"\.\.\. and [\d,]+ more\.$|[\d,]+ of [\d,]+ \w+ are shown\b")
 _HEAD = (
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     '<meta name="color-scheme" content="light dark">'
@@ -30,8 +27,7 @@ _HEAD = (
 def fragment(table: Table, findings: Sequence[Finding], remarks: Sequence[str] = ()) -> str:
     """A report that can stand within any page. `findings` are those that the table was made from."""
     body, limits = model_body(table.by_depth) if table.by_depth else _plain_body(table, findings)
-    lines = [line for line in table.footer if not _ABOUT_ROWS_LEFT_OUT.match(line)]
-    notes = [f"<p>{as_text(line)}</p>" for line in (*lines, *remarks)]
+    notes = [f"<p>{as_text(line)}</p>" for line in (*table.footer, *remarks)]
     notes += [f'<p class="tc-note">{line}</p>' for line in limits]
     return (
         f'<div class="{_CLASSES}">{style_sheet()}<h2>{as_text(table.title)}</h2>{body}'

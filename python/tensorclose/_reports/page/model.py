@@ -12,7 +12,6 @@ from tensorclose._reports.page.listing import Listing, in_turns
 from tensorclose._reports.page.rows import head
 from tensorclose._reports.text import COLUMNS
 
-_GRADIENT = "(gradient)"
 # A pass with no more findings than this has no folds.
 _MOST_WITHOUT_FOLDS = 16
 # Otherwise, so many failures stay in sight, and so many findings before the first.
@@ -51,7 +50,7 @@ def model_body(findings: Sequence[Finding]) -> tuple[str, list[str]]:
 
 def _passes(findings: Sequence[Finding]) -> Iterator[_Pass]:
     everywhere = range(len(findings))
-    turn = next((place for place in everywhere if findings[place].path[:1] == (_GRADIENT,)), len(findings))
+    turn = next((place for place in everywhere if findings[place].is_gradient), len(findings))
     for title, noun, places in (
         ("Forward pass", "output", everywhere[:turn]),
         ("Backward pass", "gradient", everywhere[turn:]),
