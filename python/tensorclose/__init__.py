@@ -1,4 +1,7 @@
-"""Tell whether two tensors are the same, and if not, why."""
+"""Tell whether two tensors are the same, and if not, why.
+
+PYTEST_DONT_REWRITE: without this word, pytest warns if the package was imported before it started.
+"""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -1,4 +1,11 @@
-"""The pytest plugin. pytest imports this file in every run, so it only adds the options."""
+"""The pytest plugin. pytest imports this file in every run, so it only adds the options.
+
+It must load on pytest 6.2, which lacks the classes that the annotations name.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
 
 import pytest
 
@@ -10,7 +17,8 @@ _MODES = {
 _SESSION = "tensorclose-session"
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    _stop_rewriting(pluginmanager)
     group = parser.getgroup("tensorclose")
     for mode, meaning in _MODES.items():
         group.addoption(f"--{mode.replace('_', '-')}", action="store_true", help=meaning)
@@ -25,6 +33,18 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     """For a plugin that was loaded too late for the hook above, or an option that a conftest has set."""
     _start(config, config.option)
+
+
+def _stop_rewriting(pluginmanager: pytest.PytestPluginManager) -> None:
+    """Leave the rest of the package to Python's own loader.
+
+    pytest rewrites the asserts of every package that has a plugin. That compiles each module anew where it
+    cannot cache them, and shows our own asserts to a suite's hooks. The word in a docstring exempts one
+    module only, and no public call exempts a package. Should this private set go, we are rewritten again.
+    """
+    marked = getattr(pluginmanager.rewrite_hook, "_must_rewrite", None)
+    if isinstance(marked, set):
+        marked -= {__name__, "tensorclose"}
 
 
 def _start(config: pytest.Config, flags: object) -> None:
