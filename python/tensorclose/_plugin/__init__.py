@@ -1,4 +1,4 @@
-"""The pytest plugin. pytest imports this file in every run, so it only adds the options.
+"""The pytest plugin. pytest imports this file in every run, so it only adds the options and a fixture.
 
 It must load on pytest 6.2, which lacks the classes that the annotations name.
 
@@ -7,6 +7,8 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import pytest
 
 _MODES = {
@@ -14,7 +16,7 @@ _MODES = {
     "tensorclose_verify": "run the originals too, let them decide, and list where tensorclose disagrees",
     "tensorclose_audit": "list the passing comparisons that nearly failed, or that all zeros would pass",
 }
-_SESSION = "tensorclose-session"
+_SESSION, _UPDATE = "tensorclose-session", "tensorclose-update"
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -23,6 +25,12 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     for mode, meaning in _MODES.items():
         group.addoption(f"--{mode.replace('_', '-')}", action="store_true", help=meaning)
         parser.addini(mode, meaning, type="bool", default=False)
+    # It has no ini option, since a suite that always updates could never fail.
+    group.addoption(
+        "--tensorclose-update",
+        action="store_true",
+        help="write the files of tensor_snapshot that are missing or differ, and list the unused ones",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,8 +39,23 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """For a plugin that was loaded too late for the hook above, or an option that a conftest has set."""
+    # For a plugin that was loaded too late for the hook above, or an option that a conftest has set.
     _start(config, config.option)
+    if config.getoption("tensorclose_update"):
+        from tensorclose._plugin.snapshots.update import Update
+
+        config.pluginmanager.register(Update(config), _UPDATE)
+
+
+@pytest.fixture
+def tensor_snapshot(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """`tensor_snapshot(value, name=None, **options)` compares a value with a file beside the test.
+
+    It takes the options of `tensorclose.assert_close`. `pytest --tensorclose-update` writes the file.
+    """
+    from tensorclose._plugin.snapshots.fixture import TensorSnapshot
+
+    return TensorSnapshot(request.node, request.config.pluginmanager.get_plugin(_UPDATE))
 
 
 def _stop_rewriting(pluginmanager: pytest.PytestPluginManager) -> None:

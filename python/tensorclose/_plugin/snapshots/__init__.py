@@ -1,0 +1,1 @@
+"""The `tensor_snapshot` fixture, and the run that updates its files."""
