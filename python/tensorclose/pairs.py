@@ -5,12 +5,12 @@ They are called as those of `torch.testing._comparison` are.
 
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
 from tensorclose._engine.protocol import not_close_error_metas, originate_pairs
+from tensorclose._engine.tensor_pair import TensorLikePair
 from tensorclose._options.tolerances import default_tolerances, get_tolerances
 from tensorclose._pairs.base import ObjectPair, Pair
 from tensorclose._pairs.messages import make_scalar_mismatch_msg
 from tensorclose._pairs.mismatch import make_tensor_mismatch_msg
 from tensorclose._pairs.scalars import BooleanPair, NonePair, NumberPair
-from tensorclose._pairs.tensors import TensorLikePair
 
 __all__ = [
     "BooleanPair",

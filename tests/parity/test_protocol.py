@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.testing._comparison as torch_pairs
 
-from tensorclose import pairs
+from tensorclose import assert_close, pairs
 
 ONES, ZEROS = torch.ones(2), torch.zeros(2)
 
@@ -166,3 +166,68 @@ def test_an_exception_that_nobody_expected_is_wrapped():
     with pytest.raises(RuntimeError, match=r"at item \[0\] raised an unexpected exception") as caught:
         pairs.not_close_error_metas([1], [2], pair_types=[Broken])
     assert isinstance(caught.value.__cause__, KeyError)
+
+
+GRID = torch.rand(6, 8, generator=torch.Generator().manual_seed(0))
+WITH_NAN = torch.tensor([1.0, torch.nan])
+
+
+def notes_of(error):
+    return getattr(error, "__notes__", [])
+
+
+@pytest.mark.parametrize("pair_type", [pairs.TensorLikePair, image_pair(pairs)])
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        (GRID / 4, GRID),
+        (GRID.numpy() + 2, GRID.numpy()),
+        (GRID.T, GRID),
+        (GRID.half(), GRID),
+        (GRID.to_sparse() * 2, GRID.to_sparse()),
+        (WITH_NAN, WITH_NAN),
+        (WITH_NAN, ZEROS),
+    ],
+)
+def test_a_failure_has_the_notes_of_assert_close(actual, expected, pair_type):
+    with pytest.raises(AssertionError) as wanted:
+        assert_close(actual, expected)
+    with pytest.raises(pairs.ErrorMeta) as direct:
+        pair_type(actual, expected).compare()
+    [error] = errors(pairs, actual, expected, pair_type)
+    assert notes_of(error) == notes_of(direct.value.to_error()) == wanted.value.__notes__
+    assert notes_of(direct.value.to_error("mine")) == []
+
+
+def test_notes_are_about_what_a_subclass_has_compared():
+    class SortingPair(pairs.TensorLikePair):
+        def _compare_values(self, actual, expected):
+            super()._compare_values(actual.flatten().sort().values, expected.flatten().sort().values)
+
+    [error] = errors(pairs, GRID.flip(0) * 2, GRID, SortingPair)
+    assert notes_of(error)[0] == "Actual is expected scaled by 2."
+    [error] = errors(pairs, GRID * 2, GRID, image_pair(pairs), mean_error=0.1)
+    assert notes_of(error) == []
+
+
+def test_the_hint_needs_the_whole_call_to_pass():
+    class FussyPair(pairs.TensorLikePair):
+        def compare(self):
+            super().compare()
+            self._fail(AssertionError, "Never good enough.")
+
+    def has_hint(*arguments):
+        return any("equal_nan" in note for error in errors(pairs, *arguments) for note in notes_of(error))
+
+    assert has_hint([torch.nan], [torch.nan], pairs.NumberPair)
+    assert not has_hint([torch.nan, 1], [torch.nan, 2], pairs.NumberPair)
+    assert not has_hint([WITH_NAN, ONES], [WITH_NAN, ZEROS], pairs.TensorLikePair)
+    assert not has_hint(WITH_NAN, WITH_NAN, FussyPair)
+
+
+def test_notes_on_keys_and_none_if_they_are_turned_off(monkeypatch):
+    with pytest.raises(AssertionError, match="Renamed: actual has these values under v"):
+        errors(pairs, {"v": GRID}, {"w": GRID}, pairs.TensorLikePair)
+    monkeypatch.setenv("TENSORCLOSE_NOTES", "0")
+    [failure] = pairs.not_close_error_metas(GRID * 2, GRID, pair_types=[pairs.TensorLikePair])
+    assert failure.notes == []

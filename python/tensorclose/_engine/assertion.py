@@ -10,7 +10,7 @@ from typing import TypeVar
 from tensorclose import _native
 from tensorclose._base.errors import ErrorMeta, Message, notes_are_wanted
 from tensorclose._base.vocabulary import Status
-from tensorclose._engine.explanation import explained
+from tensorclose._engine.explanation import with_causes, with_hint
 from tensorclose._engine.fast_path import leaves_of
 from tensorclose._engine.judge import Wanted, failure_in, judge
 from tensorclose._engine.screening import screen_together
@@ -20,6 +20,7 @@ from tensorclose._options.options import Options
 from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._pairs.choice import AnyPair
 from tensorclose._reports.finding import Finding
+from tensorclose._reports.hints import hint_holds, without_hint
 from tensorclose._reports.notes import OTHERS_SHOWN, about_others, notes
 from tensorclose._walk.option_walk import OptionWalk, ReportWalk, Unmatched
 from tensorclose._walk.walk import Leaf, Node, gather_pairs
@@ -54,8 +55,8 @@ def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tup
         return failure.as_plain_text(), None
     if has_notes:
         are_tensors = not walked.cleared_others and all(isinstance(pair, ArrayPair) for pair in pairs)
-        failures = [(walk.with_actual_path(finding), pair) for finding, pair in failures]
-        failure.notes = list(notes_about(failures, total, are_tensors, explained))
+        failures = [(walk.with_actual_path(with_hint(finding, pair)), pair) for finding, pair in failures]
+        failure.notes = list(notes_about(failures, total, are_tensors, with_causes))
     return failure.as_plain_text(), msg
 
 
@@ -100,6 +101,8 @@ def notes_about(
 ) -> Iterator[str]:
     """The notes about some failures among `total` leaves. The first and the worst are explained."""
     noun = "tensor" if are_tensors else "item"
+    if not hint_holds(finding for finding, _ in failures):
+        failures = [(without_hint(finding), pair) for finding, pair in failures]
     mismatches = [(finding, pair) for finding, pair in failures if finding.is_mismatch]
     first, *others = mismatches
     leaves = [first, *heapq.nlargest(_MOST_EXPLAINED, others, key=lambda other: other[0].severity)]

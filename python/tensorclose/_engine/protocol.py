@@ -6,11 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from tensorclose._base.containers import mappings_of, sequences_of
-from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.errors import ErrorMeta, notes_are_wanted
 from tensorclose._base.paths import KeyPath
+from tensorclose._engine.assertion import about_keys
+from tensorclose._engine.faults import remark_about
 from tensorclose._engine.judge import Wanted, judge
+from tensorclose._options.options import Options
 from tensorclose._pairs.base import ObjectPair, Pair
-from tensorclose._walk.walk import Walk, gather_pairs
+from tensorclose._reports.hints import EQUAL_NAN_HINT, hint_holds
+from tensorclose._walk.walk import Node, Walk, gather_pairs
 
 __tracebackhide__ = True
 
@@ -34,6 +38,7 @@ def originate_pairs(
     pairs = gather_pairs(walk.leaves(actual, expected, id))
     if isinstance(pairs, list):
         return cast(list[Pair], pairs)
+    _note_renamed_keys(pairs, Node(actual, expected, id))
     try:
         raise pairs
     finally:
@@ -55,5 +60,18 @@ def not_close_error_metas(
     walk = Walk(pair_types, options, sequences_of(sequence_types), mappings_of(mapping_types))
     pairs = gather_pairs(walk.leaves(actual, expected, path))
     if isinstance(pairs, ErrorMeta):
+        _note_renamed_keys(pairs, Node(actual, expected, path))
         raise pairs.to_error()
-    return [failure for pair in pairs if (failure := judge(pair, Wanted.VERDICT).failure)]
+    findings = [finding for pair in pairs if (finding := judge(pair, Wanted.VERDICT)).failure]
+    failures = [finding.failure for finding in findings if finding.failure]
+    for failure in () if hint_holds(findings) else failures:
+        failure.notes = [note for note in failure.notes if note != EQUAL_NAN_HINT]
+    return failures
+
+
+def _note_renamed_keys(failure: ErrorMeta, root: Node) -> None:
+    try:
+        failure.notes += about_keys(failure, [root], Options()) if notes_are_wanted() else ()
+    except Exception as fault:
+        # The usual walk opens containers that the caller's may leave alone.
+        failure.notes.append(remark_about(fault))

@@ -1,7 +1,8 @@
 """What all pairs have in common."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from tensorclose._arrays.storage import check_storages_in
@@ -58,6 +59,16 @@ class Pair(abc.ABC):
     def _fail(self, type: type[Exception], msg: str, *, id: KeyPath = ()) -> NoReturn:
         # A constructor may fail before it has set `id`.
         raise ErrorMeta(type, msg, id=id or getattr(self, "id", ()))
+
+
+@contextmanager
+def noting(notes: Callable[[], Iterable[str]]) -> Iterator[None]:
+    """Add notes to a pair's failure. They do not go through `_fail`, since a subclass may override that."""
+    try:
+        yield
+    except ErrorMeta as failure:
+        failure.notes += notes()
+        raise
 
 
 class ObjectPair(Pair):

@@ -12,9 +12,10 @@ from tensorclose._base.paths import KeyPath
 from tensorclose._base.text import shown
 from tensorclose._base.vocabulary import Status
 from tensorclose._options.tolerances import Limits, resolve
-from tensorclose._pairs.base import Pair
+from tensorclose._pairs.base import Pair, noting
 from tensorclose._pairs.distance import is_within
 from tensorclose._pairs.messages import make_scalar_mismatch_msg
+from tensorclose._reports.hints import EQUAL_NAN_HINT
 
 
 class NonePair(Pair):
@@ -112,16 +113,18 @@ class NumberPair(Pair):
             problem = f"The (d)types do not match: {type(actual)} != {type(expected)}."
             raise ErrorMeta(AssertionError, problem, id=self.id, status=Status.DTYPE)
         if not self._are_close():
-            self._fail(
-                AssertionError, make_scalar_mismatch_msg(actual, expected, rtol=self.rtol, atol=self.atol)
-            )
+            problem = make_scalar_mismatch_msg(actual, expected, rtol=self.rtol, atol=self.atol)
+            with noting(lambda: [EQUAL_NAN_HINT] * self._are_both_nan()):
+                self._fail(AssertionError, problem)
+
+    def _are_both_nan(self) -> bool:
+        return bool(self.actual != self.actual and self.expected != self.expected)
 
     def _are_close(self) -> bool:
         actual, expected = self.actual, self.expected
-        both_nan = actual != actual and expected != expected
         return bool(
             actual == expected
-            or (self.equal_nan and both_nan)
+            or (self.equal_nan and self._are_both_nan())
             or is_within(actual, expected, self.rtol, self.atol)
         )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tensorclose._base.paths import name_of
 from tensorclose._base.vocabulary import Status
+from tensorclose._metrics.metrics import Metrics
 from tensorclose._reports.finding import Finding
 from tensorclose._reports.wording import brief, folded, headline, names, other_name, worst_element
 
@@ -24,8 +25,15 @@ def notes(failures: Sequence[Finding], explained: Sequence[Finding], total: int,
     yield from (cause.text for cause in first.causes)
     if first.metrics and first.metrics.worst and first.shape and first.status is Status.VALUES:
         yield worst_element(first.metrics)
+        yield from _greatest_finite_error(first.metrics)
     yield from first.remarks
     yield from about_others(others, are_all=len(explained) == len(failures))
+
+
+def _greatest_finite_error(metrics: Metrics) -> Iterator[str]:
+    """What a NaN or an infinity hides, by taking the place of the greatest difference in torch's message."""
+    if metrics.nonfinite_mismatches and (peak := metrics.max_abs) and peak.value:
+        yield f"Greatest finite error: {peak.value:g} at {list(peak.index)}."
 
 
 def about_others(failures: Sequence[Finding], are_all: bool = True) -> Iterator[str]:

@@ -1,4 +1,7 @@
-"""torch's pair for tensors and arrays, with the hooks that its subclasses override."""
+"""torch's pair for tensors and arrays, with the hooks that its subclasses override.
+
+It lies above the other pairs, since it asks the judge to explain its failures.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +19,10 @@ from tensorclose._arrays.storage import check_storage
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_tensor
 from tensorclose._base.paths import KeyPath
+from tensorclose._engine.pair_notes import notes_on
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.tolerances import Tolerance, resolve
-from tensorclose._pairs.base import Pair
+from tensorclose._pairs.base import Pair, noting
 from tensorclose._pairs.mismatch import mismatch_message
 
 
@@ -79,7 +83,8 @@ class TensorLikePair(Pair):
     def _compare_attributes(self, actual: Any, expected: Any) -> None:
         checks = Checks(self.check_layout, self.check_stride, self.check_device, self.check_dtype)
         if attribute := differing_attribute(actual, expected, checks):
-            self._fail(AssertionError, attribute.failure(self.id).msg)
+            with noting(lambda: notes_on(self, Part(actual, expected), checks)):
+                self._fail(AssertionError, attribute.failure(self.id).msg)
 
     def _equalize_attributes(self, actual: Any, expected: Any) -> tuple[Any, Any]:
         actual, expected = in_one_layout(actual, expected, self.id)
@@ -136,8 +141,10 @@ class TensorLikePair(Pair):
         identifier: Identifier = None,
     ) -> None:
         criteria = Criteria(rtol, atol, Tolerance.of(rtol, atol, equal_nan))
-        if message := mismatch_message(Part(actual, expected, identifier), criteria):
-            self._fail(AssertionError, message)
+        part = Part(actual, expected, identifier)
+        if message := mismatch_message(part, criteria):
+            with noting(lambda: notes_on(self, part, criteria)):
+                self._fail(AssertionError, message)
 
     def extra_repr(self) -> Sequence[str]:
         return ("rtol", "atol", "equal_nan", "check_device", "check_dtype", "check_layout", "check_stride")
