@@ -175,7 +175,9 @@ def test_values_and_options(suite):
     )
     suite.run(UPDATE, passed=15)
     suite.run(passed=15)
-    assert suite.run(gain=2, failed=15).count("To accept a change") >= 15
+    text = suite.run(gain=2, failed=15)
+    assert text.count("To accept a change") >= 15
+    assert "(array)" not in text
 
 
 @pytest.mark.parametrize("exists", [False, True])

@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 import pytest
 
 from tensorclose._api.assertions import assert_close
-from tensorclose._base.paths import dotted
+from tensorclose._base.libraries import is_array
+from tensorclose._base.paths import UNNAMED, dotted
 from tensorclose._base.text import printable
 from tensorclose._checkpoints.loading import load
 from tensorclose._checkpoints.saving import save
@@ -43,7 +44,7 @@ class Snapshot:
         """Raise unless the file can be read and the value is close to it."""
         stored = self._stored()
         try:
-            assert_close(value, stored, **self._keywords)
+            _assert_matches(value, stored, self._keywords)
         except _CHANGES as error:
             error.add_note(f"Expected is the snapshot {self._shown}. To accept a change, run `{_UPDATE}`.")
             raise
@@ -52,7 +53,7 @@ class Snapshot:
         """Whether `check` would pass. An invalid option is left for `write` to raise."""
         try:
             # A message of our own saves the search for causes.
-            assert_close(value, self._stored(), **{**self._keywords, "msg": ""})
+            _assert_matches(value, self._stored(), {**self._keywords, "msg": ""})
         except (*_CHANGES, pytest.fail.Exception):
             return False
         return True
@@ -63,7 +64,7 @@ class Snapshot:
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                 save(kept, draft := Path(folder, self._path.name))
-                assert_close(value, load(draft), **self._keywords)
+                _assert_matches(value, load(draft), self._keywords)
             self._path.parent.mkdir(parents=True, exist_ok=True)
             save(kept, self._path)
         except _CHANGES as error:
@@ -86,6 +87,12 @@ class Snapshot:
         except ValueError as error:
             cause = str(error).removeprefix(f"{printable(str(self._path), LONGEST_PATH)}: ")
         fail(f"Cannot read the snapshot {self._shown}: {cause}. To replace it, run `{_UPDATE}`.")
+
+
+def _assert_matches(value: object, stored: Mapping[str, Any], keywords: Mapping[str, Any]) -> None:
+    # A file gives a lone array or number a name, which would only clutter the message.
+    is_lone = list(stored) == [UNNAMED] and (is_array(value) or isinstance(value, int | float | complex))
+    assert_close(value, stored[UNNAMED] if is_lone else stored, **keywords)
 
 
 def _as_stored(value: object, options: Options) -> object:
