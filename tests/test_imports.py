@@ -12,7 +12,7 @@ ROOT = Path(tensorclose.__file__).parent
 LAYERS = [
     ["_base"],
     ["_arrays", "_metrics"],
-    ["_options"],
+    ["_options", "_objects"],
     ["_backends"],
     ["_causes", "_objections", "_reports"],
     ["_pairs", "_pairing"],

@@ -60,10 +60,15 @@ def _from_producer(producer: Any) -> Array:
         # JAX exports neither a sharded array nor every dtype, but it hands both to NumPy.
         if not hasattr(producer, "__array__"):
             raise
-        array = _without_lost_integers(producer, HostArray.from_numpy(producer.__array__()))
+        array = through_numpy(producer, producer.__array__())
     if isinstance(array, HostArray) and kind not in _HOST_DEVICES:
         array.origin = Origin(device=f"{_DEVICE_NAMES.get(kind, f'dlpack{kind:d}')}:{number}")
     return array
+
+
+def through_numpy(source: object, values: object) -> Array:
+    """The array for the `values` that a source has handed to NumPy."""
+    return _without_lost_integers(source, HostArray.from_numpy(values))
 
 
 def _from_device(producer: Any) -> Array:

@@ -1,15 +1,16 @@
-"""The table of containers, for `ignore`, copies and searches. `Walk.open` says when two of a kind match."""
+"""The table of containers, for `ignore`, copies and searches. The walk says when two of a kind match."""
 
 from __future__ import annotations
 
 from collections import UserString
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
+from io import IOBase
 from types import MemberDescriptorType, MethodDescriptorType, SimpleNamespace, WrapperDescriptorType
 from typing import Any, NamedTuple, TypeVar
 
-from tensorclose._base.libraries import is_array, loaded_types
+from tensorclose._base.libraries import has_array_protocol, is_among, is_array, loaded_types
 
 MAX_DEPTH = 1000
 # Sequences whose items are sequences of the same kind, without end.
@@ -41,6 +42,8 @@ class Container(NamedTuple):
     recognises: Callable[[Any], bool]
     # The keys or indices of such a value, each with its item.
     items: Callable[[Any], Iterable[tuple[Any, Any]]]
+    # For a kind that its class alone decides, the test of that class.
+    has_class: Callable[[type], bool] | None = None
 
 
 def sequences_of(types: type | tuple[type, ...]) -> Container:
@@ -65,8 +68,83 @@ OBJECT = Container(
 CONTAINERS = (SEQUENCE, MAPPING, DATACLASS, OBJECT)
 
 
+def _foreign(
+    has_class: Callable[[type], bool], items: Callable[[Any], Iterable[tuple[Any, Any]]] | None = None
+) -> Container:
+    """The row for a kind that `_walk/foreign` opens, by what its library makes public.
+
+    Its items are for searches and copies. They are what it refers to, so nothing is computed or used up.
+    """
+    row: Container = Container(
+        lambda value: foreign_kind(value) is row,
+        items or (lambda value: attributes_of(value).items() if _is_plain_object(value) else ()),
+        has_class,
+    )
+    return row
+
+
+def _one_of(classes: Mapping[str, tuple[str, ...]]) -> Callable[[type], bool]:
+    return partial(is_among, classes=classes)
+
+
+def _is_known_otherwise(cls: type) -> bool:
+    """Whether a class is an array, a number, or a container of the rows above."""
+    known = (Sequence, Mapping, int, float, complex, *loaded_types("numpy", "generic"))
+    return hasattr(cls, "__dlpack__") or hasattr(cls, "__dataclass_fields__") or issubclass(cls, known)
+
+
+MODULE = _foreign(_one_of({"torch.nn": ("Module",)}), lambda module: attributes_of(module).items())
+QUANTITY = _foreign(_one_of({"astropy.units": ("Quantity",), "pint.facets.plain": ("PlainQuantity",)}))
+LABELLED = _foreign(
+    _one_of(
+        {
+            "pandas": ("Series", "DataFrame", "Index"),
+            "pandas.api.extensions": ("ExtensionArray",),
+            "xarray": ("DataArray", "Dataset", "DataTree", "Variable"),
+            "astropy.table": ("Table", "Column", "MaskedColumn"),
+        }
+    )
+)
+SPARSE = _foreign(_one_of({"scipy.sparse": ("sparray", "spmatrix"), "sparse": ("SparseArray",)}))
+ARRAY_LIKE = _foreign(
+    lambda cls: (
+        (has_array_protocol(cls) and not _is_known_otherwise(cls))
+        or is_among(cls, {"polars": ("LazyFrame",)})
+    )
+)
+VIEW = _foreign(lambda cls: issubclass(cls, MappingView), enumerate)
+ITERATOR = _foreign(
+    lambda cls: issubclass(cls, Iterator) and not (issubclass(cls, IOBase) or _is_known_otherwise(cls))
+)
+# Other libraries' objects. These come before all of `CONTAINERS`: a dataset is no mere mapping.
+FOREIGN = (MODULE, QUANTITY, LABELLED, SPARSE, ARRAY_LIKE, VIEW, ITERATOR)
+
+
 def container_of(value: object) -> Container | None:
-    return next((container for container in CONTAINERS if container.recognises(value)), None)
+    return foreign_kind(value) or next((each for each in CONTAINERS if each.recognises(value)), None)
+
+
+def foreign_kind(value: object) -> Container | None:
+    """The row of another library's object, a view of a mapping or an iterator; None for any other value."""
+    return _foreign_kind_of(type(value))
+
+
+@_remembered
+def _foreign_kind_of(cls: type) -> Container | None:
+    return next((row for row in FOREIGN if row.has_class and row.has_class(cls)), None)
+
+
+@_remembered
+def is_array_container(cls: type) -> bool:
+    """Whether a sequence or a mapping says that it is an array too, and so may have labels."""
+    return (
+        issubclass(cls, Sequence | Mapping) and not issubclass(cls, str | bytes) and has_array_protocol(cls)
+    )
+
+
+def is_read_by_attribute(container: Container) -> bool:
+    """Whether the items of a row are an object's attributes, which a search follows only on request."""
+    return container not in (SEQUENCE, MAPPING, DATACLASS, VIEW)
 
 
 def is_bytes(value: object) -> bool:
@@ -130,7 +208,7 @@ def plain_fields(cls: type) -> tuple[str, ...] | None:
 def _field_names(cls: type) -> tuple[str, ...] | None:
     if not hasattr(cls, "__dataclass_fields__") or hasattr(cls, "__dlpack__"):
         return None
-    if issubclass(cls, Sequence | Mapping):
+    if issubclass(cls, Sequence | Mapping) or _foreign_kind_of(cls):
         return None
     return tuple(field.name for field in _fields(cls) if field.compare)
 

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import gc
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, ItemsView, Iterator
+from operator import attrgetter
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from tensorclose._base.containers import (
     DATACLASS,
+    ITERATOR,
+    LABELLED,
     MAPPING,
     MAX_DEPTH,
-    OBJECT,
+    MODULE,
+    QUANTITY,
     SEQUENCE,
+    SPARSE,
+    VIEW,
     attributes_of,
     container_of,
+    foreign_kind,
     have_attributes,
     is_bytes,
+    is_read_by_attribute,
 )
 from tensorclose._base.libraries import is_array, is_ndarray, is_tensor, loaded_types
 from tensorclose._base.paths import KeyPath
@@ -53,7 +61,7 @@ def everything_in(
 
 def _held_by(value: object, in_objects: bool = True) -> list[object]:
     container = None if type(value) in _ATOMS else container_of(value)
-    if container is None or (container is OBJECT and not in_objects):
+    if container is None or (not in_objects and is_read_by_attribute(container)):
         return []
     items = [] if is_bytes(value) else [item for _, item in container.items(value)]
     return (
@@ -64,7 +72,7 @@ def _held_by(value: object, in_objects: bool = True) -> list[object]:
 class ArraySearch:
     """Tells whether a value holds an array. It remembers, so that asking at every level stays linear."""
 
-    def __init__(self, counts: Callable[[object], bool] = is_array) -> None:
+    def __init__(self, counts: Callable[[object], object] = is_array) -> None:
         """`counts` says which values are sought."""
         self._counts = counts
         # Each value is kept with its answer, or another could take its id.
@@ -96,39 +104,71 @@ class ArraySearch:
 def keyed_items(value: object, arrays: ArraySearch, opens_objects: bool) -> list[tuple[Any, Any]]:
     """The keys and items of a container, with those of its attributes that hold arrays."""
     container = None if is_array(value) or is_bytes(value) else container_of(value)
-    if container is None or (container is OBJECT and not opens_objects):
+    if container is None or (not opens_objects and is_read_by_attribute(container)):
         return []
     attached = attached_to(value).items() if container in (SEQUENCE, MAPPING) else ()
     return [*container.items(value), *((name, each) for name, each in attached if arrays.finds_in(each))]
 
 
 def item_at(value: Any, path: KeyPath) -> Any:
-    """What stands at a path that the walk has found in a value of this structure; or a `LookupError`."""
+    """What stands at a path that the walk has found in a value of this structure; or a `LookupError`.
+
+    A path that leads into a table or an iterator gives all of that, since a part would lose its labels.
+    """
     for key in path:
         container = container_of(value)
         if container is None:
             raise LookupError(key)
+        if container in (LABELLED, ITERATOR):
+            return value
+        if container is VIEW:
+            container, value = container_of(plain := contents_of_view(value)), plain
+        if container is MODULE and key not in vars(value):
+            value = _state_at(value, key)
+            continue
         is_item = isinstance(key, int) if container is SEQUENCE else container is MAPPING and key in value
         fields = dict(DATACLASS.items(value)) if container is DATACLASS else {}
         value = value[key] if is_item else (attributes_of(value) | fields)[key]
     return value
 
 
+def _state_at(module: object, name: object) -> object:
+    try:
+        return attrgetter(str(name))(module)
+    except AttributeError:
+        raise LookupError(name) from None
+
+
+def contents_of_view(view: Any) -> dict[Any, Any] | list[Any]:
+    """The mapping that `items()` shows, or a list of what `keys()` or `values()` does."""
+    return dict(view) if isinstance(view, ItemsView) else list(view)
+
+
 def holds_arrays(value: object) -> bool:
     return ArraySearch().finds_in(value)
+
+
+def is_array_or_foreign(value: object) -> bool:
+    """Whether `==` must not decide on a value that holds this one."""
+    return is_array(value) or foreign_kind(value) is not None
+
+
+def is_numeric_data(value: object) -> bool:
+    """Whether a value is an array of numbers, bare or with labels or units, dense or sparse."""
+    return is_numeric_array(value) or foreign_kind(value) in (LABELLED, QUANTITY, SPARSE)
 
 
 def holds_numbers(value: object) -> bool:
     """Whether `==` could ignore a tolerance somewhere in the value. In a dataclass it always could."""
     return any(
-        _is_numeric(item) or DATACLASS.recognises(item) or _has_attached_numbers(item)
+        _is_numeric(item) or foreign_kind(item) or DATACLASS.recognises(item) or _has_attached_numbers(item)
         for item in everything_in(value)
     )
 
 
 def _has_attached_numbers(value: object) -> bool:
     has_attributes = have_attributes(value, value)
-    return has_attributes and ArraySearch(is_numeric_array).finds_in(attached_to(value))
+    return has_attributes and ArraySearch(is_numeric_data).finds_in(attached_to(value))
 
 
 def is_numeric_array(value: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeGuard
 
 from tensorclose._base.lazy import LazyTensor
@@ -12,12 +13,26 @@ if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
 
 
+# The ways in which a class says that it is an array or a table, other than by DLPack.
+NUMPY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+_ARRAY_PROTOCOLS = (
+    *NUMPY_PROTOCOLS,
+    *("__array_function__", "__array_namespace__", "__cuda_array_interface__"),
+    *("__dataframe__", "__arrow_c_array__", "__arrow_c_stream__"),
+)
+
+
 def loaded_types(module: str, *names: str) -> tuple[type, ...]:
     """The named classes, for `isinstance`. A module that nobody has imported has no instances."""
     loaded = sys.modules.get(module)
     if loaded is None:
         return ()
     return tuple([getattr(loaded, name) for name in names if hasattr(loaded, name)])
+
+
+def is_among(cls: type, classes: Mapping[str, tuple[str, ...]]) -> bool:
+    """Whether a class derives from one of those that are named, by module."""
+    return any(issubclass(cls, loaded_types(module, *names)) for module, names in classes.items())
 
 
 def is_tensor(value: object) -> TypeGuard[torch.Tensor]:
@@ -40,6 +55,10 @@ def is_ndarray(value: object) -> bool:
 def is_array(value: object) -> bool:
     """A torch tensor, a NumPy array, any other DLPack producer, or a tensor in a file."""
     return hasattr(type(value), "__dlpack__") or isinstance(value, LazyTensor)
+
+
+def has_array_protocol(cls: type) -> bool:
+    return any(hasattr(cls, name) for name in _ARRAY_PROTOCOLS)
 
 
 def is_from_ml_dtypes(scalar_type: type) -> bool:

@@ -10,6 +10,7 @@ from tensorclose._base.flattener import Flattener
 from tensorclose._base.libraries import is_ordinary_tensor
 from tensorclose._base.named import Named, leaves_by_name
 from tensorclose._base.paths import KeyPath
+from tensorclose._base.unpacking import Unpacker
 from tensorclose._options.names import Renaming
 from tensorclose._options.options import Options
 from tensorclose._reports.name_patterns import folded_pairs
@@ -34,10 +35,17 @@ class Pairing:
         has_ignored: Whether `ignore` has skipped a leaf.
     """
 
-    def __init__(self, actual: object, expected: object, options: Options, root: KeyPath = ()) -> None:
+    def __init__(
+        self,
+        actual: object,
+        expected: object,
+        options: Options,
+        root: KeyPath = (),
+        unpacker: Unpacker | None = None,
+    ) -> None:
         """`root` is the path of both values."""
         self._options, self._root = options, root
-        flattener = Flattener(opens_objects=not options.strict)
+        flattener = Flattener(not options.strict, unpacker)
         self._actual = leaves_by_name(
             "actual", flattener.leaves(actual), (options.rename or Renaming()).applied_to
         )

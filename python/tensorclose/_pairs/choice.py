@@ -15,6 +15,7 @@ from tensorclose._base.errors import UnsupportedInputs
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_array, is_dtensor, loaded_types
 from tensorclose._base.paths import KeyPath
+from tensorclose._objects.array_likes import check_labels
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.options import Options
 from tensorclose._pairs.arrays import ArrayPair
@@ -105,7 +106,9 @@ def _tensor_likes(actual: Any, expected: Any, path: KeyPath, options: Options) -
         is_allowed = not options.strict and is_array(actual) and is_array(expected)
     if not is_allowed:
         raise UnsupportedInputs
-    return ArrayPair.of(actual, expected, path, options)
+    pair = ArrayPair.of(actual, expected, path, options)
+    check_labels(actual, expected, path)
+    return pair
 
 
 def _number_and_array(actual: Any, expected: Any, path: KeyPath, options: Options) -> AnyPair:
@@ -115,6 +118,7 @@ def _number_and_array(actual: Any, expected: Any, path: KeyPath, options: Option
         for one, other in ((actual, expected), (expected, actual))
     ):
         raise UnsupportedInputs
+    check_labels(actual, expected, path)
     pair = _as_arrays(actual, expected, path, options)
     # A number has neither a device nor, unless bits are compared, a dtype to keep to.
     # But a tensor on the meta device has no value, and must not pass for lack of one.

@@ -6,14 +6,30 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorclose._base.containers import MAX_DEPTH, OBJECT, are_bytes, attributes_of, have_attributes
-from tensorclose._base.contents import ArraySearch, attached_to, is_numeric_array, keyed_items
+from tensorclose._base.containers import (
+    LABELLED,
+    MAX_DEPTH,
+    MODULE,
+    OBJECT,
+    are_bytes,
+    attributes_of,
+    foreign_kind,
+    have_attributes,
+)
+from tensorclose._base.contents import (
+    ArraySearch,
+    attached_to,
+    is_numeric_data,
+    keyed_items,
+)
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.flattener import Flattener
 from tensorclose._base.libraries import is_array
 from tensorclose._base.named import Named, NamedValues
 from tensorclose._base.paths import KeyPath, dotted, without_arrays
+from tensorclose._base.unpacking import Unpacker
 from tensorclose._base.vocabulary import Status
+from tensorclose._objects.array_likes import failure_of_labels
 from tensorclose._options.options import Options
 from tensorclose._pairing.partners import Pairing, Partners
 from tensorclose._pairs.base import Pair
@@ -33,11 +49,15 @@ class OptionWalk(Walk):
         self.remarks: list[str] = []
         self.has_paired = False
         self._actual_paths: dict[KeyPath, KeyPath] = {}
+        # What a model returns is compared under options of another class. A module there is a cache.
+        self._modules_have_state = type(options) is Options
         self._forget()
 
     def _forget(self) -> None:
         """What was met must neither stay alive, nor be taken for unchanged in a later walk."""
-        self._arrays, self._attached_arrays = ArraySearch(), ArraySearch(is_numeric_array)
+        self._arrays, self._attached_arrays = ArraySearch(), ArraySearch(is_numeric_data)
+        self._foreign = ArraySearch(foreign_kind)
+        self.unpacker = Unpacker(self._modules_have_state)
         # The containers whose attributes are still to be compared.
         self._postponed: deque[Node] = deque()
         # The containers that no attribute need lead to again. Each is kept, or another could take its id.
@@ -61,8 +81,14 @@ class OptionWalk(Walk):
             return iter(())
         if self._is_opened_by_name(node):
             return self._open_by_name(node)
+        if self._is_foreign(node):
+            from tensorclose._walk.foreign.opening import open_foreign
+
+            return open_foreign(self, node)
         if is_array(actual) and not isinstance(actual, Sequence | Mapping):
             return None
+        if failure := failure_of_labels(actual, expected, node.path):
+            return iter([failure])
         has_attributes = have_attributes(actual, expected)
         if has_attributes:
             self._postponed.append(node)
@@ -75,17 +101,26 @@ class OptionWalk(Walk):
             return self._open_objects(node) if node.is_attached or not self.options.strict else None
         return items
 
+    def _is_foreign(self, node: Node) -> bool:
+        """Whether a side is another library's object. None differs from that as it does from anything."""
+        kinds = foreign_kind(node.actual), foreign_kind(node.expected)
+        if not any(kinds) or node.actual is None or node.expected is None:
+            return False
+        return self._modules_have_state or MODULE not in kinds
+
     def _is_opened_by_name(self, node: Node) -> bool:
         if node.is_paired:
             return False
         sides = node.actual, node.expected
-        if self.options.pairs_leaves and any(map(Flattener(not self.options.strict).items_of, sides)):
-            return True
+        if self.options.pairs_leaves:
+            unpacked = (self.unpacker.unpacked(side, may_use_up=not node.in_attributes) for side in sides)
+            if any(map(Flattener(not self.options.strict).items_of, unpacked)):
+                return True
         return isinstance(node.actual, NamedValues) or isinstance(node.expected, NamedValues)
 
     def _open_by_name(self, node: Node) -> Iterator[Step]:
         """All leaves of two values at once, each with its partner, however either value is nested."""
-        pairing = Pairing(node.actual, node.expected, self.options, node.path)
+        pairing = Pairing(node.actual, node.expected, self.options, node.path, self.unpacker)
         self._has_ignored |= pairing.has_ignored
         self.remarks += pairing.remarks
         self.has_paired = True
@@ -118,17 +153,24 @@ class OptionWalk(Walk):
             return False
         return self._attached_arrays.finds_in(actual) or self._attached_arrays.finds_in(expected)
 
-    def _either_holds_arrays(self, node: Node) -> bool:
-        return self._arrays.finds_in(node.actual) or self._arrays.finds_in(node.expected)
+    def _needs_opening(self, node: Node) -> bool:
+        """Whether two objects hold arrays, or other libraries' objects on which their `==` does not agree."""
+        sides = node.actual, node.expected
+        if any(map(self._arrays.finds_in, sides)):
+            return True
+        if not any(map(self._foreign.finds_in, sides)):
+            return False
+        from tensorclose._objects.agreement import are_plainly_equal
+
+        return not are_plainly_equal(*sides)
 
     def _open_objects(self, node: Node) -> Iterator[Step] | None:
         if type(node.actual) is not type(node.expected) or not OBJECT.recognises(node.actual):
             return None
-        if not self._either_holds_arrays(node):
+        if not self._needs_opening(node):
             return None
-        return self.open_mappings(
-            node._replace(actual=attributes_of(node.actual), expected=attributes_of(node.expected))
-        )
+        actual, expected = attributes_of(node.actual), attributes_of(node.expected)
+        return self.open_mappings(node._replace(actual=actual, expected=expected, in_attributes=True))
 
     def _open_attached(self, node: Node) -> Iterator[Step]:
         """The attributes of two sequences or mappings, in which a subclass may keep arrays."""
@@ -142,7 +184,8 @@ class OptionWalk(Walk):
         if type(node.actual) is not type(node.expected):
             shared = [name for name in expected if name in actual]
             actual, expected = ({name: side[name] for name in shared} for side in (actual, expected))
-        yield from self.open_mappings(node._replace(actual=actual, expected=expected, is_attached=True))
+        attributes = node._replace(actual=actual, expected=expected, is_attached=True, in_attributes=True)
+        yield from self.open_mappings(attributes)
 
     def by_equality(self, node: Node) -> Pair | None:
         options = self.options
@@ -185,6 +228,11 @@ class OptionWalk(Walk):
 
     def _items_of(self, value: object) -> list[tuple[Any, Any]]:
         """What the walk would find in a value, if the other side had it too."""
+        if LABELLED.recognises(value):
+            from tensorclose._objects.labelled import parts_of
+
+            return [(key, None) for key in parts_of(value).keys]
+        value = self.unpacker.unpacked(value, may_use_up=False)
         return keyed_items(value, self._arrays, opens_objects=not self.options.strict)
 
 

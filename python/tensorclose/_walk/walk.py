@@ -34,13 +34,16 @@ class Node(NamedTuple):
     is_attached: bool = False
     # Inside a leaf that was paired by its dotted name, keys match as they are.
     is_paired: bool = False
+    # Inside the attributes of an object, no iterator is used up: the caller has not handed it in.
+    in_attributes: bool = False
 
     @property
     def identity(self) -> tuple[int, int]:
         return id(self.actual), id(self.expected)
 
     def child(self, key: object, actual: object, expected: object) -> Node:
-        return Node(actual, expected, (*self.path, key), self.in_dataclass, self.is_attached, self.is_paired)
+        flags = self.in_dataclass, self.is_attached, self.is_paired, self.in_attributes
+        return Node(actual, expected, (*self.path, key), *flags)
 
 
 # What a walk ends in: a pair to judge, or a structural failure.
@@ -167,10 +170,12 @@ class Walk:
                 return failure.detached()
             except Exception as error:
                 raise unexpected(actual, expected, path, error) from error
-        problem = f"No comparison pair was able to handle inputs of type {type(actual)} and {type(expected)}."
-        return (node.in_dataclass and self.by_equality(node)) or ErrorMeta(
-            TypeError, reason or problem, id=path
-        )
+        return (node.in_dataclass and self.by_equality(node)) or self.unsupported(node, reason)
+
+    def unsupported(self, node: Node, reason: str = "") -> ErrorMeta:
+        types = f"{type(node.actual)} and {type(node.expected)}"
+        problem = f"No comparison pair was able to handle inputs of type {types}."
+        return ErrorMeta(TypeError, reason or problem, id=node.path)
 
     def by_equality(self, node: Node) -> Pair | None:
         """The pair that compares a part of a dataclass with `==`, unless a tolerance could apply inside."""

@@ -1,0 +1,92 @@
+"""The units and labels of an array whose library is not known, found by their usual names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tensorclose._base.containers import attributes_of
+from tensorclose._base.lazy import LazyTensor
+from tensorclose._base.libraries import is_among, is_tensor, loaded_types
+
+_UNITS = ("unit", "units")
+_LABELS = ("dims", "coords", "axes", "index", "columns", "labels", "names", "schema", "batch_size", "mask")
+_NO_UNIT = ("", "dimensionless")
+# The names of private attributes that differ between equal objects.
+_BOOKKEEPING = re.compile(r"_.*(cache|memo|lock).*|_+(id|uu?id|hash|version)")
+# These are just their elements. Their attributes say where those are kept, or how they are computed.
+_BARE = {
+    "h5py": ("Dataset",),
+    "zarr": ("Array",),
+    "dask.array": ("Array",),
+    "awkward": ("Array",),
+    "jax": ("Array",),
+}
+
+
+def is_unlabelled(value: object) -> bool:
+    """Whether a value is sure to have no labels. A subclass of `Tensor` has its say through `isclose`."""
+    if is_tensor(value) or isinstance(value, LazyTensor):
+        return True
+    return type(_unmasked(value)).__module__.partition(".")[0] in ("builtins", "numpy", "jaxlib")
+
+
+def labels_of(value: object) -> dict[str, object]:
+    """What a value has under the names that libraries give to units and labels."""
+    if is_unlabelled(value):
+        return {}
+    value = _unmasked(value)
+    labels = {} if is_among(type(value), _BARE) else {name: _attribute(value, name) for name in _LABELS}
+    if _is_masked(value):
+        # The pair for arrays compares that one.
+        del labels["mask"]
+    # As text, since the unit of a quantity may be a quantity too.
+    units = {name: str(unit) for name in _UNITS if (unit := _attribute(value, name)) is not None}
+    labels |= {name: unit for name, unit in units.items() if unit not in _NO_UNIT}
+    labels["attrs"] = unit_in_attrs(value)
+    return {name: each for name, each in labels.items() if each is not None and not callable(each)}
+
+
+def possible_labels_of(value: object) -> dict[str, object]:
+    """The labels, and every other attribute that could be one."""
+    value = _unmasked(value)
+    if is_unlabelled(value) or is_among(type(value), _BARE):
+        return labels_of(value)
+    left_out = {*_UNITS, *_inherited_from_numpy(value)}
+    attributes = attributes_of(value).items()
+    kept = {name: each for name, each in attributes if not (name in left_out or _BOOKKEEPING.fullmatch(name))}
+    return kept | labels_of(value)
+
+
+def unit_in_attrs(value: object) -> str | None:
+    attrs = _attribute(value, "attrs")
+    units = [attrs[name] for name in _UNITS if name in attrs] if isinstance(attrs, Mapping) else []
+    return str(units[0]) if units else None
+
+
+def _is_masked(value: object) -> bool:
+    return isinstance(value, loaded_types("numpy.ma", "MaskedArray"))
+
+
+def _unmasked(value: Any) -> Any:
+    """The array under NumPy's mask, which may be of a class with units."""
+    return value.data if type(value) in loaded_types("numpy.ma", "MaskedArray") else value
+
+
+def _inherited_from_numpy(value: object) -> set[str]:
+    """The names of the attributes that a subclass has from one of NumPy's own."""
+    if _is_masked(value):
+        import numpy as np
+
+        return set(vars(np.ma.MaskedArray([])))
+    is_mapped = isinstance(value, loaded_types("numpy", "memmap"))
+    return {"filename", "offset", "mode", "_mmap"} if is_mapped else set()
+
+
+def _attribute(value: object, name: str) -> Any:
+    try:
+        return getattr(value, name)
+    except Exception:
+        # A property may raise anything to say that this value has none.
+        return None

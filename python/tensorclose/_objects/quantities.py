@@ -1,0 +1,138 @@
+"""The quantities of astropy and pint, as bare numbers in one unit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensorclose._base.containers import QUANTITY
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.libraries import is_ndarray, loaded_types
+
+# A conversion multiplies by a factor that is itself rounded, perhaps several times over.
+_ROUNDINGS = 8
+_NUMBERS = (int, float, complex)
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    magnitude: Any
+    # astropy's or pint's. A bare number or array has None.
+    unit: Any
+
+    @classmethod
+    def of(cls, value: Any) -> Measure:
+        if not QUANTITY.recognises(value):
+            return value if isinstance(value, Measure) else cls(value, None)
+        if is_ndarray(value):
+            return cls(np.asanyarray(without_astropy_mask(value.value)), value.unit)
+        return cls(value.magnitude, value.units)
+
+    @property
+    def is_from_pint(self) -> bool:
+        return isinstance(self.unit, loaded_types("pint.facets.plain", "PlainUnit"))
+
+    @property
+    def dimension(self) -> object:
+        return self.unit.dimensionality if self.is_from_pint else self.unit.physical_type
+
+    def has_unit_of(self, other: Measure) -> bool:
+        if self.is_from_pint != other.is_from_pint:
+            return False
+        # Two of pint's registries cannot compare their units, and may print them differently.
+        return _name(self.unit) == _name(other.unit) if self.is_from_pint else bool(self.unit == other.unit)
+
+    def in_unit(self, unit: Any, magnitude: Any) -> Any:
+        """A magnitude in this measure's unit, converted to another. astropy's equivalencies do not apply."""
+        if self.is_from_pint:
+            quantity = type(1 * self.unit**0)(magnitude, self.unit)
+            return quantity.to(unit if isinstance(unit, str) else _name(unit)).magnitude
+        converted = self.unit.to(unit, np.asarray(magnitude), equivalencies=None)
+        return np.ma.MaskedArray(converted, magnitude.mask) if np.ma.isMaskedArray(magnitude) else converted
+
+
+def _name(unit: Any) -> str:
+    return format(unit, "D")
+
+
+def without_astropy_mask(array: Any) -> Any:
+    """One of astropy's masked arrays as NumPy's, and any other array as it is."""
+    if isinstance(array, loaded_types("astropy.utils.masked", "Masked")):
+        masked: Any = array
+        return np.ma.MaskedArray(np.asarray(masked.unmasked), masked.mask)
+    return array
+
+
+@dataclass(frozen=True, eq=False)
+class Magnitudes:
+    """Two values in the unit of the expected one."""
+
+    actual: Any
+    expected: Any
+    # Whether they differ, but by no more than a conversion may have rounded.
+    differ_by_rounding: bool = False
+
+
+def in_one_unit(actual: Measure, expected: Measure) -> Magnitudes:
+    """The magnitudes; or an `ErrorMeta` if the units differ in dimension, or cannot be converted."""
+    if actual.unit is None or expected.unit is None:
+        return Magnitudes(*_of_one_type(_bare(actual), _bare(expected)))
+    if actual.is_from_pint != expected.is_from_pint:
+        raise ErrorMeta(TypeError, "A quantity of astropy cannot be compared with one of pint.")
+    if actual.has_unit_of(expected):
+        return Magnitudes(*_of_one_type(actual.magnitude, expected.magnitude))
+    units = f"'{actual.unit}' and '{expected.unit}'"
+    try:
+        # A context that is active in pint would turn a length into a frequency.
+        if actual.is_from_pint and actual.dimension != expected.dimension:
+            raise ValueError
+        return _converted(actual, expected)
+    except (TypeError, ValueError) as error:
+        if actual.dimension != expected.dimension:
+            raise ErrorMeta(AssertionError, f"The units {units} measure different things.") from None
+        raise ErrorMeta(TypeError, f"The units {units} cannot be converted: {error}") from None
+
+
+def _bare(measure: Measure) -> Any:
+    """The plain numbers that a quantity without a dimension stands for."""
+    if measure.unit is None:
+        return measure.magnitude
+    if measure.dimension not in ({}, "dimensionless"):
+        problem = f"A quantity in '{measure.unit}' cannot be compared with a value that has no unit."
+        raise ErrorMeta(TypeError, problem)
+    is_unscaled = measure.unit == ("dimensionless" if measure.is_from_pint else "")
+    return measure.magnitude if is_unscaled else measure.in_unit("", measure.magnitude)
+
+
+def _of_one_type(actual: Any, expected: Any) -> tuple[Any, Any]:
+    """Two magnitudes, in which neither a number's type nor a 0-d array in its place makes a difference."""
+    sides = [actual, expected]
+    if any(isinstance(side, (*_NUMBERS, np.number)) for side in sides):
+        sides = [side.item() if type(side) is np.ndarray and not side.ndim else side for side in sides]
+    if {type(side) for side in sides} in ({int, float}, {int, np.float64}):
+        sides = [float(side) for side in sides]
+    return sides[0], sides[1]
+
+
+def _converted(actual: Measure, expected: Measure) -> Magnitudes:
+    if not all(isinstance(side.magnitude, (*_NUMBERS, np.ndarray, np.number)) for side in (actual, expected)):
+        raise TypeError("only numbers and NumPy arrays are converted.")
+    given = [np.asanyarray(side.magnitude) for side in (actual, expected)]
+    ours, theirs = (side.astype(np.result_type(side.dtype, np.float64)) for side in given)
+    floats = [side.dtype for side in given if side.dtype.kind not in "biu"] or [np.dtype(float)]
+    converted = np.asanyarray(actual.in_unit(expected.unit, ours))
+    one, other = converted.astype(floats[0]), theirs.astype(floats[-1])
+    if one.shape != other.shape or _everywhere((one == other) | ((one != one) & (other != other))):
+        return Magnitudes(one, other)
+    # The way back counts too, since what is left of a temperature near 0 °C is all rounding.
+    back = np.asanyarray(expected.in_unit(actual.unit, theirs))
+    rtol = _ROUNDINGS * max(float(np.finfo(dtype).eps) for dtype in floats)
+    is_near = np.isclose(converted, theirs, rtol, 0, equal_nan=True) | np.isclose(back, ours, rtol, 0)
+    return Magnitudes(one, other, differ_by_rounding=_everywhere(is_near))
+
+
+def _everywhere(flags: Any) -> bool:
+    """Whether all flags are true that no mask hides."""
+    return bool(np.ma.filled(flags, True).all())

@@ -1,0 +1,42 @@
+"""Objects that say that they are arrays or tables, and whose library is not known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tensorclose._arrays.conversion import are_related
+from tensorclose._base.containers import ARRAY_LIKE, OBJECT, attributes_of
+from tensorclose._base.contents import holds_arrays
+from tensorclose._base.errors import UnsupportedInputs
+from tensorclose._objects.agreement import Agreement, are_plainly_equal
+from tensorclose._objects.array_likes import failure_beside, values_of
+from tensorclose._walk.foreign.outer import OuterWalk, is_lenient, passing
+from tensorclose._walk.foreign.quantities import open_values
+from tensorclose._walk.walk import Node, Step
+
+__tracebackhide__ = True
+
+
+def open_array_likes(walk: OuterWalk, node: Node) -> Iterator[Step]:
+    actual, expected = sides = node.actual, node.expected
+    lenient, failure = is_lenient(walk, node), None
+    if are_related(actual, expected) and all(map(ARRAY_LIKE.recognises, sides)):
+        ours, theirs = values = [values_of(side, lenient) for side in sides]
+        are_read = ours is not None and theirs is not None
+        if are_read and not (failure := failure_beside(values, actual, expected, node.path)):
+            return open_values(walk, node._replace(actual=ours, expected=theirs))
+    if not lenient:
+        raise failure or walk.unsupported(node)
+    if _are_certainly_equal(actual, expected, walk.options.equal_nan):
+        return iter([passing(node)])
+    raise failure or UnsupportedInputs(
+        "their values and labels cannot be read. Compare plain arrays instead."
+    )
+
+
+def _are_certainly_equal(actual: object, expected: object, equal_nan: bool) -> bool:
+    """Whether all that two objects hold is the same, or their own `==` says so and can misread no array."""
+    are_plain = type(actual) is type(expected) and OBJECT.recognises(actual)
+    if are_plain and Agreement(equal_nan=equal_nan).holds(attributes_of(actual), attributes_of(expected)):
+        return True
+    return not holds_arrays((actual, expected)) and are_plainly_equal(actual, expected)

@@ -1,0 +1,111 @@
+import itertools
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+from tensorclose import assert_close, compare
+from tensorclose._base import unpacking
+from tensorclose._base.contents import everything_in, holds_arrays, holds_numbers
+from tests.outcomes import message, ours
+from tests.walk.foreign.verdicts import (
+    DIFFERENT,
+    REFUSED,
+    SAME,
+    Result,
+    asserted,
+    failures,
+    reported,
+    verdict,
+)
+
+ONES = torch.ones(2)
+WEIGHTS = {
+    "parameters": nn.Module.parameters,
+    "named_parameters": nn.Module.named_parameters,
+    "children": nn.Module.children,
+    "values": lambda model: model.state_dict().values(),
+    "items": lambda model: model.state_dict().items(),
+    "nested": lambda model: (layer.parameters() for layer in model),
+}
+
+
+def model(seed):
+    torch.manual_seed(seed)
+    return nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 2))
+
+
+@pytest.mark.parametrize("weights", WEIGHTS.values(), ids=WEIGHTS)
+@pytest.mark.parametrize("options", [{}, {"rename": {"^no": ""}}, {"match": "values"}], ids=str)
+def test_each_is_read_once_on_any_way(weights, options):
+    for wrap, judge in itertools.product([lambda x: x, lambda x: {"a": [x]}, Result], [asserted, reported]):
+        assert judge(wrap(weights(model(0))), wrap(weights(model(0))), **options) == SAME
+        assert judge(wrap(weights(model(1))), wrap(weights(model(0))), **options) == DIFFERENT
+
+
+def test_names_are_paths_and_their_order_counts():
+    assert [
+        path
+        for path, _ in failures(model(1).named_parameters(), model(0).named_parameters(), ignore="*.bias")
+    ] == [
+        ("0.weight",),
+        ("1.weight",),
+    ]
+    pairs = [("a", 1.0), ("b", 2.0)]
+    assert (
+        message(reversed(pairs), iter(pairs)) == "The order differs: actual has 'b' where expected has 'a'."
+    )
+    assert message(iter([("a", 3.0), *pairs]), iter(pairs))
+
+
+def test_views():
+    one, reordered = {"a": ONES, "b": ONES * 2}, {"b": ONES * 2, "a": ONES}
+    assert verdict(one.items(), reordered.items()) == verdict(one.keys(), dict(one).keys()) == SAME
+    assert asserted(one.keys(), reordered.keys()) == asserted(one.keys(), {"b", "a"}) == SAME
+    assert verdict(one.values(), reordered.values()) == verdict(one.keys(), {"a": 0}.keys()) == DIFFERENT
+    assert verdict(one.values(), [ONES, ONES * 2]) == SAME
+    assert verdict({}.values(), {}.values()) == SAME
+
+
+def test_against_a_sequence():
+    assert_close(iter([ONES, 1.0]), (ONES, 1.0))
+    assert "length" in message(iter([ONES]), [ONES, ONES])
+    assert asserted(iter([1.0, 1.0]), ONES) == REFUSED
+
+
+def test_one_iterator_in_several_places():
+    shared = iter([1.0, 2.0])
+    assert (asserted(shared, shared), reported(shared, shared)) == (REFUSED, SAME)
+    assert failures([shared, shared], [iter([1.0, 2.0]), iter([1.0, 3.0])]) == [((1, 1), "values")]
+
+
+def test_one_that_is_used_up_is_refused():
+    one, other = iter([1.0]), iter([2.0])
+    assert message(one, other)
+    assert "may have been used up" in ours(one, other)[1]
+    assert reported(one, other) == reported(one, iter([1.0])) == REFUSED
+
+
+@pytest.mark.parametrize("options", [{}, {"match": "values"}], ids=str)
+def test_one_without_an_end_is_refused(options, monkeypatch):
+    monkeypatch.setattr(unpacking, "MOST_ITEMS", 100)
+    monkeypatch.setattr(unpacking, "MOST_BYTES", 8000)
+    assert "may have no end" in ours(itertools.count(), itertools.count(), **options)[1]
+    counter = itertools.count()
+    assert reported((torch.ones(1000) for _ in counter), [ONES], **options) == REFUSED
+    assert next(counter) == 3
+
+
+def test_no_search_and_no_attribute_uses_one_up():
+    one, other = iter([ONES]), iter([ONES])
+    assert (holds_arrays([one]), holds_numbers([one]), list(everything_in(one, in_objects=True))) == (
+        False,
+        True,
+        [one],
+    )
+    for options in ({}, {"match": "values"}):
+        sides = (SimpleNamespace(w=ONES, rest=side) for side in (one, other))
+        assert failures(*sides, **options) == [(("rest",), "type")]
+    assert compare({"w": ONES, "rest": one}, {"w": ONES, "rest": other}, ignore="rest")
+    assert_close(one, other)
