@@ -137,9 +137,8 @@ def _foreign_kind_of(cls: type) -> Container | None:
 @_remembered
 def is_array_container(cls: type) -> bool:
     """Whether a sequence or a mapping says that it is an array too, and so may have labels."""
-    return (
-        issubclass(cls, Sequence | Mapping) and not issubclass(cls, str | bytes) and has_array_protocol(cls)
-    )
+    is_array_too = has_array_protocol(cls) or is_among(cls, {"tensordict": ("TensorDictBase",)})
+    return is_array_too and issubclass(cls, Sequence | Mapping) and not issubclass(cls, str | bytes)
 
 
 def is_read_by_attribute(container: Container) -> bool:

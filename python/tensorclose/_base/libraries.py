@@ -32,7 +32,9 @@ def loaded_types(module: str, *names: str) -> tuple[type, ...]:
 
 def is_among(cls: type, classes: Mapping[str, tuple[str, ...]]) -> bool:
     """Whether a class derives from one of those that are named, by module."""
-    return any(issubclass(cls, loaded_types(module, *names)) for module, names in classes.items())
+    bases = (base for module, names in classes.items() for base in loaded_types(module, *names))
+    # A test may have put a mock in a library's place.
+    return any(isinstance(base, type) and issubclass(cls, base) for base in bases)
 
 
 def is_tensor(value: object) -> TypeGuard[torch.Tensor]:

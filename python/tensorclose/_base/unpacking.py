@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from typing import Any
 
 from tensorclose._base.containers import ITERATOR, MODULE, VIEW, foreign_kind
@@ -27,7 +27,7 @@ class Unpacker:
         kind = foreign_kind(value)
         if kind is MODULE and self.opens_modules:
             return state_of(value)
-        if kind is VIEW:
+        if kind is VIEW and not isinstance(value, KeysView):
             return contents_of_view(value)
         if kind is ITERATOR and (may_use_up or self.has_read(value)) and (items := self.items_of(value)):
             return by_name(items) or items

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from types import FunctionType, MethodType, ModuleType
+from enum import Enum
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from tensorclose._objects.labels import labels_of
 
 
 class Agreement:
-    def __init__(self, values: Sequence[Any] = (), equal_nan: bool = True) -> None:
-        """`values` has two arrays that are compared elsewhere.
+    def __init__(
+        self, values: Sequence[Any] = (), skips_handles: bool = False, equal_nan: bool = True
+    ) -> None:
+        """`values` has two arrays that are compared elsewhere, so that what stores them is passed over.
 
-        Given those, what holds them is passed over, and so is a handle whose contents cannot be seen.
+        `skips_handles` passes over objects whose contents cannot be seen, such as an open file.
         """
-        self._values, self._equal_nan = values, equal_nan
+        self._values, self._skips_handles, self._equal_nan = values, skips_handles, equal_nan
         # Each pair is kept, or another could take its ids.
         self._met: dict[tuple[int, int], object] = {}
 
@@ -38,47 +41,44 @@ class Agreement:
         if is_array(one) and is_array(other):
             return self._for_arrays(one, other)
         if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-            return self._are_the_values(one, other) or (
-                len(one) == len(other) and all(map(self._holds, one, other))
-            )
+            are_alike = len(one) == len(other) and all(map(self._holds, one, other))
+            return are_alike or self._are_the_values(one, other)
         if isinstance(one, Mapping) and isinstance(other, Mapping):
             return set(one) == set(other) and all(self._holds(one[key], other[key]) for key in one)
-        if type(one) is type(other) and LABELLED.recognises(one) and hasattr(one, "equals"):
-            return bool(one.equals(other))
-        if isinstance(one, MethodType | FunctionType):
-            return one.__code__ is other.__code__
-        if type(one) is type(other) and OBJECT.recognises(one):
-            if self._holds(attributes_of(one), attributes_of(other)):
-                return True
-        elif type(one) is type(other) and compares_by_identity(type(one)):
-            return bool(self._values) and not isinstance(one, type | ModuleType)
-        return are_plainly_equal(one, other) or (self._equal_nan and one != one and other != other) is True
+        if type(one) is type(other):
+            if LABELLED.recognises(one) and hasattr(one, "equals"):
+                return bool(one.equals(other))
+            if OBJECT.recognises(one) and attributes_of(one):
+                return self._holds(attributes_of(one), attributes_of(other)) or are_plainly_equal(one, other)
+            if compares_by_identity(type(one)):
+                return self._skips_handles and not (isinstance(one, Enum | ModuleType) or callable(one))
+        return are_plainly_equal(one, other) or bool(self._equal_nan and one != one and other != other)
 
     def _for_arrays(self, one: Any, other: Any) -> bool:
-        if not self._holds(labels_of(one), labels_of(other)):
+        if not self._holds(labels_of(one), labels_of(other)) or storage_failure_in((one, other), ()):
             return False
-        if storage_failure_in((one, other), ()):
-            return False
-        one, other = (side.detach().cpu() if is_tensor(side) else side for side in (one, other))
-        one, other = np.asanyarray(one), np.asanyarray(other)
-        return self._are_the_values(one, other) or self._are_equal(one, other)
+        return self._are_equal(_on_host(one), _on_host(other)) or self._are_the_values(one, other)
 
     def _are_the_values(self, *sides: Any) -> bool:
         """Whether each side stores the elements that its object has handed out, in whatever shape."""
-        try:
-            return bool(self._values) and all(
-                self._are_equal(np.asanyarray(side).reshape(-1), np.asanyarray(values).reshape(-1))
-                for side, values in zip(sides, self._values, strict=True)
-            )
-        except (TypeError, ValueError):
-            return False
+        return bool(self._values) and all(
+            self._are_equal(_on_host(side).reshape(-1), _on_host(values).reshape(-1))
+            for side, values in zip(sides, self._values, strict=True)
+        )
 
     def _are_equal(self, one: Any, other: Any) -> bool:
         if not np.array_equal(np.ma.getmaskarray(one), np.ma.getmaskarray(other)):
             return False
-        one, other = np.asarray(one), np.asarray(other)
         has_nan = self._equal_nan and one.dtype.kind in "fcmM" and other.dtype.kind in "fcmM"
-        return np.array_equal(one, other, equal_nan=has_nan)
+        return np.array_equal(np.asarray(one), np.asarray(other), equal_nan=has_nan)
+
+
+def _on_host(array: Any) -> Any:
+    if not is_tensor(array):
+        return np.asanyarray(array)
+    # A copy, since `numpy()` would leave the caller's storage unable to be resized. NumPy has no bfloat16.
+    copy = array.detach().to("cpu", copy=True)
+    return (copy.double() if copy.is_floating_point() else copy).numpy(force=True)
 
 
 def are_plainly_equal(one: object, other: object) -> bool:
@@ -90,3 +90,9 @@ def are_plainly_equal(one: object, other: object) -> bool:
     except Exception:
         return False
     return isinstance(verdict, bool | np.bool_) and bool(verdict)
+
+
+def hold_the_same(one: object, other: object, equal_nan: bool) -> bool:
+    """Whether two instances of one Python class agree in all their attributes."""
+    are_plain = type(one) is type(other) and OBJECT.recognises(one)
+    return are_plain and Agreement(equal_nan=equal_nan).holds(attributes_of(one), attributes_of(other))

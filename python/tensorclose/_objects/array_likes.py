@@ -9,35 +9,37 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tensorclose._arrays.conversion import as_array, through_numpy
+from tensorclose._arrays.conversion import are_related, as_array, through_numpy
+from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.kinds import Array
 from tensorclose._base.containers import OBJECT, is_array_container
 from tensorclose._base.errors import ErrorMeta
-from tensorclose._base.libraries import NUMPY_PROTOCOLS, is_ndarray
+from tensorclose._base.libraries import NUMPY_PROTOCOLS
 from tensorclose._base.paths import KeyPath
-from tensorclose._objects.labels import is_unlabelled, labels_of, possible_labels_of
+from tensorclose._objects.labels import is_unlabelled, labels_and_batch_size_of, labels_of, possible_labels_of
 
 
 def refusal(actual: object, expected: object, path: KeyPath, reason: str) -> ErrorMeta:
     return ErrorMeta(TypeError, f"Cannot compare {type(actual)} with {type(expected)}: {reason}", id=path)
 
 
-def check_labels(actual: object, expected: object, path: KeyPath) -> None:
-    """Refuse two arrays whose units or labels differ, before their bare values are compared."""
-    sides = actual, expected
-    if all(map(is_unlabelled, sides)):
+def check_labels(actual: object, expected: object, path: KeyPath, arrays: Sequence[Array] = ()) -> None:
+    """Refuse two arrays whose units or labels differ, before their bare values, `arrays`, are compared."""
+    if is_unlabelled(actual) and is_unlabelled(expected):
         return
-    # The attributes of another DLPack producer hold its memory. Those of two subclasses were added to it.
-    are_subclasses = all(is_ndarray(side) and not is_unlabelled(side) for side in sides)
-    if failure := _failure(actual, expected, path, possible_labels_of if are_subclasses else labels_of):
+    # Where only one side could have an attribute, it counts only if it is known to be a label.
+    are_alike = are_related(actual, expected) and not (is_unlabelled(actual) or is_unlabelled(expected))
+    values = [array.data if isinstance(array, HostArray) else array for array in arrays]
+    if failure := _failure(actual, expected, path, possible_labels_of if are_alike else labels_of, values):
         raise failure
 
 
 def failure_of_labels(actual: object, expected: object, path: KeyPath) -> ErrorMeta | None:
     """The same refusal for a sequence or mapping that says that it is an array too."""
-    if not (is_array_container(type(actual)) or is_array_container(type(expected))):
+    are_arrays = is_array_container(type(actual)), is_array_container(type(expected))
+    if not (any(are_arrays) and all(isinstance(side, Sequence | Mapping) for side in (actual, expected))):
         return None
-    are_containers = all(isinstance(side, Sequence | Mapping) for side in (actual, expected))
-    return _failure(actual, expected, path, labels_of) if are_containers else None
+    return _failure(actual, expected, path, labels_and_batch_size_of if all(are_arrays) else labels_of)
 
 
 def failure_beside(
@@ -80,10 +82,9 @@ def _failure(
         return None
     from tensorclose._objects.agreement import Agreement
 
-    agreement = Agreement(values)
     # Public names first, since the message is to mean something to the caller.
     for name in sorted(theirs | ours, key=lambda name: name.startswith("_")):
-        if not agreement.holds(ours.get(name), theirs.get(name)):
+        if not Agreement(values, skips_handles=name.startswith("_")).holds(ours.get(name), theirs.get(name)):
             reason = f"their {name!r} is not the same, and tensorclose does not know what that means."
             return refusal(actual, expected, path, f"{reason} Compare plain arrays instead.")
     return None

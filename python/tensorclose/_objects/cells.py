@@ -6,6 +6,7 @@ import datetime
 import decimal
 import enum
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,12 +53,12 @@ class Cells:
         dtype = self.values.dtype
         return dtype.kind in "biufc" or is_from_ml_dtypes(dtype.type)
 
-    @property
+    @cached_property
     def may_hold_numbers(self) -> bool:
         """Whether some are objects in which a tolerance could apply, such as lists or arrays."""
         exact = (*_WITHOUT_TOLERANCE, *loaded_types("pandas", "Period", "Interval"))
         return self.values.dtype == object and not all(
-            issubclass(cls, exact) for cls in set(map(type, self.values.flat))
+            issubclass(cls, exact) for cls in set(map(type, self.values.reshape(-1).tolist()))
         )
 
     @property
@@ -114,7 +115,7 @@ def unequal(actual: Cells, expected: Cells) -> Flags:
     if bool(actual.zone) != bool(expected.zone) or (kinds & {"m", "M"} and len(kinds - {"O"}) > 1):
         # NumPy would take a duration for a count, and knows nothing of time zones.
         differs = np.ones(one.shape, bool)
-    elif len(kinds) == 1 and kinds.isdisjoint("OV"):
+    elif len(kinds) == 1 and kinds != {"V"} and not (actual.may_hold_numbers or expected.may_hold_numbers):
         differs = one != other
     else:
         # As Python's objects, since an integer would be rounded against a float.

@@ -95,6 +95,8 @@ def _pandas_cells(column: Any) -> Cells:
         return replace(Cells.of(pandas.DatetimeIndex(column).tz_convert(None).to_numpy()), zone=str(dtype.tz))
     if (plain := getattr(dtype, "numpy_dtype", None)) is not None and plain.kind in "biufc":
         return Cells.of(column.to_numpy(plain, na_value=plain.type(0).item()), missing)
+    if isinstance(dtype, np.dtype | pandas.StringDtype):
+        return Cells.of(np.asarray(column, object), missing)
     # One by one, since a conversion of the whole may drop what an extension type adds, such as a unit.
     return Cells.of(np.fromiter(column, object, len(column)), missing)
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from enum import Enum
 from typing import Any
 
-from tensorclose._base.containers import attributes_of
+from tensorclose._base.containers import attributes_of, foreign_kind
 from tensorclose._base.lazy import LazyTensor
-from tensorclose._base.libraries import is_among, is_tensor, loaded_types
+from tensorclose._base.libraries import is_among, is_array, is_ndarray, is_tensor, loaded_types
 
 _UNITS = ("unit", "units")
-_LABELS = ("dims", "coords", "axes", "index", "columns", "labels", "names", "schema", "batch_size", "mask")
+_LABELS = ("dims", "coords", "axes", "index", "columns", "labels", "names", "schema", "mask")
 _NO_UNIT = ("", "dimensionless")
 # The names of private attributes that differ between equal objects.
-_BOOKKEEPING = re.compile(r"_.*(cache|memo|lock).*|_+(id|uu?id|hash|version)")
+_BOOKKEEPING = re.compile(r"_(.*_)?(cached?|memo|lock)(_.*)?|_+(id|uu?id|hash|version)")
 # These are just their elements. Their attributes say where those are kept, or how they are computed.
 _BARE = {
     "h5py": ("Dataset",),
@@ -45,7 +46,18 @@ def labels_of(value: object) -> dict[str, object]:
     units = {name: str(unit) for name in _UNITS if (unit := _attribute(value, name)) is not None}
     labels |= {name: unit for name, unit in units.items() if unit not in _NO_UNIT}
     labels["attrs"] = unit_in_attrs(value)
-    return {name: each for name, each in labels.items() if each is not None and not callable(each)}
+    return {name: each for name, each in labels.items() if _says_something(each)}
+
+
+def _says_something(label: object) -> bool:
+    """False for a method of that name, and for a list of names that are all None."""
+    parts = label if isinstance(label, list | tuple) else [label]
+    return not (callable(label) or all(part is None for part in parts))
+
+
+def labels_and_batch_size_of(value: object) -> dict[str, object]:
+    """The labels of a container, with the shape that a `TensorDict` has beside those of its items."""
+    return labels_of(value) | {"batch_size": _attribute(value, "batch_size")}
 
 
 def possible_labels_of(value: object) -> dict[str, object]:
@@ -56,7 +68,21 @@ def possible_labels_of(value: object) -> dict[str, object]:
     left_out = {*_UNITS, *_inherited_from_numpy(value)}
     attributes = attributes_of(value).items()
     kept = {name: each for name, each in attributes if not (name in left_out or _BOOKKEEPING.fullmatch(name))}
-    return kept | labels_of(value)
+    is_producer = is_array(value) and not is_ndarray(value)
+    return (_beside_memory(kept) if is_producer else kept) | labels_of(value)
+
+
+def _beside_memory(attributes: dict[str, object]) -> dict[str, object]:
+    """Those attributes of a DLPack producer that do not say where its memory is, or how it is exported."""
+    arrays = sum(map(is_array, attributes.values()))
+    return {
+        name: each
+        for name, each in attributes.items()
+        if isinstance(each, str | float | list | tuple | Enum)
+        or (is_array(each) and arrays > 1)
+        or foreign_kind(each)
+        if not name.startswith("_")
+    }
 
 
 def unit_in_attrs(value: object) -> str | None:

@@ -10,6 +10,7 @@ import numpy as np
 from tensorclose._base.containers import QUANTITY
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_ndarray, loaded_types
+from tensorclose._objects.agreement import are_plainly_equal
 
 # A conversion multiplies by a factor that is itself rounded, perhaps several times over.
 _ROUNDINGS = 8
@@ -118,6 +119,9 @@ def _of_one_type(actual: Any, expected: Any) -> tuple[Any, Any]:
 
 def _converted(actual: Measure, expected: Measure) -> Magnitudes:
     if not all(isinstance(side.magnitude, (*_NUMBERS, np.ndarray, np.number)) for side in (actual, expected)):
+        # Such as a `Fraction` or a tensor, of which it is not known how a conversion rounds.
+        if are_plainly_equal(actual.in_unit(expected.unit, actual.magnitude), expected.magnitude):
+            return Magnitudes(expected.magnitude, expected.magnitude)
         raise TypeError("only numbers and NumPy arrays are converted.")
     given = [np.asanyarray(side.magnitude) for side in (actual, expected)]
     ours, theirs = (side.astype(np.result_type(side.dtype, np.float64)) for side in given)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tensorclose._arrays.attributes import Attribute
+from tensorclose._arrays.storage import check_storages_in
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.paths import KeyPath
 from tensorclose._base.text import printable, shown
@@ -23,6 +24,9 @@ class CellsPair(Pair):
         self._noun, self._counts = noun, counts
 
     def compare(self) -> None:
+        for side in (self.actual, self.expected):
+            if side.may_hold_numbers:
+                check_storages_in(side.values.tolist(), self.id)
         try:
             differs = unequal(self.actual, self.expected) & self._counts
         except Exception as error:

@@ -107,7 +107,7 @@ def _tensor_likes(actual: Any, expected: Any, path: KeyPath, options: Options) -
     if not is_allowed:
         raise UnsupportedInputs
     pair = ArrayPair.of(actual, expected, path, options)
-    check_labels(actual, expected, path)
+    check_labels(actual, expected, path, (pair.actual, pair.expected))
     return pair
 
 

@@ -14,6 +14,7 @@ from tensorclose._base.containers import (
     are_bytes,
     attributes_of,
     foreign_kind,
+    has_own_eq,
     have_attributes,
 )
 from tensorclose._base.contents import (
@@ -76,6 +77,11 @@ class OptionWalk(Walk):
         self._forget()
 
     def open(self, node: Node) -> Iterator[Step] | None:
+        steps = self._open(node)
+        # Such a leaf gets its pair at once, since whoever takes a node may look up its path in other values.
+        return iter([self.pair(node)]) if steps is None and node.in_foreign else steps
+
+    def _open(self, node: Node) -> Iterator[Step] | None:
         actual, expected = node.actual, node.expected
         if self.ignores(node.path) or (node.is_attached and not self._has_arrays_to_compare(node)):
             return iter(())
@@ -121,6 +127,10 @@ class OptionWalk(Walk):
     def _open_by_name(self, node: Node) -> Iterator[Step]:
         """All leaves of two values at once, each with its partner, however either value is nested."""
         pairing = Pairing(node.actual, node.expected, self.options, node.path, self.unpacker)
+        for path, *leaves in pairing.partners:
+            # One that is used up or endless has given no names, so that none of the others' are missing.
+            if not all(leaves) and (leaf := leaves[0] or leaves[1]) and self.unpacker.has_read(leaf.value):
+                return iter([Node(leaf.value, [], (*node.path, *path), is_paired=True)])
         self._has_ignored |= pairing.has_ignored
         self.remarks += pairing.remarks
         self.has_paired = True
@@ -154,7 +164,7 @@ class OptionWalk(Walk):
         return self._attached_arrays.finds_in(actual) or self._attached_arrays.finds_in(expected)
 
     def _needs_opening(self, node: Node) -> bool:
-        """Whether two objects hold arrays, or other libraries' objects on which their `==` does not agree."""
+        """Whether two objects hold arrays, or other libraries' objects and no `__eq__` passes them."""
         sides = node.actual, node.expected
         if any(map(self._arrays.finds_in, sides)):
             return True
@@ -162,7 +172,7 @@ class OptionWalk(Walk):
             return False
         from tensorclose._objects.agreement import are_plainly_equal
 
-        return not are_plainly_equal(*sides)
+        return not (has_own_eq(type(node.actual)) and are_plainly_equal(*sides))
 
     def _open_objects(self, node: Node) -> Iterator[Step] | None:
         if type(node.actual) is not type(node.expected) or not OBJECT.recognises(node.actual):

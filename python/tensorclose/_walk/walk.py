@@ -36,13 +36,15 @@ class Node(NamedTuple):
     is_paired: bool = False
     # Inside the attributes of an object, no iterator is used up: the caller has not handed it in.
     in_attributes: bool = False
+    # Inside another library's object, a path does not lead to a node's values in the caller's own.
+    in_foreign: bool = False
 
     @property
     def identity(self) -> tuple[int, int]:
         return id(self.actual), id(self.expected)
 
     def child(self, key: object, actual: object, expected: object) -> Node:
-        flags = self.in_dataclass, self.is_attached, self.is_paired, self.in_attributes
+        flags = self.in_dataclass, self.is_attached, self.is_paired, self.in_attributes, self.in_foreign
         return Node(actual, expected, (*self.path, key), *flags)
 
 

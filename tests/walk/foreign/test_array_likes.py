@@ -1,5 +1,7 @@
 """Arrays and array-likes of libraries that tensorclose does not know."""
 
+import copy
+import enum
 import itertools
 from collections import UserList
 
@@ -16,6 +18,7 @@ from tests.walk.foreign.verdicts import DIFFERENT, REFUSED, SAME, asserted, repo
 
 VALUES = np.array([1.0, 2.0, 3.0])
 IDS = itertools.count()
+Frame = enum.Enum("Frame", "LAB BODY")
 
 
 class Wrapper:
@@ -119,3 +122,16 @@ def test_the_functions_with_the_rules_of_others_keep_those():
     one, other = Subclass(VALUES, unit="m"), Subclass(VALUES, unit="km")
     assert pairs.not_close_error_metas(one, other, pair_types=[pairs.TensorLikePair]) == []
     tensorclose.numpy.assert_allclose(one, other)
+
+
+@pytest.mark.parametrize("kind", [Indexable, Producer, Subclass])
+def test_labels_under_names_of_their_own(kind):
+    for one, other in [
+        ("north", "south"),
+        (("x",), ("y",)),
+        (0.5, 2.0),
+        (VALUES * 2, VALUES * 3),
+        tuple(Frame),
+    ]:
+        assert verdict(kind(VALUES + 1e-9, frame=one), kind(VALUES, frame=copy.copy(one))) == SAME
+        assert verdict(kind(VALUES, frame=one), kind(VALUES, frame=other)) == REFUSED

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from tensorclose import assert_close, compare
+from tensorclose import assert_close, compare, compare_functions
 from tensorclose._base import unpacking
 from tensorclose._base.contents import everything_in, holds_arrays, holds_numbers
 from tests.outcomes import message, ours
@@ -109,3 +109,26 @@ def test_no_search_and_no_attribute_uses_one_up():
         assert failures(*sides, **options) == [(("rest",), "type")]
     assert compare({"w": ONES, "rest": one}, {"w": ONES, "rest": other}, ignore="rest")
     assert_close(one, other)
+
+
+def test_two_of_ones_own_in_one_state_are_not_read():
+    class Cycle:
+        def __init__(self, values):
+            self.values, self.steps = values, 0
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            self.steps += 1
+            return self.values
+
+    one = Cycle(ONES)
+    assert compare(one, Cycle(ONES.clone()))
+    assert one.steps == 0
+
+
+def test_a_generator_among_a_models_arguments_is_not_read_by_a_search():
+    rest = iter([1.0])
+    assert compare_functions(lambda x, rest: x * next(rest), lambda x, rest: x * next(rest), (ONES, rest))
+    assert list(rest) == [1.0]

@@ -64,7 +64,7 @@ def test_one_that_is_a_dataclass_too():
 
 
 def test_against_a_wrapper_and_a_file(tmp_path):
-    assert_close(nn.DataParallel(model()), model(), rename={r"^module\.": ""})
+    assert_close(nn.ModuleDict({"module": model()}), model(), rename={r"^module\.": ""})
     save(model().state_dict(), tmp_path / "model.safetensors")
     assert_close(model(), load(tmp_path / "model.safetensors"))
     assert not compare(model().half(), load(tmp_path / "model.safetensors"))

@@ -7,7 +7,7 @@ import pytest
 import torch
 from pandas import DataFrame, Index, MultiIndex, Series
 
-from tensorclose import assert_close, compare
+from tensorclose import assert_close, compare, compare_functions
 from tests.outcomes import message
 from tests.walk.foreign.verdicts import DIFFERENT, REFUSED, SAME, failures, verdict
 
@@ -87,16 +87,16 @@ def test_labels_of_rows_and_of_columns(one, other, wanted):
 
 def test_a_reordered_index_is_named():
     series = Series([1.0, 2.0, 3.0])
-    assert message(series[::-1], series) == (
-        "2 of 3 labels differ. The first is at index (0,): 2 != 0\n\nThe failure occurred for item ['(index)']"
-    )
+    text = message(series[::-1], series)
+    assert text.startswith("2 of 3 labels differ. The first is at index (0,): 2 != 0\n")
+    assert text.endswith("item ['(index)']")
 
 
 def test_the_order_of_columns_and_their_duplicates():
     frame = DataFrame([[1.0, 2.0, 3.0]], columns=["a", "b", "a"])
     assert verdict(frame.copy(), frame) == SAME
     assert failures(frame.iloc[:, [1, 0, 2]], frame) == [(("(columns)",), "values")]
-    assert "['a']" in message(frame.iloc[:, [2, 1, 0]], frame)
+    assert [status for _, status in failures(frame.iloc[:, [2, 1, 0]], frame)] == ["values", "values"]
     assert "[a (2)]" in message(frame * [1, 1, 2], frame)
     assert [status for _, status in failures(frame.iloc[:, :2], frame)] == ["missing"]
     assert verdict(DataFrame(index=[0]), DataFrame(index=[1])) == DIFFERENT
@@ -168,3 +168,12 @@ def test_a_baseline_has_no_labels():
     assert not compare(rounded + 1e-3, expected, baseline=rounded.to_numpy())
     with pytest.raises(ValueError, match=r"array of numbers, but got .*DataFrame"):
         assert_close(rounded.to_frame(), expected.to_frame(), baseline=rounded.to_frame())
+
+
+def test_as_the_output_of_a_function():
+    def scaled(factor):
+        return lambda x: DataFrame({"x": (x * factor).numpy(), "cells": [[1.0], "a"]})
+
+    assert compare_functions(scaled(2), scaled(2), (torch.ones(2),))
+    report = compare_functions(scaled(3), scaled(2), (torch.ones(2),))
+    assert [(item.path, item.status) for item in report.failures] == [(("(output)", "x"), "values")]

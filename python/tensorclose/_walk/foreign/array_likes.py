@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tensorclose._arrays.conversion import are_related
-from tensorclose._base.containers import ARRAY_LIKE, OBJECT, attributes_of
+from tensorclose._base.containers import ARRAY_LIKE
 from tensorclose._base.contents import holds_arrays
 from tensorclose._base.errors import UnsupportedInputs
-from tensorclose._objects.agreement import Agreement, are_plainly_equal
+from tensorclose._objects.agreement import are_plainly_equal, hold_the_same
 from tensorclose._objects.array_likes import failure_beside, values_of
 from tensorclose._walk.foreign.outer import OuterWalk, is_lenient, passing
 from tensorclose._walk.foreign.quantities import open_values
@@ -27,16 +27,11 @@ def open_array_likes(walk: OuterWalk, node: Node) -> Iterator[Step]:
             return open_values(walk, node._replace(actual=ours, expected=theirs))
     if not lenient:
         raise failure or walk.unsupported(node)
-    if _are_certainly_equal(actual, expected, walk.options.equal_nan):
+    # Their own `==` counts only if it has no array to misread.
+    if hold_the_same(actual, expected, walk.options.equal_nan) or (
+        not holds_arrays(sides) and are_plainly_equal(actual, expected)
+    ):
         return iter([passing(node)])
     raise failure or UnsupportedInputs(
         "their values and labels cannot be read. Compare plain arrays instead."
     )
-
-
-def _are_certainly_equal(actual: object, expected: object, equal_nan: bool) -> bool:
-    """Whether all that two objects hold is the same, or their own `==` says so and can misread no array."""
-    are_plain = type(actual) is type(expected) and OBJECT.recognises(actual)
-    if are_plain and Agreement(equal_nan=equal_nan).holds(attributes_of(actual), attributes_of(expected)):
-        return True
-    return not holds_arrays((actual, expected)) and are_plainly_equal(actual, expected)

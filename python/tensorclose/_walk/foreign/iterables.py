@@ -6,8 +6,10 @@ from collections.abc import ItemsView, Iterator, Set
 from typing import Any
 
 from tensorclose._base.containers import ITERATOR, SEQUENCE, VIEW, container_of
+from tensorclose._base.contents import holds_arrays
 from tensorclose._base.errors import UnsupportedInputs
 from tensorclose._base.unpacking import MOST_BYTES, MOST_ITEMS, by_name
+from tensorclose._objects.agreement import hold_the_same
 from tensorclose._pairs.base import ObjectPair
 from tensorclose._walk.foreign.outer import OuterWalk, is_lenient, open_in_order, passing
 from tensorclose._walk.walk import Node, Step
@@ -20,6 +22,14 @@ def open_iterables(walk: OuterWalk, node: Node) -> Iterator[Step]:
     if node.actual is node.expected and ITERATOR.recognises(node.actual):
         if not is_lenient(walk, node):
             raise UnsupportedInputs("both sides are one iterator, which can be read only once.")
+        return iter([passing(node)])
+    # Such as two samplers in one state, which need not end.
+    if (
+        is_lenient(walk, node)
+        and ITERATOR.recognises(node.actual)
+        and holds_arrays(node.actual)
+        and hold_the_same(node.actual, node.expected, walk.options.equal_nan)
+    ):
         return iter([passing(node)])
     if all(isinstance(side, Set) for side in sides):
         return _open_sets(walk, node)

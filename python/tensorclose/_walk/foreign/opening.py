@@ -15,7 +15,7 @@ from tensorclose._base.containers import (
     Container,
     foreign_kind,
 )
-from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
+from tensorclose._base.errors import ErrorMeta, UnsupportedInputs, unexpected
 from tensorclose._objects.array_likes import refusal
 from tensorclose._walk.foreign.array_likes import open_array_likes
 from tensorclose._walk.foreign.iterables import open_iterables
@@ -47,9 +47,14 @@ def open_foreign(walk: OuterWalk, node: Node) -> Iterator[Step]:
     try:
         if not (walk.options.allow_subclasses or kind in (ITERATOR, VIEW) or type(actual) is type(expected)):
             raise UnsupportedInputs("allow_subclasses=False wants one type.")
-        yield from _OPENERS[kind](walk, node)
+        yield from _OPENERS[kind](walk, node._replace(in_foreign=True))
     except ErrorMeta as failure:
         failure.id = failure.id or node.path
         yield failure.detached()
     except UnsupportedInputs as unsupported:
         yield refusal(actual, expected, node.path, str(unsupported))
+    except Exception as error:
+        # What an iterator raises is the caller's own.
+        if kind is ITERATOR:
+            raise
+        raise unexpected(actual, expected, node.path, error) from error

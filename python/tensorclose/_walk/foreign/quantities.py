@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tensorclose._arrays.storage import check_storages_in
 from tensorclose._base.containers import QUANTITY, foreign_kind
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_array
@@ -16,10 +17,7 @@ __tracebackhide__ = True
 
 
 def open_values(walk: OuterWalk, node: Node) -> Iterator[Step]:
-    """Two values that were taken out of their objects.
-
-    Arrays get their pair at once, since the path of a node must lead to its values in the caller's own.
-    """
+    """Two values that were taken out of their objects: quantities, bare arrays, or anything else."""
     sides = node.actual, node.expected
     if any(isinstance(side, Measure) or QUANTITY.recognises(side) for side in sides):
         return open_quantities(walk, node)
@@ -29,6 +27,7 @@ def open_values(walk: OuterWalk, node: Node) -> Iterator[Step]:
 
 def open_quantities(walk: OuterWalk, node: Node) -> Iterator[Step]:
     actual, expected = Measure.of(node.actual), Measure.of(node.expected)
+    check_storages_in((actual.magnitude, expected.magnitude), node.path)
     magnitudes = in_one_unit(actual, expected)
     if walk.options.baseline is not None and not _fits_baseline(walk, node, expected):
         raise ErrorMeta(TypeError, f"The baseline must have the unit of expected, '{expected.unit}'.")
