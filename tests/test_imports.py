@@ -39,6 +39,15 @@ def test_no_library_is_imported_to_recognise_it():
     assert run_python(code).split() == []
 
 
+def test_no_library_is_imported_to_compare_the_objects_of_another():
+    code = """
+        import sys, scipy.sparse, tensorclose
+        tensorclose.assert_close([iter([1.0]), scipy.sparse.eye_array(2)], [[1.0], scipy.sparse.eye_array(2)])
+        print(*{"torch", "pandas", "xarray", "astropy", "pint"} & set(sys.modules))
+    """
+    assert run_python(code).split() == []
+
+
 def module_name(path):
     return ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
 

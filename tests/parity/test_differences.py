@@ -8,11 +8,13 @@ import random
 from decimal import Decimal
 from fractions import Fraction
 
+import astropy.units
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
-from tests.outcomes import message, ours
+from tests.outcomes import message, ours, theirs
 from tests.parity.data import FLOAT8S
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -295,3 +297,23 @@ def test_an_earlier_overflow_does_not_change_a_message():
     with pytest.raises(OverflowError):
         math.exp(1000)
     assert "Absolute difference: nan" in message(actual, expected, strict=False)
+
+
+class TestOtherLibraries:
+    def test_labels_and_units_that_torch_drops(self):
+        metres, kilometres = (astropy.units.Quantity([1.0, 2.0], unit) for unit in ("m", "km"))
+        assert theirs(metres, kilometres) is None
+        assert message(metres, kilometres)
+        series = pd.Series([1.0, 1.0])
+        assert theirs(series[::-1], series) is None
+        assert "labels differ" in message(series[::-1], series)
+        assert theirs(metres, metres.value) is None
+        assert ours(metres, metres.value)[0] is TypeError
+
+    @pytest.mark.parametrize(
+        "make", [lambda x: pd.DataFrame({"a": [x]}), lambda x: iter([x]), lambda x: {"a": x}.values()]
+    )
+    def test_what_torch_refuses(self, make):
+        assert theirs(make(1.0), make(1.0))[0] is TypeError
+        assert ours(make(1.0), make(1.0)) is None
+        assert message(make(2.0), make(1.0))

@@ -80,7 +80,7 @@ def _of_pandas(value: Any) -> Parts:
 
 def _pandas_cells(column: Any) -> Cells:
     pandas, dtype = sys.modules["pandas"], column.dtype
-    if isinstance(dtype, pandas.SparseDtype) or (isinstance(dtype, np.dtype) and dtype.kind != "O"):
+    if isinstance(dtype, np.dtype | pandas.SparseDtype) and dtype.kind != "O":
         return Cells.of(np.asarray(column))
     missing = np.asarray(pandas.isna(column))
     if isinstance(dtype, pandas.CategoricalDtype):

@@ -11,6 +11,8 @@ from tensorclose._base.contents import ArraySearch, everything_in, is_numeric_da
 from tensorclose._base.libraries import loaded_types
 
 _PLAIN = (type(None), bool, int, float, complex, str, tuple, list, dict, Enum)
+# The mode, and where transformers has loaded a model from.
+_NO_SETTINGS = ("training", "name_or_path")
 
 
 def unsaved_arrays(module: Any, saved: Collection[str]) -> dict[str, object]:
@@ -58,5 +60,5 @@ def _normalised(setting: Any) -> object:
 def _public_attributes(module: Any) -> Iterator[tuple[str, object]]:
     for prefix, each in module.named_modules(remove_duplicate=False):
         for name, value in vars(each).items():
-            if not name.startswith("_") and name != "training":
+            if not name.startswith("_") and name not in _NO_SETTINGS:
                 yield f"{prefix}.{name}" if prefix else name, value

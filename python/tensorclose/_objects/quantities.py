@@ -68,7 +68,7 @@ def without_astropy_mask(array: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Magnitudes:
-    """Two values in the unit of the expected one."""
+    """Two values in one unit."""
 
     actual: Any
     expected: Any
@@ -76,8 +76,11 @@ class Magnitudes:
     differ_by_rounding: bool = False
 
 
-def in_one_unit(actual: Measure, expected: Measure) -> Magnitudes:
-    """The magnitudes; or an `ErrorMeta` if the units differ in dimension, or cannot be converted."""
+def in_one_unit(actual: Measure, expected: Measure, in_finer_unit: bool) -> Magnitudes:
+    """The magnitudes in the unit of expected, or on request in the finer of the two.
+
+    Raises an `ErrorMeta` if the units differ in dimension, or cannot be converted.
+    """
     if actual.unit is None or expected.unit is None:
         return Magnitudes(*_of_one_type(_bare(actual), _bare(expected)))
     if actual.is_from_pint != expected.is_from_pint:
@@ -89,11 +92,19 @@ def in_one_unit(actual: Measure, expected: Measure) -> Magnitudes:
         # A context that is active in pint would turn a length into a frequency.
         if actual.is_from_pint and actual.dimension != expected.dimension:
             raise ValueError
+        if in_finer_unit and _is_finer(actual, expected):
+            swapped = _converted(expected, actual)
+            return Magnitudes(swapped.expected, swapped.actual, swapped.differ_by_rounding)
         return _converted(actual, expected)
     except (TypeError, ValueError) as error:
         if actual.dimension != expected.dimension:
             raise ErrorMeta(AssertionError, f"The units {units} measure different things.") from None
         raise ErrorMeta(TypeError, f"The units {units} cannot be converted: {error}") from None
+
+
+def _is_finer(one: Measure, other: Measure) -> bool:
+    # A step, since a scale of temperatures has an offset.
+    return bool(abs(one.in_unit(other.unit, 2.0) - one.in_unit(other.unit, 1.0)) < 1)
 
 
 def _bare(measure: Measure) -> Any:
@@ -127,7 +138,10 @@ def _converted(actual: Measure, expected: Measure) -> Magnitudes:
     ours, theirs = (side.astype(np.result_type(side.dtype, np.float64)) for side in given)
     floats = [side.dtype for side in given if side.dtype.kind not in "biu"] or [np.dtype(float)]
     converted = np.asanyarray(actual.in_unit(expected.unit, ours))
-    one, other = converted.astype(floats[0]), theirs.astype(floats[-1])
+    with np.errstate(over="ignore"):
+        one, other = converted.astype(floats[0]), theirs.astype(floats[-1])
+    if not _everywhere(np.isfinite(one) == np.isfinite(ours)):
+        raise TypeError(f"the values would overflow {one.dtype}.")
     if one.shape != other.shape or _everywhere((one == other) | ((one != one) & (other != other))):
         return Magnitudes(one, other)
     # The way back counts too, since what is left of a temperature near 0 °C is all rounding.

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorclose._base.containers import LABELLED
 from tensorclose._base.contents import holds_arrays
 from tensorclose._base.libraries import is_array
 from tensorclose._base.text import shown
@@ -74,7 +75,7 @@ def _keys_of(values: Sequence[object], sketches: Mapping[int, Sketch]) -> dict[H
     for place, value in enumerate(values):
         if sketch := sketches.get(place):
             places[sketch.shape, sketch.checksum, sketch.axes.tobytes()].append(place)
-        elif not holds_arrays(value):
+        elif LABELLED.recognises(value) or not holds_arrays(value):
             places[shown(value, repr)].append(place)
     return places
 

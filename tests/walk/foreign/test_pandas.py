@@ -28,6 +28,7 @@ COLUMNS = {
     "period[D]": [*DAYS[:2], None],
     "interval": [pd.Interval(0, 1), pd.Interval(0, 2), None],
     "Sparse[int64]": [0, 1, 2],
+    "Sparse[object]": ["a", None, "b"],
     "object": [[1.0, "a"], np.ones(2), decimal.Decimal(1)],
 }
 
@@ -44,7 +45,7 @@ def test_each_dtype(dtype):
         assert not compare(frame(0, 1, 2)["x"], frame(*order)["x"])
 
 
-@pytest.mark.parametrize("dtype", [name for name in COLUMNS if name not in ("object", "Sparse[int64]")])
+@pytest.mark.parametrize("dtype", [name for name in COLUMNS if not name.startswith(("object", "Sparse"))])
 def test_each_dtype_as_labels(dtype):
     def series(*order):
         return Series(1.0, Index([COLUMNS[dtype][place] for place in order], dtype=dtype))
@@ -177,3 +178,8 @@ def test_as_the_output_of_a_function():
     assert compare_functions(scaled(2), scaled(2), (torch.ones(2),))
     report = compare_functions(scaled(3), scaled(2), (torch.ones(2),))
     assert [(item.path, item.status) for item in report.failures] == [(("(output)", "x"), "values")]
+
+
+def test_paired_by_value():
+    one, other = Series([1.0, 2.0]), DataFrame({"x": [3.0]})
+    assert_close({"a": one.copy(), "b": other.copy()}, {"y": other, "z": one}, match="values")

@@ -94,3 +94,15 @@ def test_a_baseline_must_have_the_unit_of_expected():
     rounded = expected.astype("f4")
     assert_close(rounded, expected, baseline=rounded)
     assert compare(rounded, expected, baseline=ASTROPY(rounded.value, "km")).items[0].status == "type"
+
+
+@each_library
+def test_no_unit_is_so_large_or_so_small_that_anything_passes(quantity):
+    assert (
+        verdict(quantity(1.0, "nm"), quantity(2e-9, "m"))
+        == verdict(quantity(2e-9, "m"), quantity(1.0, "nm"))
+        == DIFFERENT
+    )
+    assert verdict(quantity(2.0, "nm"), quantity(2e-9, "m")) == SAME
+    huge, infinite = np.array([[100], [np.inf]], "f2")
+    assert verdict(quantity(huge, "km"), quantity(infinite, "m")) == REFUSED

@@ -28,14 +28,15 @@ def open_values(walk: OuterWalk, node: Node) -> Iterator[Step]:
 def open_quantities(walk: OuterWalk, node: Node) -> Iterator[Step]:
     actual, expected = Measure.of(node.actual), Measure.of(node.expected)
     check_storages_in((actual.magnitude, expected.magnitude), node.path)
-    magnitudes = in_one_unit(actual, expected)
+    # A default tolerance has no unit that the caller chose. In joules it would swallow any electronvolts.
+    magnitudes = in_one_unit(actual, expected, in_finer_unit=not walk.options.names_a_criterion)
     if walk.options.baseline is not None and not _fits_baseline(walk, node, expected):
         raise ErrorMeta(TypeError, f"The baseline must have the unit of expected, '{expected.unit}'.")
     # A magnitude may be a `Fraction`, which `strict` would refuse outside a dataclass.
     node = node._replace(actual=magnitudes.actual, expected=magnitudes.expected, in_dataclass=True)
     for step in open_values(walk, node):
         if magnitudes.differ_by_rounding and _fails_by_values(step):
-            units = f"'{actual.unit}' to '{expected.unit}'"
+            units = f"between '{actual.unit}' and '{expected.unit}'"
             raise ErrorMeta(TypeError, f"Converting {units} rounds by more than the criteria allow.")
         yield step
 
