@@ -1,12 +1,13 @@
 import itertools
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from tensorclose import assert_close, compare, compare_functions
-from tensorclose._base import unpacking
+from tensorclose._base import iterators
 from tensorclose._base.contents import everything_in, holds_arrays, holds_numbers
 from tests.outcomes import message, ours
 from tests.walk.foreign.verdicts import (
@@ -89,8 +90,8 @@ def test_one_that_is_used_up_is_refused():
 
 @pytest.mark.parametrize("options", [{}, {"match": "values"}], ids=str)
 def test_one_without_an_end_is_refused(options, monkeypatch):
-    monkeypatch.setattr(unpacking, "MOST_ITEMS", 100)
-    monkeypatch.setattr(unpacking, "MOST_BYTES", 8000)
+    monkeypatch.setattr(iterators, "MOST_ITEMS", 100)
+    monkeypatch.setattr(iterators, "MOST_BYTES", 8000)
     assert "may have no end" in ours(itertools.count(), itertools.count(), **options)[1]
     counter = itertools.count()
     assert reported((torch.ones(1000) for _ in counter), [ONES], **options) == REFUSED
@@ -132,3 +133,17 @@ def test_a_generator_among_a_models_arguments_is_not_read_by_a_search():
     rest = iter([1.0])
     assert compare_functions(lambda x, rest: x * next(rest), lambda x, rest: x * next(rest), (ONES, rest))
     assert list(rest) == [1.0]
+
+
+@pytest.mark.parametrize(
+    "make", [torch.zeros, np.zeros, lambda size: [0.0] * size], ids=["tensor", "array", "list"]
+)
+def test_one_that_reuses_a_buffer_is_refused(make):
+    def batches(*values):
+        buffer = make(1)
+        for value in values:
+            buffer[0] = value
+            yield {"x": buffer}
+
+    assert "has changed an item" in ours(batches(1.0, 3.0), batches(2.0, 3.0))[1]
+    assert_close(itertools.repeat(make(1), 2), [make(1), make(1)])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from scipy import sparse
 
 from tensorclose import assert_close, compare
@@ -56,6 +57,8 @@ def test_a_huge_one_gets_its_true_place_and_no_cause():
     assert verdict(expected * 2, expected, max_mismatch_ratio=20 / size**2) == SAME
     assert verdict(expected * 2, expected, max_mismatch_ratio=19 / size**2) == DIFFERENT
     assert verdict(expected, expected, mask=np.array(True)) == REFUSED
+    tensor = torch.sparse_coo_tensor([[0], [0]], [1.0], (size, size))
+    assert verdict(expected, tensor, check_layout=False) == REFUSED
 
 
 def test_against_dense_and_under_a_mask():

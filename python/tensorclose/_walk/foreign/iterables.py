@@ -8,7 +8,7 @@ from typing import Any
 from tensorclose._base.containers import ITERATOR, SEQUENCE, VIEW, container_of
 from tensorclose._base.contents import holds_arrays
 from tensorclose._base.errors import UnsupportedInputs
-from tensorclose._base.unpacking import MOST_BYTES, MOST_ITEMS, by_name
+from tensorclose._base.unpacking import by_name
 from tensorclose._objects.agreement import hold_the_same
 from tensorclose._pairs.base import ObjectPair
 from tensorclose._walk.foreign.outer import OuterWalk, is_lenient, open_in_order, passing
@@ -59,9 +59,7 @@ def _items_of(walk: OuterWalk, node: Node, iterable: Any) -> list[Any]:
     # Pairing by name has read all iterators but those in attributes.
     if (node.in_attributes or node.is_paired) and not walk.unpacker.has_read(iterable):
         raise UnsupportedInputs("reading an iterator in an object's attributes would change that object.")
-    if (items := walk.unpacker.items_of(iterable)) is None:
-        limits = f"{MOST_ITEMS:,} items or {MOST_BYTES >> 30} GiB"
-        raise UnsupportedInputs(f"an iterator gives over {limits}, and may have no end. Pass a list.")
-    if not items:
-        raise UnsupportedInputs("an iterator gives nothing, and may have been used up. Pass a list.")
+    items, problem = walk.unpacker.given_by(iterable)
+    if problem:
+        raise UnsupportedInputs(problem)
     return items
