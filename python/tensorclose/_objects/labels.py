@@ -14,7 +14,6 @@ from tensorclose._base.libraries import is_among, is_array, is_ndarray, is_tenso
 _UNITS = ("unit", "units")
 _LABELS = ("dims", "coords", "axes", "index", "columns", "labels", "names", "schema", "mask")
 _NO_UNIT = ("", "dimensionless")
-# The names of private attributes that differ between equal objects.
 _BOOKKEEPING = re.compile(r"_(.*_)?(cached?|memo|lock)(_.*)?|_+(id|uu?id|hash|version)")
 # These are just their elements. Their attributes say where those are kept, or how they are computed.
 _BARE = {
@@ -67,7 +66,7 @@ def possible_labels_of(value: object) -> dict[str, object]:
         return labels_of(value)
     left_out = {*_UNITS, *_inherited_from_numpy(value)}
     attributes = attributes_of(value).items()
-    kept = {name: each for name, each in attributes if not (name in left_out or _BOOKKEEPING.fullmatch(name))}
+    kept = {name: each for name, each in attributes if not (name in left_out or is_bookkeeping(name))}
     is_producer = is_array(value) and not is_ndarray(value)
     return (_beside_memory(kept) if is_producer else kept) | labels_of(value)
 
@@ -83,6 +82,11 @@ def _beside_memory(attributes: dict[str, object]) -> dict[str, object]:
         or foreign_kind(each)
         if not name.startswith("_")
     }
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether an attribute's name is that of a private one which differs between equal objects."""
+    return bool(_BOOKKEEPING.fullmatch(name))
 
 
 def unit_in_attrs(value: object) -> str | None:

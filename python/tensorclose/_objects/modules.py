@@ -9,21 +9,28 @@ from typing import Any
 
 from tensorclose._base.contents import ArraySearch, everything_in, is_numeric_data
 from tensorclose._base.libraries import loaded_types
+from tensorclose._objects.labels import is_bookkeeping
 
 _PLAIN = (type(None), bool, int, float, complex, str, tuple, list, dict, Enum)
 # The mode, and where transformers has loaded a model from.
 _NO_SETTINGS = ("training", "name_or_path")
 
 
-def unsaved_arrays(module: Any, saved: Collection[str]) -> dict[str, object]:
-    """By dotted name, the buffers that are not `saved`, and the public attributes that hold arrays."""
-    search = ArraySearch(is_numeric_data)
+def unsaved_buffers(module: Any, saved: Collection[str]) -> dict[str, object]:
+    return {name: each for name, each in module.named_buffers(remove_duplicate=False) if name not in saved}
+
+
+def loose_arrays(module: Any) -> dict[str, object]:
+    """By dotted name, the attributes that hold arrays which are neither parameters nor buffers."""
+    search, arrays = ArraySearch(is_numeric_data), {}
     own = {id(each) for each in (*module.modules(), *module.parameters(), *module.buffers())}
-    arrays = {name: each for name, each in module.named_buffers(remove_duplicate=False) if name not in saved}
-    for name, value in _public_attributes(module):
+    for name, value, is_public in _attributes(module):
+        holds = search.finds_in(value) if is_public else is_numeric_data(value)
         # A reference to the module's own parts, such as to a parent, adds nothing.
-        is_own = all(id(each) in own or isinstance(each, _PLAIN) for each in everything_in(value))
-        if not (is_own or callable(value) or name in saved) and search.finds_in(value):
+        if holds and not (
+            callable(value)
+            or all(id(each) in own or isinstance(each, _PLAIN) for each in everything_in(value))
+        ):
             arrays[name] = value
     return arrays
 
@@ -38,7 +45,9 @@ def settings_of(module: Any, unsaved: Collection[str]) -> dict[str, str]:
         for name, each in module.named_modules(remove_duplicate=False)
     }
     plain = (*_PLAIN, *loaded_types("torch", "dtype"), *loaded_types("numpy", "generic"))
-    for name, value in _public_attributes(module):
+    for name, value, is_public in _attributes(module):
+        if not is_public:
+            continue
         if isinstance(value, FunctionType | BuiltinFunctionType):
             settings[name] = value.__name__
         elif all(isinstance(each, plain) for each in everything_in(value)):
@@ -57,8 +66,9 @@ def _normalised(setting: Any) -> object:
     return int(setting) if isinstance(setting, float) and setting.is_integer() else setting
 
 
-def _public_attributes(module: Any) -> Iterator[tuple[str, object]]:
+def _attributes(module: Any) -> Iterator[tuple[str, object, bool]]:
+    """The dotted name and the value of each attribute of each submodule, and whether it is public."""
     for prefix, each in module.named_modules(remove_duplicate=False):
         for name, value in vars(each).items():
-            if not name.startswith("_") and name not in _NO_SETTINGS:
-                yield f"{prefix}.{name}" if prefix else name, value
+            if not (name in _NO_SETTINGS or is_bookkeeping(name)):
+                yield f"{prefix}.{name}" if prefix else name, value, not name.startswith("_")

@@ -17,12 +17,7 @@ from tensorclose._base.containers import (
     has_own_eq,
     have_attributes,
 )
-from tensorclose._base.contents import (
-    ArraySearch,
-    attached_to,
-    is_numeric_data,
-    keyed_items,
-)
+from tensorclose._base.contents import ArraySearch, attached_to, is_numeric_data, keyed_items
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.flattener import Flattener
 from tensorclose._base.libraries import is_array

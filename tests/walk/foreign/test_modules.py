@@ -47,7 +47,13 @@ def test_arrays_that_the_state_dict_lacks():
         return module
 
     assert failures(holder(1.0, 1.0), holder(1.0, 1 + 1e-6)) == []
-    assert failures(holder(2.0, 2.0), holder(1.0, 1.0)) == [(("buffer",), "values"), (("table", 0), "values")]
+    assert failures(holder(2.0, 1.0), holder(1.0, 1.0)) == [(("buffer",), "values")]
+    assert "the arrays in table are not close" in ours(holder(1.0, 2.0), holder(1.0, 1.0))[1]
+    one, other = nn.Module(), nn.Module()
+    one._cache, one._scale, other._scale = torch.ones(1), torch.ones(1), torch.ones(1)
+    assert verdict(one, other) == SAME
+    one._scale += 1
+    assert failures(one, other) == [(("(settings)",), "type")]
     assert failures(holder(1.0, 1.0), nn.Module()) == [(("(settings)",), "type")]
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tensorclose._base.containers import MODULE
-from tensorclose._base.errors import UnsupportedInputs
+from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
+from tensorclose._base.libraries import is_dtensor
 from tensorclose._base.text import printable
 from tensorclose._base.unpacking import state_of
-from tensorclose._objects.modules import settings_of, unsaved_arrays
+from tensorclose._objects.modules import loose_arrays, settings_of, unsaved_buffers
+from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._pairs.refusal import Refusal
 from tensorclose._walk.foreign.outer import OuterWalk, passing
-from tensorclose._walk.walk import Node, Step
+from tensorclose._walk.walk import Leaf, Node, Step
 
 __tracebackhide__ = True
 
@@ -30,24 +32,47 @@ def open_modules(walk: OuterWalk, node: Node) -> Iterator[Step]:
     # A module's extra state may hold strings, which `strict` would refuse outside a dataclass.
     inner = node._replace(actual=states[0], expected=states[1], in_dataclass=True, in_attributes=True)
     yield from walk.open_mappings(inner)
-    ours, theirs = unsaved = list(map(unsaved_arrays, sides, states))
-    inner = inner._replace(is_attached=True)
+    ours, theirs = buffers = list(map(unsaved_buffers, sides, states))
     yield from (inner.child(name, ours[name], theirs[name]) for name in theirs if name in ours)
     # Keys that differ have said already that the modules are built differently.
-    if states[0].keys() == states[1].keys() and not walk.ignores((*node.path, SETTINGS)):
-        yield from _unlike_settings(walk, node, *map(settings_of, sides, unsaved))
+    if states[0].keys() != states[1].keys() or walk.ignores((*node.path, SETTINGS)):
+        return
+    # Equal states then do not show that the modules are the same. Nor need they differ: it may be a cache.
+    for difference in _differences_beside_state(walk, node, buffers):
+        problem = f"The modules differ outside their states: {difference}."
+        yield Refusal(
+            f"{problem} To compare only those, pass state_dict() of each.", id=(*node.path, SETTINGS)
+        )
+        return
 
 
-def _unlike_settings(
-    walk: OuterWalk, node: Node, ours: dict[str, str], theirs: dict[str, str]
-) -> Iterator[Step]:
-    """A refusal if a setting differs, since equal states then do not show that the modules are the same."""
+def _differences_beside_state(walk: OuterWalk, node: Node, buffers: list[dict[str, object]]) -> Iterator[str]:
+    sides = node.actual, node.expected
+    arrays = [loose_arrays(side) for side in sides]
+    ours, theirs = (
+        settings_of(side, [*one, *other]) for side, one, other in zip(sides, buffers, arrays, strict=True)
+    )
     for name in theirs | ours:
         if ours.get(name) != theirs.get(name) and not walk.ignores((*node.path, name)):
             one, other = (printable(side.get(name, "absent")) for side in (ours, theirs))
-            problem = (
-                f"The modules are built differently: {printable(name)} is {one} in actual, and {other} "
-                "in expected. To compare only their states, pass state_dict() of each."
-            )
-            yield Refusal(problem, id=(*node.path, SETTINGS))
-            return
+            yield f"{printable(name)} is {one} in actual, and {other} in expected"
+    attached = node._replace(is_attached=True, in_attributes=True)
+    for name in filter(arrays[0].__contains__, arrays[1]):
+        leaves = walk.paired(walk.ends_below(attached.child(name, arrays[0][name], arrays[1][name])))
+        if not all(map(_is_close, leaves)):
+            yield f"the arrays in {printable(name)} are not close"
+
+
+def _is_close(leaf: Leaf) -> bool:
+    """Whether a leaf that no report shows is sure to be close. A DTensor is not: it would take all ranks."""
+    try:
+        if isinstance(leaf, ArrayPair):
+            if is_dtensor(leaf.actual) or is_dtensor(leaf.expected) or leaf.attribute_failure():
+                return False
+            return not leaf.has_values or leaf.meets_criteria()
+        if isinstance(leaf, ErrorMeta):
+            return False
+        leaf.compare()
+    except ErrorMeta:
+        return False
+    return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from tensorclose._base.errors import ErrorMeta
@@ -20,6 +20,8 @@ class OuterWalk(Protocol):
     options: Options
     unpacker: Unpacker
 
+    def ends_below(self, root: Node) -> Iterator[Step]: ...
+    def paired(self, ends: Iterable[Step]) -> Iterator[Leaf]: ...
     def ignores(self, path: KeyPath) -> bool: ...
     def open_mappings(self, node: Node) -> Iterator[Step]: ...
     def open_sequences(self, node: Node) -> Iterator[Step]: ...
