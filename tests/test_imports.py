@@ -12,7 +12,7 @@ ROOT = Path(tensorclose.__file__).parent
 LAYERS = [
     ["_base"],
     ["_arrays", "_metrics"],
-    ["_options"],
+    ["_options", "_objects"],
     ["_backends"],
     ["_causes", "_objections", "_reports"],
     ["_pairs", "_pairing"],
@@ -35,6 +35,15 @@ def test_no_library_is_imported_to_recognise_it():
         import numpy
         tensorclose.assert_close(numpy.ones(()), numpy.ones(()))
         print(*{"torch", "jax", "ml_dtypes", "numpy.ma"} & set(sys.modules))
+    """
+    assert run_python(code).split() == []
+
+
+def test_no_library_is_imported_to_compare_the_objects_of_another():
+    code = """
+        import sys, scipy.sparse, tensorclose
+        tensorclose.assert_close([iter([1.0]), scipy.sparse.eye_array(2)], [[1.0], scipy.sparse.eye_array(2)])
+        print(*{"torch", "pandas", "xarray", "astropy", "pint"} & set(sys.modules))
     """
     assert run_python(code).split() == []
 

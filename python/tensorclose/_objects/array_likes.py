@@ -1,0 +1,90 @@
+"""Arrays and array-likes of libraries that are not known, which may carry units or labels.
+
+Nothing says what their attributes mean: 1000 in one unit may equal 1 in another, and a private attribute may
+be a mere cache. So the values decide only if all else agrees, and any other difference is a refusal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tensorclose._arrays.conversion import are_related, as_array, through_numpy
+from tensorclose._arrays.host import HostArray
+from tensorclose._arrays.kinds import Array
+from tensorclose._base.containers import OBJECT, is_array_container
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.libraries import NUMPY_PROTOCOLS
+from tensorclose._base.paths import KeyPath
+from tensorclose._objects.labels import is_unlabelled, labels_and_batch_size_of, labels_of, possible_labels_of
+
+
+def refusal(actual: object, expected: object, path: KeyPath, reason: str) -> ErrorMeta:
+    return ErrorMeta(TypeError, f"Cannot compare {type(actual)} with {type(expected)}: {reason}", id=path)
+
+
+def check_labels(actual: object, expected: object, path: KeyPath, arrays: Sequence[Array] = ()) -> None:
+    """Refuse two arrays whose units or labels differ, before their bare values, `arrays`, are compared."""
+    if is_unlabelled(actual) and is_unlabelled(expected):
+        return
+    # Where only one side could have an attribute, it counts only if it is known to be a label.
+    are_alike = are_related(actual, expected) and not (is_unlabelled(actual) or is_unlabelled(expected))
+    values = [array.data if isinstance(array, HostArray) else array for array in arrays]
+    if failure := _failure(actual, expected, path, possible_labels_of if are_alike else labels_of, values):
+        raise failure
+
+
+def failure_of_labels(actual: object, expected: object, path: KeyPath) -> ErrorMeta | None:
+    """The same refusal for a sequence or mapping that says that it is an array too."""
+    are_arrays = is_array_container(type(actual)), is_array_container(type(expected))
+    if not (any(are_arrays) and all(isinstance(side, Sequence | Mapping) for side in (actual, expected))):
+        return None
+    return _failure(actual, expected, path, labels_and_batch_size_of if all(are_arrays) else labels_of)
+
+
+def failure_beside(
+    values: Sequence[Any], actual: object, expected: object, path: KeyPath
+) -> ErrorMeta | None:
+    """The refusal for two array-likes that differ in more than the `values` that they have handed out."""
+    return _failure(actual, expected, path, possible_labels_of, values)
+
+
+def values_of(array_like: Any, is_lenient: bool) -> Any:
+    """The numbers that an array-like hands out, or None. Under `strict` it must be one that torch takes."""
+    import numpy as np
+
+    cls = type(array_like)
+    # The columns of a table would be promoted to one dtype, which may round them.
+    if hasattr(cls, "columns") or hasattr(cls, "__dataframe__"):
+        return None
+    is_indexable = hasattr(cls, "__len__") and hasattr(cls, "__getitem__")
+    try:
+        if not any(hasattr(cls, name) for name in NUMPY_PROTOCOLS):
+            return as_array(array_like)
+        # An extension type may keep its labels where no attribute shows them.
+        if not (is_indexable or (is_lenient and OBJECT.recognises(array_like))):
+            return None
+        through_numpy(array_like, values := np.asanyarray(array_like))
+    except Exception:
+        return None
+    return values
+
+
+def _failure(
+    actual: object,
+    expected: object,
+    path: KeyPath,
+    labels: Callable[[object], dict[str, object]],
+    values: Sequence[Any] = (),
+) -> ErrorMeta | None:
+    ours, theirs = labels(actual), labels(expected)
+    if not (ours or theirs):
+        return None
+    from tensorclose._objects.agreement import Agreement
+
+    # Public names first, since the message is to mean something to the caller.
+    for name in sorted(theirs | ours, key=lambda name: name.startswith("_")):
+        if not Agreement(values, skips_handles=name.startswith("_")).holds(ours.get(name), theirs.get(name)):
+            reason = f"their {name!r} is not the same, and tensorclose does not know what that means."
+            return refusal(actual, expected, path, f"{reason} Compare plain arrays instead.")
+    return None
