@@ -5,7 +5,7 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lint-python lint-rust test-rust test-python test-page test-exhaustive test-gpu bench build
-.PHONY: wheel test-wheel test-aarch64
+.PHONY: test-pytests wheel test-wheel test-aarch64
 
 demo: .venv/.created
 	$(BIN)/pip install --quiet .
@@ -37,6 +37,9 @@ test-python: build
 # The report's page in a headless Chromium. Its screenshots go to target/page/.
 test-page: build .venv/.browser
 	$(BIN)/pytest --quiet tests/reports/page_in_browser.py
+
+test-pytests: build
+	scripts/test_pytests.sh $(BIN)/python
 
 # Every pair of 16-bit floats through the screen.
 test-exhaustive:

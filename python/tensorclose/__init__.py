@@ -6,7 +6,6 @@ PYTEST_DONT_REWRITE: without this word, pytest warns if the package was imported
 import importlib
 from typing import TYPE_CHECKING
 
-from tensorclose._api.assertions import assert_allclose, assert_close, assert_equal
 from tensorclose._native import __version__
 
 __all__ = [
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from tensorclose import numpy as numpy
     from tensorclose import pairs as pairs
     from tensorclose import shapes as shapes
+    from tensorclose._api.assertions import assert_allclose, assert_close, assert_equal
     from tensorclose._api.compare import compare
     from tensorclose._api.ranking import assert_topk
     from tensorclose._base.cause import Cause
@@ -42,6 +42,7 @@ else:
     # The rest is loaded on first use, which keeps the import quick.
     _MODULES = ("numpy", "pairs", "shapes")
     _HOMES = {"compare": "_api.compare", "assert_topk": "_api.ranking", "Cause": "_base.cause"}
+    _HOMES |= dict.fromkeys(["assert_allclose", "assert_close", "assert_equal"], "_api.assertions")
     _HOMES |= {"load": "_checkpoints.loading", "save": "_checkpoints.saving"}
     _HOMES |= dict.fromkeys(["compare_functions", "compare_modules", "record"], "_models.comparison")
     _HOMES |= dict.fromkeys(["Item", "Report", "Stats"], "_reports.report")

@@ -1,13 +1,15 @@
 """What the notes add where a NaN is involved."""
 
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 
 import tensorclose
-from tensorclose import assert_close, assert_topk, compare
+from tensorclose import assert_close, assert_topk, compare, save
 
 NAN, INF = float("nan"), float("inf")
 HINT = "equal_nan=True"
@@ -88,11 +90,23 @@ def test_the_hint_on_each_back_end(backend):
 
 
 @pytest.mark.parametrize("first", [ROW, NAN])
-def test_an_assertion_hints_only_if_all_its_leaves_would_pass(first):
-    many = [first] + [ROW] * 300
+def test_a_call_hints_only_if_all_its_leaves_would_pass(first):
+    many = [first] + [ROW] * 260
     assert notes(assert_close, many, many).count(HINT) == 1
+    assert is_hinted(many, many)
     for one, other in [(ROW, ROW + 1), (1, 2), (ROW, ROW[:2]), (None, 1)]:
-        assert HINT not in notes(assert_close, [*many, one], [*many, other])
+        assert not is_hinted([*many, one], [*many, other])
+
+
+def test_the_command_hints_at_its_flag(tmp_path):
+    def printed(actual, expected):
+        save(actual, tmp_path / "actual")
+        save(expected, tmp_path / "expected")
+        command = [sys.executable, "-m", "tensorclose", "actual", "expected"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    assert "--equal-nan would pass" in printed([ROW, ROW], [ROW, ROW])
+    assert "would pass" not in printed([ROW, ROW], [ROW, ROW + 1])
 
 
 def test_only_a_function_with_the_option_hints_at_it():

@@ -195,3 +195,11 @@ def test_a_baseline_from_a_file():
     assert_close(rounded, expected, baseline=load("baseline"))
     assert_close(rounded, load("expected"), baseline=rounded)
     assert not compare({"a.b": rounded["a"]["b"] * 1.01}, load("expected"), baseline=load("baseline"))
+
+
+def test_save_refuses_to_drop_a_unit(tmp_path):
+    import astropy.units
+
+    with pytest.raises(TypeError, match="It has units or labels"):
+        save({"length": np.ones(2) * astropy.units.km}, tmp_path / "saved")
+    assert list(tmp_path.iterdir()) == []

@@ -25,6 +25,7 @@ from tensorclose._checkpoints.formats.elements import held_as
 from tensorclose._checkpoints.formats.safetensors_files import DTYPE_NAMES, LENGTH_BYTES, MAX_HEADER_BYTES
 from tensorclose._checkpoints.formats.saved_structure import STRUCTURE_KEY, VERSION, VERSION_KEY, Encoder
 from tensorclose._checkpoints.replacing import replacing
+from tensorclose._objects.labels import labels_of
 
 __tracebackhide__ = True
 
@@ -105,6 +106,8 @@ def _checked(path: KeyPath, value: object) -> Array:
     def refusal(reason: str) -> TypeError:
         return TypeError(f"Cannot save the array at {name_of(path)}. {reason}")
 
+    if labels_of(value):
+        raise refusal("It has units or labels, which the file would lose.")
     try:
         array = as_array(value)
     except UnsupportedInputs as unsupported:

@@ -16,6 +16,7 @@ from tensorclose._collective.spread import Share, SpreadPair
 from tensorclose._engine.judge import Wanted, judge
 from tensorclose._metrics.wide import Wide
 from tensorclose._reports.finding import Finding
+from tensorclose._reports.hints import hint_holds, without_hint
 from tensorclose._walk.walk import Leaf
 
 # Both by rank.
@@ -59,6 +60,9 @@ def fold(pieces: Pieces, ranks: Sequence[int], leaf: Leaf | None, wanted: Wanted
         finding = finding._replace(path=path + finding.path[len(path) :])
     outcome = Outcome(finding, is_array=all(piece.is_array for piece in pieces.values()))
     disagreement = _disagreement(pieces, ranks, finding.path)
+    # One rank's finding speaks for all, but its hint may not.
+    if disagreement or not hint_holds(each.finding for each in pieces.values() if not each.finding.is_close):
+        finding = without_hint(finding)
     if isinstance(leaf, SpreadPair) and len(_shares(pieces)) == len(ranks) and not disagreement:
         values, counted = _of_values(_shares(pieces), leaf, wanted)
         outcome = outcome._replace(finding=values, counted=counted, drifting=drifting_sides(pieces))

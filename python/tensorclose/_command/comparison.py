@@ -21,6 +21,7 @@ from tensorclose._engine.plans import plan_for
 from tensorclose._engine.report import findings_of
 from tensorclose._options.options import Options
 from tensorclose._pairing.partners import Pairing
+from tensorclose._reports.hints import with_hint_as_flag
 from tensorclose._reports.report import Report
 from tensorclose._walk.option_walk import ReportWalk
 from tensorclose._walk.walk import Node, Step
@@ -80,7 +81,7 @@ def _report(
     wanted = Wanted.ALL_METRICS if arguments.json else Wanted.METRICS_OF_FAILURES
     with with_progress(ends, wanted=not arguments.quiet) as watched:
         findings = findings_of(walk.paired(watched), wanted)
-    return Report([walk.with_actual_path(finding) for finding in findings])
+    return Report([walk.with_actual_path(finding) for finding in with_hint_as_flag(findings)])
 
 
 def _has_a_tensor(end: Step) -> bool:

@@ -26,6 +26,9 @@ FOR_OUTPUTS_ONLY = ("mask", "max_kl", "min_top1")
 
 
 class ResultOptions(Options):
+    # A module among the results is a cache, and all its attributes count.
+    compares_modules_by_state = False
+
     def matching(self, globs: Globs, path: KeyPath) -> list[str]:
         if not path or (group := path[0]) not in _GROUPS:
             return super().matching(globs, path)

@@ -54,6 +54,7 @@ class Options:
     tolerances: ToleranceTable | None
 
     leniency = Leniency()
+    compares_modules_by_state = True
 
     def __init__(self, /, **given: Any) -> None:
         if unknown := [name for name in given if name not in _NAMES]:

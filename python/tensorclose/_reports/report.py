@@ -16,6 +16,7 @@ from tensorclose._base.vocabulary import CauseKind, Status
 from tensorclose._metrics.metrics import MAP_CELLS, Metrics, bin_edges, cell_size
 from tensorclose._reports import text
 from tensorclose._reports.finding import Finding, LateFinding
+from tensorclose._reports.hints import hint_holds, without_hint
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +95,10 @@ class Report:
             each._replace(path=without_arrays(each.path), failure=None) if isinstance(each, Finding) else each
             for each in findings
         ]
+        if not hint_holds(each for each in self._entries if isinstance(each, Finding) and not each.is_close):
+            self._entries = [
+                without_hint(each) if isinstance(each, Finding) else each for each in self._entries
+            ]
 
     @cached_property
     def _findings(self) -> list[Finding]:

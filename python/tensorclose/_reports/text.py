@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tensorclose._base.paths import name_of
 from tensorclose._base.vocabulary import Status
 from tensorclose._reports.finding import Finding
+from tensorclose._reports.hints import hints_in
 from tensorclose._reports.wording import brief, exceeded_norm, explanation, folded, headline, names
 
 COLUMNS = ("item", "differs in", "mismatches", "max abs", "rel L2")
@@ -87,7 +88,7 @@ def row_of(members: list[Finding], sentence: str) -> Row:
     noun = "tensors" if len(measured) == len(members) else "items"
     return Row(
         (f"{len(members):,} {noun}", worst.status, *numbers),
-        [*exceeded_norm(members), sentence, names(members)],
+        [*exceeded_norm(members), sentence, *hints_in(worst), names(members)],
         worst,
     )
 

@@ -45,15 +45,13 @@ class OptionWalk(Walk):
         self.remarks: list[str] = []
         self.has_paired = False
         self._actual_paths: dict[KeyPath, KeyPath] = {}
-        # What a model returns is compared under options of another class. A module there is a cache.
-        self._modules_have_state = type(options) is Options
         self._forget()
 
     def _forget(self) -> None:
         """What was met must neither stay alive, nor be taken for unchanged in a later walk."""
         self._arrays, self._attached_arrays = ArraySearch(), ArraySearch(is_numeric_data)
         self._foreign = ArraySearch(foreign_kind)
-        self.unpacker = Unpacker(self._modules_have_state)
+        self.unpacker = Unpacker(self.options.compares_modules_by_state)
         # The containers whose attributes are still to be compared.
         self._postponed: deque[Node] = deque()
         # The containers that no attribute need lead to again. Each is kept, or another could take its id.
@@ -107,7 +105,7 @@ class OptionWalk(Walk):
         kinds = foreign_kind(node.actual), foreign_kind(node.expected)
         if not any(kinds) or node.actual is None or node.expected is None:
             return False
-        return self._modules_have_state or MODULE not in kinds
+        return self.options.compares_modules_by_state or MODULE not in kinds
 
     def _is_opened_by_name(self, node: Node) -> bool:
         if node.is_paired:

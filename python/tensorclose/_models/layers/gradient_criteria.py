@@ -13,7 +13,6 @@ from tensorclose._engine.report import findings_of
 from tensorclose._models.layers.options import TRAVELLED_BACK, LayerOptions
 from tensorclose._models.layers.taps import Place, Tap
 from tensorclose._models.walk import FOR_OUTPUTS_ONLY, GradientOptions
-from tensorclose._options.baselines import Leniency
 from tensorclose._options.tolerances import loosest
 from tensorclose._reports.finding import Finding
 from tensorclose._walk.option_walk import ReportWalk

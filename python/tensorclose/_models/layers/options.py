@@ -11,8 +11,8 @@ from tensorclose._models.walk import ResultOptions
 from tensorclose._options.baselines import Leniency
 from tensorclose._options.globs import Globs
 
-# After many layers, a few large rounding errors make up most of a slice's error, which so varies widely between
-# two right runs. In a gradient the maximum and the bias do too. distilgpt2 needs up to 1.3 and 1.4 times more.
+# After many layers, a few large rounding errors make up most of a slice's error, which so varies widely
+# between two right runs. In a gradient the maximum and the bias do too. docs/modules.md has the measurements.
 TRAVELLED = Leniency(slices=2)
 TRAVELLED_BACK = Leniency(is_gradient=True, slices=3, maximum_and_bias=3)
 
