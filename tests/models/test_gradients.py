@@ -1,6 +1,7 @@
 """`compare_modules(gradients=True)`."""
 
 import copy
+from collections import OrderedDict
 
 import pytest
 import torch
@@ -112,7 +113,10 @@ def test_a_weight_in_another_layout_or_frozen_is_listed():
     actual[0].bias = nn.Parameter(expected[0].bias.clone(), requires_grad=False)
     report = compared(actual, expected, X)
     assert report.ok
-    assert str(report).endswith("takes one: 0.weight, 0.bias")
+    assert [line.split(", since ")[1] for line in str(report).splitlines()[-2:]] == [
+        "only expected has a gradient for such a tensor: 0.weight, 0.bias",
+        "only actual has a gradient for such a tensor: 0.weight",
+    ]
 
 
 @pytest.mark.parametrize("isolate", [False, True])
@@ -170,9 +174,24 @@ def test_ignore_and_rename():
     assert [name for name in items if "weight" in name or "bias" in name] == ["(gradient).0.weight"]
 
 
+def test_submodules_that_are_paired_by_value():
+    def model(*parts):
+        return nn.Sequential(OrderedDict(parts))
+
+    linear = nn.Linear(8, 8)
+    expected = model(("a", linear), ("b", nn.GELU()), ("c", nn.Tanh()))
+    actual = model(("x", copy.deepcopy(linear)), ("y", nn.GELU("tanh")), ("z", nn.Tanh()))
+    for side in actual, record(actual, X):
+        report = compare_modules(side, expected, X, match="values", isolate=True)
+        assert [(item.path, item.actual_path) for item in report.failures] == [(("b",), ("y",))]
+    actual.y = nn.GELU()
+    actual.x.weight.register_hook(lambda gradient: gradient * 3)
+    assert names(compared(actual, expected, X, match="values").failures) == ["(gradient).a.weight"]
+
+
 def test_without_a_gradient_there_is_no_pass():
     frozen = nn.Embedding(4, 4).requires_grad_(False)
-    with pytest.raises(ValueError, match="depends on a tensor that requires a gradient"):
+    with pytest.raises(ValueError, match="No gradient could be compared"):
         compared(frozen, frozen, torch.arange(4))
     with pytest.raises(ValueError, match="expected is a recording"):
         compared(frozen, record(frozen, torch.arange(4)), torch.arange(4))

@@ -166,9 +166,10 @@ def test_strides_are_kept():
     assert failures(*models, torch.randn(4, 8)) == ["1"]
 
 
-def test_an_error_that_atol_hides_is_not_erased():
-    actual, expected = (nn.Sequential(scaled(sign * 1e-7), scaled(1e7)) for sign in (-1, 1))
-    assert failures(actual, expected, torch.randn(16)) == ["1"]
+@pytest.mark.parametrize("options", [{}, {"atol": 1e-4}, {"tolerances": {torch.float16: (0, 0)}}], ids=str)
+def test_an_error_that_atol_hides_is_not_erased(options):
+    actual, expected = (nn.Sequential(scaled(factor * 1e-7), scaled(1e7)) for factor in (2, 1))
+    assert failures(actual, expected, torch.randn(16), **options) == ["1"]
 
 
 def test_what_is_not_compared_is_not_handed_on():

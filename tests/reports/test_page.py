@@ -20,7 +20,7 @@ def words_of(report):
 
 @pytest.mark.parametrize("sample", [samples.hostile, samples.hostile_model])
 def test_keys_stay_text(sample, monkeypatch):
-    monkeypatch.setattr(listing, "OPENING", 8)
+    monkeypatch.setattr(listing, "MOST_EXPANDABLE", 8)
     report = sample()
     html = report._repr_html_()
     assert html.isprintable()
@@ -75,7 +75,7 @@ def test_a_report_that_passes():
 
 
 def test_every_failure_is_listed_up_to_the_limit(monkeypatch):
-    for name, limit in (("DRAWN", 2), ("OPENING", 10), ("LISTED", 50)):
+    for name, limit in (("MOST_WITH_DRAWINGS", 2), ("MOST_EXPANDABLE", 10), ("MOST_LISTED", 50)):
         monkeypatch.setattr(listing, name, limit)
     words = words_of(samples.deep_model(100, first_failure=60))
     assert all(re.search(rf"\|layers\.{at // 10}\.op{at % 10}(: |\|)values", words) for at in range(60, 100))

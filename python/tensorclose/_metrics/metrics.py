@@ -109,6 +109,10 @@ class Metrics(NamedTuple):
         return self.finite - self.histogram.get(0, 0)
 
     @property
+    def are_equal(self) -> bool:
+        return not (self.mismatches or self.finite_unequal)
+
+    @property
     def rel_l2(self) -> float:
         errors, expected = self.sums.squared_error, self.sums.squared_expected
         if not (errors.value and expected.value):

@@ -1,4 +1,4 @@
-"""The public functions. They need torch only once they run a model or a function."""
+"""`compare_modules`, `record` and `compare_functions`. They need torch only once they run something."""
 
 from __future__ import annotations
 
@@ -45,9 +45,11 @@ def compare_modules(
             A `baseline` is a third model or mapping, in the precision of `actual`.
 
     Raises:
+        TypeError: If a side is neither a model nor a mapping.
         ValueError: If an option is invalid, an output cannot be read, or there is nothing to compare.
     """
     inputs = _as_inputs(args, kwargs)
+    # As in `compare`, `msg` is accepted so that one set of options suits every function.
     options.pop("msg", None)
     try:
         return compare_sides(actual, expected, inputs, options, bool(isolate), bool(gradients))

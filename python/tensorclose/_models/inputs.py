@@ -27,6 +27,13 @@ def copied_inputs(inputs: Inputs, convert: Conversion, kept: Sequence[nn.Module]
     return _Copier(inputs, convert, kept).copy_of(inputs)
 
 
+def tensors_in_order(inputs: Inputs) -> list[torch.Tensor]:
+    """The tensors among the arguments, as the call lists them."""
+    args, kwargs = inputs
+    # The search gives the items of a container last first.
+    return [tensor for value in (*args, *kwargs.values()) for tensor in reversed(tensors_in(value))]
+
+
 class _Copier:
     def __init__(self, inputs: Inputs, convert: Conversion, kept: Sequence[nn.Module]) -> None:
         self._convert, self._kept = convert, kept

@@ -97,6 +97,18 @@ class Options:
         """Whether the caller has said in any way how close is close enough."""
         return any(map(self._named, Role))
 
+    def leave_defaults_to(self, path: KeyPath, dtype: Dtype) -> bool:
+        """Whether the caller has named no criterion that applies to a leaf."""
+        named = {name for role in Role for name in self._named(role)}
+        return (
+            named <= {"tolerances"} and self.tolerance_glob(path) is None and dtype.name not in self.by_dtype
+        )
+
+    def with_tolerance_alone(self, rtol: float, atol: float) -> Self:
+        """These options with a tolerance in place of all their criteria."""
+        criteria = {option.name: option.default for option in OPTIONS if option.role}
+        return self.replaced(**criteria | {"rtol": rtol, "atol": atol})
+
     @cached_property
     def _baseline_by_name(self) -> dict[str, object]:
         return {leaf.name: leaf.value for leaf in Flattener(opens_objects=True).leaves(self.baseline)}

@@ -93,6 +93,16 @@ def row_of(members: list[Finding], sentence: str) -> Row:
     )
 
 
+def have_a_baseline(findings: Sequence[Finding]) -> bool:
+    return any(each.metrics and each.metrics.baseline_rel_l2 is not None for each in findings)
+
+
+def with_baseline(row: Row) -> Row:
+    """The row with one more cell, for the baseline's error."""
+    error = row.finding.metrics and row.finding.metrics.baseline_rel_l2
+    return row._replace(cells=(*row.cells, "" if error is None else brief(error)))
+
+
 def lines(table: Table) -> list[Line]:
     footer = [table.left_out, *table.footer] if table.left_out else table.footer
     return [Line(Role.TITLE, table.title), *_body(table), *(Line(Role.FOOTER, text) for text in footer)]

@@ -45,6 +45,10 @@ def brief(number: float) -> str:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def told_apart(one: complex, other: complex) -> tuple[str, str]:
     """Two values, with as few digits as show that they differ."""
     for digits in (3, 5, 7, 9, 17):

@@ -1,4 +1,4 @@
-"""Gives each submodule the random numbers that its twin drew, whatever was drawn before it."""
+"""Gives each submodule the numbers that its twin drew from torch's generators, whatever came before."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -10,7 +10,7 @@ from tensorclose._arrays.kinds import dtype_of
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.paths import KeyPath
 from tensorclose._engine.report import findings_of
-from tensorclose._models.layers.options import TRAVELLED_BACK, LayerOptions
+from tensorclose._models.layers.options import ACCUMULATED_ROUNDING_IN_GRADIENTS, LayerOptions
 from tensorclose._models.layers.taps import Place, Tap
 from tensorclose._models.walk import FOR_OUTPUTS_ONLY, GradientOptions
 from tensorclose._options.tolerances import loosest
@@ -24,8 +24,8 @@ __tracebackhide__ = True
 _CANCELLED = 8
 
 
-class _TravelledOptions(GradientOptions):
-    leniency = TRAVELLED_BACK
+class _UnisolatedOptions(GradientOptions):
+    leniency = ACCUMULATED_ROUNDING_IN_GRADIENTS
 
 
 class Gradients(NamedTuple):
@@ -40,26 +40,37 @@ class Gradients(NamedTuple):
 
 
 def finding_of_gradients(gradients: Gradients, options: LayerOptions, is_isolated: bool) -> Finding:
-    path, actual, expected = gradients.path, _values_of(gradients.actual), _values_of(gradients.expected)
     settings = options.given | dict.fromkeys(FOR_OUTPUTS_ONLY) | {"match": "names"}
     if options.baseline is not None:
-        trusted: object = gradients.baseline and _values_of(gradients.baseline)
-        for key in reversed(path):
-            trusted = {key: trusted} if gradients.baseline else {}
-        settings["baseline"] = trusted
-    own = (GradientOptions if is_isolated else _TravelledOptions)(**settings)
-    dtypes, greatest = (dtype_of(actual), dtype_of(expected)), greatest_finite(expected)
-    if _has_cancelled(gradients, greatest) and not own.bitwise:
-        noise = _CANCELLED * max(dtype.epsilon for dtype in dtypes) * gradients.greatest_nearby
-        own = _with_tolerance_alone(own, 0, max(noise, own.atol or 0))
-    elif not own.replaced(tolerances=None).names_a_criterion and not _is_in_tolerances(own, path, expected):
-        # The size of a gradient is that of the random one that was sent back, so `atol` must grow with it.
-        rtol, atol = loosest(dtypes)
-        own = _with_tolerance_alone(own, rtol, atol * greatest)
-    [finding] = findings_of([ReportWalk(own).pair(Node(actual, expected, path))])
+        settings["baseline"] = _baseline_at_its_path(gradients)
+    as_given = (GradientOptions if is_isolated else _UnisolatedOptions)(**settings)
+    node = Node(_values_of(gradients.actual), _values_of(gradients.expected), gradients.path)
+    [finding] = findings_of([ReportWalk(_options_for(gradients, node, as_given)).pair(node)])
     if not finding.is_close and gradients.actual.gradient is None:
         return finding.with_remarks("The backward pass gives this tensor no gradient.")
     return finding
+
+
+def _baseline_at_its_path(gradients: Gradients) -> object:
+    if gradients.baseline is None:
+        return {}
+    nested: object = _values_of(gradients.baseline)
+    for key in reversed(gradients.path):
+        nested = {key: nested}
+    return nested
+
+
+def _options_for(gradients: Gradients, node: Node, as_given: GradientOptions) -> GradientOptions:
+    """The caller's criteria, except for a gradient that has cancelled, and where the defaults would hold."""
+    dtypes, greatest = (dtype_of(node.actual), dtype_of(node.expected)), greatest_finite(node.expected)
+    if _has_cancelled(gradients, greatest) and not as_given.bitwise:
+        noise = _CANCELLED * max(dtype.epsilon for dtype in dtypes) * gradients.greatest_nearby
+        return as_given.with_tolerance_alone(0, max(noise, as_given.atol or 0))
+    if as_given.leave_defaults_to(node.path, dtypes[1]):
+        # The size of a gradient is that of the random one that was sent back, so `atol` must grow with it.
+        rtol, atol = loosest(dtypes)
+        return as_given.with_tolerance_alone(rtol, atol * greatest)
+    return as_given
 
 
 def _values_of(tap: Tap) -> torch.Tensor:
@@ -77,12 +88,3 @@ def _has_cancelled(gradients: Gradients, greatest: float) -> bool:
     epsilon = min(dtype_of(gradients.expected.sample).epsilon, DTYPES["float32"].epsilon)
     is_parameter = gradients.expected.place is Place.PARAMETER
     return is_parameter and 0 < greatest <= _CANCELLED * epsilon * gradients.greatest_nearby
-
-
-def _is_in_tolerances(options: GradientOptions, path: KeyPath, expected: torch.Tensor) -> bool:
-    return options.tolerance_glob(path) is not None or dtype_of(expected).name in options.by_dtype
-
-
-def _with_tolerance_alone(options: GradientOptions, rtol: float, atol: float) -> GradientOptions:
-    criteria: dict[str, Any] = dict.fromkeys(["baseline", "max_rel_l2", "max_ulps", "tolerances"])
-    return options.replaced(**criteria, rtol=rtol, atol=atol)

@@ -10,15 +10,14 @@ import torch
 
 from tensorclose._arrays.kinds import Array
 from tensorclose._base.paths import KeyPath, dotted
-from tensorclose._models.copies import tensors_in
-from tensorclose._models.inputs import Inputs
+from tensorclose._models.inputs import Inputs, tensors_in_order
 from tensorclose._models.layers.calls import ROOT, Call
 from tensorclose._models.layers.gradient_criteria import Gradients, finding_of_gradients, greatest_finite
 from tensorclose._models.layers.labels import Model
 from tensorclose._models.layers.options import LayerOptions
+from tensorclose._models.layers.patches import without_reentrant_checkpoints
 from tensorclose._models.layers.running import Visit, Watcher, run
 from tensorclose._models.layers.taps import Place, Tap, TappedRun
-from tensorclose._models.layers.wrappers import without_reentrant_checkpoints
 from tensorclose._models.upstream import Tensors, arrays_by_path, differentiable_among, drawn_for, is_float
 from tensorclose._models.walk import INPUT, OUTPUT
 from tensorclose._reports.finding import GRADIENT, Finding
@@ -39,6 +38,7 @@ class GradientComparison:
         self._options, self._isolates, self._mask_for = options, isolates, mask_for
         self._upstream: Tensors = {}
         self._expected: list[Tap] = []
+        self._actual_parameters: list[Tap] = []
         # For each other side, its partner for each of expected's taps, in its own running order.
         self._partners: dict[str, dict[Tap, Tap]] = {}
 
@@ -65,10 +65,12 @@ class GradientComparison:
                 path: each if each.is_complex() else each.bfloat16() for path, each in drawn.items()
             }
             return
+        if side == "actual":
+            self._actual_parameters = [tap for tap in taps if tap.place is Place.PARAMETER]
         self._partners[side] = partners = _partners_of(taps, self._expected)
-        for twin, tap in partners.items():
-            if self._isolates and twin in self._partners["actual"] and self._is_wanted(twin):
-                tap.handed_on = twin.gradient
+        for theirs, tap in partners.items():
+            if self._isolates and theirs in self._partners["actual"] and self._is_wanted(theirs):
+                tap.handed_on = theirs.gradient
 
     def _is_wanted(self, tap: Tap) -> bool:
         is_ignored_call = tap.call != ROOT and self._options.ignores_call(tap.call)
@@ -78,7 +80,7 @@ class GradientComparison:
         return not (is_ignored_call or is_ignored_part or self._options.ignores_within(self._path_of(tap)))
 
     def _path_of(self, tap: Tap) -> KeyPath:
-        """The path of one of expected's taps. What a module sends back goes by the module's name."""
+        """The path of a tap's item. What a module sends back goes by the module's name."""
         if tap.place is Place.OUTPUT:
             return GRADIENT, tap.call.name, OUTPUT, *tap.key
         if tap.place is Place.PARAMETER:
@@ -96,36 +98,38 @@ class GradientComparison:
             if tap.place is Place.PARAMETER and tap.gradient is not None:
                 greatest[tap.call] = max(greatest[tap.call], greatest_finite(tap.gradient))
         findings = []
-        for twin, tap in reversed(self._partners["actual"].items()):
-            if self._is_wanted(twin) and not (tap.gradient is None and twin.gradient is None):
-                trusted = self._partners.get("baseline", {}).get(twin)
-                gradients = Gradients(self._path_of(twin), tap, twin, trusted, greatest[twin.call])
+        for theirs, tap in reversed(self._partners["actual"].items()):
+            if self._is_wanted(theirs) and not (tap.gradient is None and theirs.gradient is None):
+                trusted = self._partners.get("baseline", {}).get(theirs)
+                gradients = Gradients(self._path_of(theirs), tap, theirs, trusted, greatest[theirs.call])
                 findings.append(finding_of_gradients(gradients, self._options, are_isolated))
         return findings
 
     def remarks(self) -> Iterator[str]:
-        lonely = [
-            dotted(self._path_of(tap)[1:])
-            for tap in reversed(self._expected)
-            if tap.gradient is not None and tap not in self._partners["actual"] and self._is_wanted(tap)
-        ]
-        if lonely:
-            yield f"No gradient compared, since actual has no such tensor that takes one: {listed(lonely)}"
+        paired = {*self._partners["actual"], *self._partners["actual"].values()}
+        for side, taps in (("expected", self._expected), ("actual", self._actual_parameters)):
+            unpaired = [
+                dotted(self._path_of(tap)[1:])
+                for tap in reversed(taps)
+                if tap.gradient is not None and tap not in paired and self._is_wanted(tap)
+            ]
+            if unpaired:
+                yield f"Not compared, since only {side} has a gradient for such a tensor: {listed(unpaired)}"
 
 
 def _give_a_gradient_to_the_first(inputs: Inputs) -> None:
     """Let the first layer's backward pass run. A later float may be a mask, which takes no gradient."""
-    args, kwargs = inputs
-    tensors = [tensor for value in (*args, *kwargs.values()) for tensor in tensors_in(value)[::-1]]
+    tensors = tensors_in_order(inputs)
     if tensors and is_float(tensors[0]) and not any(tensor.requires_grad for tensor in tensors):
         tensors[0].requires_grad_()
 
 
 def _partners_of(taps: list[Tap], expected: list[Tap]) -> dict[Tap, Tap]:
-    """For expected's taps, the partners among another side's, in the order of those.
+    """Each of expected's taps with its partner among another side's `taps`, in that side's running order.
 
     Outputs go by their path. Twins may take their arguments in another order and keep their weights in
-    another layout, so those must hold about the same values.
+    another layout, so those must hold about the same values. Where several arguments do, the nth pairs with
+    the nth, and none does if the two sides have not as many.
     """
 
     def groups(side: list[Tap]) -> dict[object, list[Tap]]:
@@ -134,17 +138,19 @@ def _partners_of(taps: list[Tap], expected: list[Tap]) -> dict[Tap, Tap]:
             grouped[tap.call, tap.place, tap.shape, () if tap.place is Place.INPUT else tap.key].append(tap)
         return grouped
 
-    ours, twins = groups(taps), {}
+    ours, theirs_for = groups(taps), {}
     for key, group in groups(expected).items():
-        for twin in group:
-            alike = [tap for tap in group if tap is twin or _hold_the_same(tap, twin)]
-            candidates = [tap for tap in ours[key] if tap.place is Place.OUTPUT or _hold_the_same(tap, twin)]
+        for theirs in group:
+            alike = [tap for tap in group if tap is theirs or _have_similar_samples(tap, theirs)]
+            candidates = [
+                tap for tap in ours[key] if tap.place is Place.OUTPUT or _have_similar_samples(tap, theirs)
+            ]
             if len(candidates) == len(alike):
-                twins[candidates[alike.index(twin)]] = twin
-    return {twins[tap]: tap for tap in taps if tap in twins}
+                theirs_for[candidates[alike.index(theirs)]] = theirs
+    return {theirs_for[tap]: tap for tap in taps if tap in theirs_for}
 
 
-def _hold_the_same(one: Tap, other: Tap) -> bool:
+def _have_similar_samples(one: Tap, other: Tap) -> bool:
     ours, theirs = one.sample.to(torch.complex128), other.sample.to(torch.complex128)
     # Zeros agree by chance.
     agree = torch.isclose(ours, theirs, _AGREEMENT, 0, equal_nan=True)[(ours != 0) | (theirs != 0)]

@@ -24,7 +24,9 @@ from tensorclose._models.layers.calls import ROOT, Call
 from tensorclose._models.layers.labels import Model
 from tensorclose._models.layers.replacing import copy_in_same_layout, is_replaceable, with_item_at
 from tensorclose._models.layers.running import Visit, Watcher
+from tensorclose._models.precise import plausible_error
 from tensorclose._options.options import Options
+from tensorclose._reports.finding import Finding
 
 __tracebackhide__ = True
 
@@ -49,73 +51,76 @@ class Isolation:
 
     def leading(self, model: Model, compare: Callable[[Visit], list[Handover]]) -> Watcher:
         """The watcher that compares each output, and then hands on what `compare` offers."""
-        lasting = set(map(memory_of, (*model.module.parameters(), *model.module.buffers())))
+        state_memory = set(map(memory_of, (*model.module.parameters(), *model.module.buffers())))
 
         def watch(visit: Visit) -> Iterator[None]:
-            arguments = _Arguments(visit)
+            exchange = _Exchange(visit, state_memory)
             yield
-            handovers = [
-                handover
-                for handover in compare(visit)
-                if visit.call != ROOT and _hand_on(visit, handover, arguments, lasting)
-            ]
-            if self._remembers:
-                self.handovers[visit.call] = handovers
+            offered = compare(visit)
+            if visit.call != ROOT:
+                handed_on = [each for each in offered if exchange.hand_on(each, keeps_shared=True)]
+                self.handovers[visit.call] = handed_on if self._remembers else []
 
         return watch
 
     def following(self, visit: Visit) -> Iterator[None]:
         """The watcher that hands on at the very same places, so that a baseline's errors are comparable."""
-        arguments = _Arguments(visit)
+        exchange = _Exchange(visit, state_memory=set())
         yield
         for handover in self.handovers.get(visit.call, ()):
-            _hand_on(visit, handover, arguments, None)
+            exchange.hand_on(handover, keeps_shared=False)
 
 
-class _Arguments:
-    """The tensors that a call was given, as they were before it."""
+class _Exchange:
+    """Replaces the tensors in the output of one call. It is made before the call, to see the arguments."""
 
-    def __init__(self, visit: Visit) -> None:
+    def __init__(self, visit: Visit, state_memory: set[int]) -> None:
+        """`state_memory` has the addresses of the model's parameters and buffers."""
+        self._visit, self._state_memory = visit, state_memory
         tensors = list(filter(is_replaceable, tensors_in(visit.inputs)))
-        self.memory = set(map(memory_of, tensors))
+        self._argument_memory = set(map(memory_of, tensors))
         self._versions = [(tensor, tensor._version) for tensor in tensors if not tensor.is_inference()]
-        # The stand-in of each tensor that is replaced, since one may stand at several places of the output.
-        self.stand_ins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        # One tensor may stand at several places of the output, and so must its stand-in.
+        self._stand_ins: dict[torch.Tensor, torch.Tensor] = {}
 
-    def were_written_at(self, output: torch.Tensor) -> bool:
-        """Whether the call has made this output by changing one of them in place."""
-        return any(
+    def hand_on(self, handover: Handover, keeps_shared: bool) -> bool:
+        """Give an output the twin's values, and say whether that was done.
+
+        With `keeps_shared`, an output whose memory others hold too is left alone while it differs only by
+        rounding: a copy would not see what they write later.
+        """
+        visit = self._visit
+        try:
+            own = item_at(visit.output, handover.path)
+        except LookupError:
+            return False
+        if not is_replaceable(own) or (values := _values_for(own, handover)) is None:
+            return False
+        if self._is_a_written_argument(own):
+            # The parent may go on with the argument, and not with what the call returns.
+            own.data.copy_(values)
+            return True
+        if keeps_shared and self._is_shared(own) and _differ_by_rounding(own, values):
+            return False
+        if own not in self._stand_ins:
+            self._stand_ins[own] = stand_in = copy_in_same_layout(own)
+            stand_in.data.copy_(values)
+        visit.output = with_item_at(visit.output, handover.path, self._stand_ins[own], visit.undo)
+        return True
+
+    def _is_a_written_argument(self, output: torch.Tensor) -> bool:
+        return not _is_expanded(output) and any(
             tensor._version != version and memory_of(tensor) == memory_of(output) != 0
             for tensor, version in self._versions
         )
 
+    def _is_shared(self, output: torch.Tensor) -> bool:
+        memory = memory_of(output)
+        return _is_expanded(output) or memory in self._state_memory or memory in self._argument_memory
 
-def _hand_on(visit: Visit, handover: Handover, arguments: _Arguments, lasting: set[int] | None) -> bool:
-    """Give an output the twin's values, and say whether that was done.
 
-    With `lasting`, the memory of the model's own state, an output that others may hold too is left alone
-    while it differs only by rounding: a copy would not see what they write later.
-    """
-    try:
-        own = item_at(visit.output, handover.path)
-    except LookupError:
-        return False
-    if not is_replaceable(own) or (values := _values_for(own, handover)) is None:
-        return False
-    is_expanded = 0 in own.stride() and not own.is_contiguous()
-    if arguments.were_written_at(own) and not is_expanded:
-        # The parent may go on with the argument, and not with what the call returns.
-        own.data.copy_(values)
-        return True
-    if lasting is not None:
-        is_shared = is_expanded or memory_of(own) in lasting or memory_of(own) in arguments.memory
-        if is_shared and _differ_by_rounding(own, values):
-            return False
-    if id(own) not in arguments.stand_ins:
-        arguments.stand_ins[id(own)] = own, copy_in_same_layout(own)
-        arguments.stand_ins[id(own)][1].data.copy_(values)
-    visit.output = with_item_at(visit.output, handover.path, arguments.stand_ins[id(own)][1], visit.undo)
-    return True
+def _is_expanded(tensor: torch.Tensor) -> bool:
+    return 0 in tensor.stride() and not tensor.is_contiguous()
 
 
 def _values_for(own: torch.Tensor, handover: Handover) -> torch.Tensor | None:
@@ -132,5 +137,21 @@ def _values_for(own: torch.Tensor, handover: Handover) -> torch.Tensor | None:
 
 
 def _differ_by_rounding(own: torch.Tensor, values: torch.Tensor) -> bool:
-    steps = _ROUNDING_IN_HALVES if own.itemsize <= 2 else _ROUNDING
-    return are_close(own, values, Options(max_rel_l2=steps * dtype_of(own).epsilon, equal_nan=True))
+    return are_close(own, values, Options(max_rel_l2=_rounding_in(own), equal_nan=True))
+
+
+def _rounding_in(tensor: torch.Tensor) -> float:
+    return (_ROUNDING_IN_HALVES if tensor.itemsize <= 2 else _ROUNDING) * dtype_of(tensor).epsilon
+
+
+def is_close_by_being_small(output: object, finding: Finding | None, options: Options) -> bool:
+    """Whether only `atol` has passed an output. A later layer may scale that error up, so it must travel."""
+    if not (finding and finding.is_close and finding.metrics and isinstance(output, torch.Tensor)):
+        return False
+    dtype = dtype_of(output)
+    if options.leave_defaults_to(finding.path, dtype):
+        return finding.metrics.rel_l2 > _rounding_in(output)
+    criteria = options.criteria(finding.path, (dtype, dtype))
+    # The caller's own tolerance may be meant for more than rounding, such as for quantization.
+    intended = max(plausible_error(dtype), criteria.tolerance.rtol, criteria.max_rel_l2 or 0)
+    return criteria.tolerance.atol > 0 and finding.metrics.rel_l2 > intended

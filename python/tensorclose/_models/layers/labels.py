@@ -49,26 +49,32 @@ def labelled(modules: Mapping[str, nn.Module], renaming: Renaming) -> dict[str, 
     # Expected comes first, so that its first name for a module is the label.
     sides = {side: _by_name(models[side]) for side in sorted(models, key=lambda side: side != "expected")}
     uses = Counter(name for side in sides.values() for name in side)
-    parents = {name: name for name in uses}
-    order = {name: place for place, name in enumerate(parents)}
+    labels = _labels_by_name(list(sides.values()), uses)
+    for key, side in sides.items():
+        # Of a module's names, the first that another side has too gives its label, or else the first of all.
+        for name in sorted(side, key=lambda name: uses[name] == 1):
+            models[key].labels.setdefault(side[name], labels[name])
+    return models
+
+
+def _labels_by_name(sides: list[dict[str, nn.Module]], uses: Counter[str]) -> dict[str, str]:
+    """For each name, the first of all that are joined to it by a shared module. This is a union-find."""
+    merged_into = {name: name for name in uses}
+    order = {name: place for place, name in enumerate(uses)}
 
     def label(name: str) -> str:
-        while parents[name] != name:
-            name = parents[name]
+        while merged_into[name] != name:
+            name = merged_into[name]
         return name
 
-    for side in sides.values():
+    for side in sides:
         first_names: dict[nn.Module, str] = {}
         for name, module in side.items():
             if uses[name] > 1:
-                labels = label(name), label(first_names.setdefault(module, name))
-                earlier, later = sorted(labels, key=order.__getitem__)
-                parents[later] = earlier
-    for key, side in sides.items():
-        # The last one stays: a name that another side has too, or else the module's first.
-        names = sorted(side, key=lambda name: (uses[name] > 1, -order[name]))
-        models[key].labels.update({side[name]: label(name) for name in names})
-    return models
+                joined = label(name), label(first_names.setdefault(module, name))
+                earlier, later = sorted(joined, key=order.__getitem__)
+                merged_into[later] = earlier
+    return {name: label(name) for name in uses}
 
 
 def _by_name(model: Model) -> dict[str, nn.Module]:

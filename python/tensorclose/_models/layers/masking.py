@@ -49,7 +49,7 @@ class Verdicts(NamedTuple):
     otherwise: list[Finding] | ValueError
 
 
-class MaskedJudge:
+class MaskScope:
     def __init__(self, options: Options) -> None:
         self._mask = options.mask
         self._masked = LayerWalk(options)
@@ -105,7 +105,7 @@ class MaskedJudge:
             raise findings
         return findings
 
-    def assume_fits_of(self, other: MaskedJudge) -> None:
+    def assume_fits_of(self, other: MaskScope) -> None:
         """Go on from a comparison of the same models that has seen more of their outputs."""
         self._leaves = {fit: list(leaves) for fit, leaves in other._leaves.items()}
 

@@ -15,21 +15,19 @@ from typing import NamedTuple
 
 import torch
 
-from tensorclose._arrays.kinds import dtype_of
 from tensorclose._base.paths import name_of
 from tensorclose._models.copies import SharingCopier, snapshot
 from tensorclose._models.layers.calls import ROOT
 from tensorclose._models.layers.draws import Draws
 from tensorclose._models.layers.gradients import GradientComparison
-from tensorclose._models.layers.isolation import Handover, Isolation
+from tensorclose._models.layers.isolation import Handover, Isolation, is_close_by_being_small
 from tensorclose._models.layers.labels import Model
 from tensorclose._models.layers.options import LayerOptions
-from tensorclose._models.layers.outputs import OutputComparison, Twins
+from tensorclose._models.layers.outputs import OutputComparison
 from tensorclose._models.layers.placement import PlacedInputs
 from tensorclose._models.layers.recordings import HeldOutputs, MappedOutputs
 from tensorclose._models.layers.rewinding import rewound
 from tensorclose._models.layers.running import Visit, Watcher, run
-from tensorclose._models.precise import plausible_error
 from tensorclose._reports.finding import Finding
 
 __tracebackhide__ = True
@@ -46,6 +44,8 @@ class Request(NamedTuple):
 
 
 class Pass:
+    """One comparison of the models, at the submodules that have labels."""
+
     def __init__(
         self,
         models: Mapping[str, Model],
@@ -63,21 +63,21 @@ class Pass:
         self._draws = Draws(request.inputs.devices)
         self._isolation = Isolation(remembers=self._waits_for_baseline or request.gradients)
 
-        self._of_expected, self._of_baseline = HeldOutputs(), HeldOutputs()
+        self._expected_outputs, self._baseline_outputs = HeldOutputs(), HeldOutputs()
         mapping = request.mappings.get("expected") or request.mappings.get("actual")
         # Inside compiled code, errors travel in any case.
-        self._is_isolated = request.isolate and self._is_first
-        options = request.options.for_isolated_errors() if self._is_isolated else request.options
+        self._has_limits_of_one_layer = request.isolate and self._is_first
+        options = request.options.for_isolated_errors() if self._has_limits_of_one_layer else request.options
         if self._waits_for_baseline:
-            options = options.replaced(baseline=self._of_baseline)
+            options = options.replaced(baseline=self._baseline_outputs)
         self._comparison = OutputComparison(
-            mapping.untaken_copy() if mapping else self._of_expected,
+            mapping.untaken_copy() if mapping else self._expected_outputs,
             options,
             self._live_side,
             models[self._live_side].own_names,
         )
         if follows:
-            self._comparison.judge.assume_fits_of(follows._comparison.judge)
+            self._comparison.masking.assume_fits_of(follows._comparison.masking)
 
     def findings_and_remarks(self) -> tuple[list[Finding], list[str]]:
         comparison = self._comparison
@@ -88,10 +88,8 @@ class Pass:
                 comparison.check_compared(findings)
             if self._request.gradients:
                 gradients = self._run_backward()
-                findings, remarks = (
-                    [*findings, *gradients.findings(self._is_isolated)],
-                    [*remarks, *gradients.remarks()],
-                )
+                findings += gradients.findings(self._has_limits_of_one_layer)
+                remarks += gradients.remarks()
             return findings, remarks
         except Exception as error:
             if first := comparison.first_failure():
@@ -100,13 +98,14 @@ class Pass:
         finally:
             # A traceback would keep the outputs.
             comparison.clear()
-            self._of_baseline.left.clear()
+            self._baseline_outputs.untaken.clear()
             self._isolation.handovers.clear()
 
     def _run_forward(self) -> None:
         isolates = self._request.isolate
         if {"actual", "expected"} <= self._models.keys():
-            self._run("expected", [self._draws.noting] * isolates + [self._recording()])
+            recording = self._recording()
+            self._run("expected", [self._draws.noting, recording] if isolates else [recording])
         if isolates:
             leading = self._isolation.leading(self._models[self._live_side], self._compare)
             self._run(self._live_side, [self._draws.repeating, leading])
@@ -120,7 +119,7 @@ class Pass:
     @torch.inference_mode(False)
     def _run_backward(self) -> GradientComparison:
         request = self._request
-        gradients = GradientComparison(request.options, request.isolate, self._comparison.judge.mask_for)
+        gradients = GradientComparison(request.options, request.isolate, self._comparison.masking.mask_for)
         for side in filter(self._models.__contains__, ("expected", "actual", "baseline")):
             with self._rewinding(side):
                 watchers = [] if side == "expected" else self._following()
@@ -145,7 +144,9 @@ class Pass:
             yield
             if not self._request.options.ignores_call(visit.call):
                 is_kept = self._pairs_by_value or visit.call.label in wanted
-                self._of_expected.add(visit.call, snapshot(visit.output, self._copier) if is_kept else None)
+                self._expected_outputs.add(
+                    visit.call, snapshot(visit.output, self._copier) if is_kept else None
+                )
 
         return record
 
@@ -158,17 +159,14 @@ class Pass:
         comparison, options = self._comparison, self._request.options
         is_kept = (self._waits_for_baseline or self._pairs_by_value) and not options.ignores_call(visit.call)
         value = snapshot(visit.output, self._copier) if is_kept else visit.output
-        if not (output := comparison.add(visit.call, value, keeps_lonely=self._pairs_by_value)):
+        if not (output := comparison.add(visit.call, value, keeps_unpaired=self._pairs_by_value)):
             return []
-        twins = comparison.twins_in(output) if self._request.isolate else []
-        if not self._waits_for_baseline:
-            findings = {finding.path: finding for finding in comparison.settle(output)}
-            if twins and not options.names_a_criterion:
-                twins = [
-                    each for each in twins if not _is_close_by_being_small(each, findings.get(each.path))
-                ]
+        arrays = comparison.arrays_in(output) if self._request.isolate else []
+        findings = {} if self._waits_for_baseline else {each.path: each for each in comparison.settle(output)}
         return [
-            Handover(each.path[1:], each.recorded, comparison.judge.mask_for(each.live)) for each in twins
+            Handover(each.path[1:], each.recorded, comparison.masking.mask_for(each.live))
+            for each in arrays
+            if not is_close_by_being_small(each.live, findings.get(each.path), options)
         ]
 
     def _settling(self) -> Watcher:
@@ -179,16 +177,9 @@ class Pass:
 
         def settle(visit: Visit) -> Iterator[None]:
             yield
-            self._of_baseline.add(visit.call, visit.output)
+            self._baseline_outputs.add(visit.call, visit.output)
             for output in waiting.pop(visit.call.name, ()):
                 self._comparison.settle(output)
-            self._of_baseline.left.clear()
+            self._baseline_outputs.untaken.clear()
 
         return settle
-
-
-def _is_close_by_being_small(twins: Twins, finding: Finding | None) -> bool:
-    """Whether only the default `atol` has passed an output. A later layer may scale that error up."""
-    if not (finding and finding.is_close and finding.metrics and isinstance(twins.live, torch.Tensor)):
-        return False
-    return finding.metrics.rel_l2 > plausible_error(dtype_of(twins.live))

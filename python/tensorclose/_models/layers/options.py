@@ -13,8 +13,8 @@ from tensorclose._options.globs import Globs
 
 # After many layers, a few large rounding errors make up most of a slice's error, which so varies widely
 # between two right runs. In a gradient the maximum and the bias do too. docs/modules.md has the measurements.
-TRAVELLED = Leniency(slices=2)
-TRAVELLED_BACK = Leniency(is_gradient=True, slices=3, maximum_and_bias=3)
+ACCUMULATED_ROUNDING = Leniency(slices=2)
+ACCUMULATED_ROUNDING_IN_GRADIENTS = Leniency(is_gradient=True, slices=3, maximum_and_bias=3)
 
 
 class Baseline(Protocol):
@@ -23,7 +23,7 @@ class Baseline(Protocol):
 
 
 class LayerOptions(ResultOptions):
-    leniency = TRAVELLED
+    leniency = ACCUMULATED_ROUNDING
     # For each label, the submodule's names as `named_modules` gives them, if a wrapper adds to those.
     wrapped_names: Mapping[str, list[str]] = {}
 

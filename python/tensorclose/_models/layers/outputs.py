@@ -14,7 +14,7 @@ from tensorclose._base.named import Named
 from tensorclose._base.paths import KeyPath, dotted
 from tensorclose._base.vocabulary import SIDES, Status
 from tensorclose._models.layers.calls import ROOT, Call
-from tensorclose._models.layers.masking import MaskedJudge, Verdicts
+from tensorclose._models.layers.masking import MaskScope, Verdicts
 from tensorclose._models.layers.options import LayerOptions
 from tensorclose._models.layers.recordings import FIRST_CALL, Partners, Recording
 from tensorclose._models.walk import OUTPUT, LayerWalk, check_values_compared
@@ -31,14 +31,14 @@ __tracebackhide__ = True
 class Output:
     """One output on its way to a verdict."""
 
-    # Its leaves, until they are judged.
-    ends: list[Step]
+    # They are kept until they are judged.
+    leaves: list[Step]
     # Expected's name for it, under which the baseline has it too.
     name: str
     verdicts: Verdicts | None = None
 
 
-class Twins(NamedTuple):
+class ComparedArrays(NamedTuple):
     """Two arrays that are compared."""
 
     path: KeyPath
@@ -54,24 +54,24 @@ class OutputComparison:
         self._recording, self._options, self._own_names = recording, options, own_names
         self._is_actual_live = live_side == "actual"
         self._walk = LayerWalk(options)
-        self.judge = MaskedJudge(options)
+        self.masking = MaskScope(options)
         self.outputs: list[Output] = []
         self._actual_paths: dict[KeyPath, KeyPath] = {}
         # What has no namesake, each with the place that it would take among the outputs.
-        self._lonely: list[tuple[int, Named]] = []
+        self._unpaired: list[tuple[int, Named]] = []
 
-    def add(self, call: Call, value: object, keeps_lonely: bool = False) -> Output | None:
-        """Find the partners of a call's output. With `keeps_lonely`, what has none can be paired by value."""
-        partners, lonely = self._recording.take(call.name, value)
+    def add(self, call: Call, value: object, keeps_unpaired: bool = False) -> Output | None:
+        """Find the partners of a call's output. With `keeps_unpaired`, the rest can be paired by value."""
+        partners, unpaired = self._recording.take(call.name, value)
         if self._options.ignores_call(call):
             return None
-        lonely = [leaf for leaf in lonely if not self._options.ignores_within(leaf.path)]
+        unpaired = [leaf for leaf in unpaired if not self._options.ignores_within(leaf.path)]
         ends = [end for each in partners for end in self._ends_of(each, each.live.path)]
         # A mapping may lack the model's own output, but not a part of it.
-        if call == ROOT and (unmatched := self._unmatched_in_root(lonely, bool(partners))):
-            ends, lonely = [*ends, *unmatched], []
-        self._lonely += [
-            (len(self.outputs), leaf if keeps_lonely else leaf._replace(value=None)) for leaf in lonely
+        if call == ROOT and (unmatched := self._unmatched_in_root(unpaired, bool(partners))):
+            ends, unpaired = [*ends, *unmatched], []
+        self._unpaired += [
+            (len(self.outputs), leaf if keeps_unpaired else leaf._replace(value=None)) for leaf in unpaired
         ]
         if not ends:
             return None
@@ -93,26 +93,26 @@ class OutputComparison:
         call = Call.named(path[0])
         return call._replace(label=self._own_names.get(call.label, call.label)).name, *path[1:]
 
-    def _unmatched_in_root(self, lonely: list[Named], has_partners: bool) -> list[Step]:
-        left = self._recording.left
-        names = [name for name in left if name.partition(".")[0] == OUTPUT]
-        recorded = [Named(tuple(name.split(".", 1)), left.pop(name).value) for name in names]
+    def _unmatched_in_root(self, unpaired: list[Named], has_partners: bool) -> list[Step]:
+        untaken = self._recording.untaken
+        names = [name for name in untaken if name.partition(".")[0] == OUTPUT]
+        recorded = [Named(tuple(name.split(".", 1)), untaken.pop(name).value) for name in names]
         if not (has_partners or recorded):
             return []
         statuses = (Status.EXTRA, Status.MISSING) if self._is_actual_live else (Status.MISSING, Status.EXTRA)
         return [
             Unmatched(leaf.path, status, leaf.value)
-            for leaves, status in zip((lonely, recorded), statuses, strict=True)
+            for leaves, status in zip((unpaired, recorded), statuses, strict=True)
             for leaf in leaves
             if holds_arrays(leaf.value) and not self._options.ignores_within(leaf.path)
         ]
 
-    def twins_in(self, output: Output) -> list[Twins]:
+    def arrays_in(self, output: Output) -> list[ComparedArrays]:
         """The arrays of an output that is not judged yet."""
-        nodes = [end for end in output.ends if isinstance(end, Node)]
+        nodes = [end for end in output.leaves if isinstance(end, Node)]
         order = slice(None, None, 1 if self._is_actual_live else -1)
         return [
-            Twins(node.path, *(node.actual, node.expected)[order])
+            ComparedArrays(node.path, *(node.actual, node.expected)[order])
             for node in nodes
             if is_array(node.actual) and is_array(node.expected)
         ]
@@ -120,28 +120,28 @@ class OutputComparison:
     def settle(self, output: Output) -> list[Finding]:
         """Judge an output, and let go of its values."""
         if output.verdicts is None:
-            output.verdicts, output.ends = self.judge.verdicts(output.ends), []
-        return self.judge.chosen(output.verdicts)
+            output.verdicts, output.leaves = self.masking.verdicts(output.leaves), []
+        return self.masking.chosen(output.verdicts)
 
     def pair_by_value(self) -> None:
         """Give the outputs that have no namesake the partners that hold about the same."""
-        left, names = self._recording.left, self._left_in_recording()
+        untaken, names = self._recording.untaken, self._untaken_names()
         matches = paired_by_value(
-            [_first_array_in(leaf.value) for _, leaf in self._lonely],
-            [_first_array_in(left[name].value) for name in names],
+            [_first_array_in(leaf.value) for _, leaf in self._unpaired],
+            [_first_array_in(untaken[name].value) for name in names],
         )
         # From the end, so that the places before it stay as they are.
         for one, other, _ in sorted(matches, reverse=True):
-            place, live = self._lonely.pop(one)
-            recorded = left.pop(names[other])
+            place, live = self._unpaired.pop(one)
+            recorded = untaken.pop(names[other])
             path = (dotted(recorded.path[:1]), *recorded.path[1:]) if self._is_actual_live else live.path
             self.outputs.insert(place, Output(self._ends_of(Partners(live, recorded), path), path[0]))
-        self._lonely = [(place, leaf._replace(value=None)) for place, leaf in self._lonely]
+        self._unpaired = [(place, leaf._replace(value=None)) for place, leaf in self._unpaired]
 
-    def _left_in_recording(self) -> list[str]:
+    def _untaken_names(self) -> list[str]:
         return [
             name
-            for name, leaf in self._recording.left.items()
+            for name, leaf in self._recording.untaken.items()
             if not (self._options.ignores_call(Call.named(name)) or self._options.ignores_within(leaf.path))
         ]
 
@@ -153,12 +153,12 @@ class OutputComparison:
     def findings(self) -> list[Finding]:
         for output in self.outputs:
             self.settle(output)
-        self.judge.check_applied()
+        self.masking.check_applied()
         return [self._with_actual_path(each) for output in self.outputs for each in self.settle(output)]
 
     def check_compared(self, findings: list[Finding]) -> None:
         """Refuse to pass two sides of which no value was compared."""
-        live, recorded = [leaf.name for _, leaf in self._lonely], self._left_in_recording()
+        live, recorded = [leaf.name for _, leaf in self._unpaired], self._untaken_names()
         if not findings and (live or recorded):
             actual, expected = (listed(names) or "nothing" for names in self._by_side(live, recorded))
             problem = (
@@ -179,16 +179,16 @@ class OutputComparison:
 
     def remarks(self) -> Iterator[str]:
         yield from self._walk.remarks
-        yield from self.judge.remarks()
-        lonely = self._by_side([leaf.name for _, leaf in self._lonely], self._left_in_recording())
-        for side, names in zip(SIDES, lonely, strict=True):
+        yield from self.masking.remarks()
+        unpaired = self._by_side([leaf.name for _, leaf in self._unpaired], self._untaken_names())
+        for side, names in zip(SIDES, unpaired, strict=True):
             if names := [*self._walk.one_sided[side], *names]:
                 yield f"Not compared, since only {side} gave it: {listed(names)}"
 
     def clear(self) -> None:
         """Let go of all values. A traceback would keep them."""
-        self._recording.left.clear()
-        self._lonely.clear()
+        self._recording.untaken.clear()
+        self._unpaired.clear()
         self.outputs.clear()
 
 

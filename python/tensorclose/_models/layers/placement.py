@@ -13,8 +13,7 @@ from tensorclose._arrays.conversion import as_array
 from tensorclose._arrays.kinds import dtype_of
 from tensorclose._base.errors import UnsupportedInputs
 from tensorclose._base.libraries import is_array
-from tensorclose._models.copies import tensors_in
-from tensorclose._models.inputs import Inputs, copied_inputs
+from tensorclose._models.inputs import Inputs, copied_inputs, tensors_in_order
 from tensorclose._models.layers.recordings import MappedOutputs
 
 __tracebackhide__ = True
@@ -35,10 +34,7 @@ class PlacedInputs:
         self._inputs = inputs
         self._placements = {side: _placement_of(value) for side, value in sides.items()}
         self._models = {side: value for side, value in sides.items() if isinstance(value, nn.Module)}
-        args, kwargs = inputs
-        self._given = _first_float(
-            each for value in (*args, *kwargs.values()) for each in tensors_in(value)[::-1]
-        )
+        self._given = _first_float(tensors_in_order(inputs))
         self.devices = {device for device, _ in self._placements.values() if device}
 
     def copy_for(self, side: str) -> Inputs:
@@ -70,7 +66,7 @@ def _placement_of(side: nn.Module | MappedOutputs) -> _Placement:
     if isinstance(side, nn.Module):
         state = [*side.parameters(), *side.buffers()]
         return _Placement(state[0].device if state else None, _first_float(state))
-    arrays = [leaf.value for leaf in side.left.values() if is_array(leaf.value)]
+    arrays = [leaf.value for leaf in side.untaken.values() if is_array(leaf.value)]
     device = arrays[0].device if arrays and isinstance(arrays[0], torch.Tensor) else torch.device("cpu")
     return _Placement(device, _first_float(arrays))
 

@@ -17,6 +17,7 @@ from tensorclose._models.copies import SharingCopier, snapshot
 from tensorclose._models.inputs import Inputs
 from tensorclose._models.layers.calls import ROOT, Call
 from tensorclose._models.layers.labels import Model, labelled, outside_compiled_code
+from tensorclose._models.layers.patches import uncompiled
 from tensorclose._models.layers.placement import PlacedInputs
 from tensorclose._models.layers.recordings import FIRST_CALL
 from tensorclose._models.layers.rewinding import rewound
@@ -35,7 +36,7 @@ def recorded(module: nn.Module, inputs: Inputs) -> dict[str, Any]:
     with ONE_AT_A_TIME:
         outputs = {}
         if model.is_compiled:
-            with torch.compiler.set_stance("force_eager"), rewound(module):
+            with uncompiled(models), rewound(module):
                 outputs = _outputs_of(model, placed.copy_for("model"))
         seen = outside_compiled_code(models)["model"] if model.is_compiled else model
         outputs |= _outputs_of(seen, placed.copy_for("model"))

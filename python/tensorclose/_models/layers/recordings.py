@@ -36,7 +36,7 @@ class Partners(NamedTuple):
 class Recording(ABC):
     def __init__(self) -> None:
         # What no call has taken yet, by name.
-        self.left: dict[str, Named] = {}
+        self.untaken: dict[str, Named] = {}
 
     @abstractmethod
     def take(self, name: str, output: object) -> tuple[list[Partners], list[Named]]:
@@ -51,14 +51,14 @@ class HeldOutputs(Recording):
     """The whole outputs of a run."""
 
     def add(self, call: Call, output: object) -> None:
-        self.left[call.name] = Named((call.name,), output)
+        self.untaken[call.name] = Named((call.name,), output)
 
     def take(self, name: str, output: object) -> tuple[list[Partners], list[Named]]:
-        live, recorded = Named((name,), output), self.left.pop(name, None)
+        live, recorded = Named((name,), output), self.untaken.pop(name, None)
         return ([Partners(live, recorded)], []) if recorded else ([], [live])
 
     def at(self, path: KeyPath) -> object:
-        return item_at(self.left[path[0]].value, path[1:])
+        return item_at(self.untaken[path[0]].value, path[1:])
 
 
 class MappedOutputs(Recording):
@@ -66,37 +66,42 @@ class MappedOutputs(Recording):
 
     def __init__(self, side: str, mapping: Mapping[Any, Any], renaming: Renaming) -> None:
         super().__init__()
+        self._side, self._mapping = side, mapping
         flattener = Flattener(opens_objects=True)
         leaves = list(flattener.leaves(mapping))
         new_names = {leaf.name: renamed_path(renaming, leaf.path) for leaf in leaves}
-        self.left = leaves_by_name(side, leaves, new_names.__getitem__)
+        self.untaken = leaves_by_name(side, leaves, new_names.__getitem__)
         self.remarks = list(dict.fromkeys(flattener.remarks))
         # The names of the leaves that are known to be entries of each call's output.
         self._entries: dict[str, list[str]] = defaultdict(list)
-        for name, leaf in self.left.items():
+        for name, leaf in self.untaken.items():
             if len(path := _path_of(name, leaf)) > 1:
                 self._entries[path[0]].append(name)
 
     def untaken_copy(self) -> MappedOutputs:
         """A copy from which leaves can be taken, while this one keeps them."""
-        twin = copy.copy(self)
-        twin.left = dict(self.left)
-        return twin
+        copied = copy.copy(self)
+        copied.untaken = dict(self.untaken)
+        return copied
+
+    def renamed(self, renaming: Renaming) -> MappedOutputs:
+        """The same mapping under other rules."""
+        return MappedOutputs(self._side, self._mapping, renaming)
 
     def take(self, name: str, output: object) -> tuple[list[Partners], list[Named]]:
-        partners, lonely = [], []
+        partners, unpaired = [], []
         for leaf in Flattener(opens_objects=True).leaves(output):
             live = Named((name, *leaf.path), leaf.value)
             if (key := self._key_for(live.path)) is not None:
-                recorded = self.left.pop(key)
+                recorded = self.untaken.pop(key)
                 # `record` leaves None where it could not keep a value, such as a dtype.
                 if recorded.value is not None or live.value is None or holds_numbers(live.value):
                     partners.append(Partners(live, recorded))
             elif holds_arrays(live.value):
-                lonely.append(live)
-        if lonely and not partners and (whole := self._nested_otherwise(name, output, lonely)):
+                unpaired.append(live)
+        if unpaired and not partners and (whole := self._nested_otherwise(name, output, unpaired)):
             return [whole], []
-        return partners, lonely
+        return partners, unpaired
 
     def _nested_otherwise(self, name: str, output: object, arrays: list[Named]) -> Partners | None:
         """The partners where one side has a bare array, and the other a container.
@@ -105,7 +110,9 @@ class MappedOutputs(Recording):
         """
         keys = self._entries.get(name, ()) if is_array(output) else [name]
         recorded = [
-            self.left.pop(key) for key in keys if key in self.left and holds_arrays(self.left[key].value)
+            self.untaken.pop(key)
+            for key in keys
+            if key in self.untaken and holds_arrays(self.untaken[key].value)
         ]
         if not recorded:
             return None
@@ -118,21 +125,23 @@ class MappedOutputs(Recording):
         # A sequence of numbers is one leaf, and a call may be recorded as its only array.
         for length in range(len(path), 0, -1):
             if (key := self._key_for(path[:length])) is not None:
-                value = self.left[key].value
+                value = self.untaken[key].value
                 return value if is_array(value) else item_at(value, path[length:])
-        entries = [self.left[key].value for key in self._entries.get(path[0], ())] if len(path) == 1 else []
+        entries = (
+            [self.untaken[key].value for key in self._entries.get(path[0], ())] if len(path) == 1 else []
+        )
         if len(arrays := list(filter(is_array, entries))) != 1:
             raise LookupError(path)
         return arrays[0]
 
     def _key_for(self, path: KeyPath) -> str | None:
         names = dotted((path[0] + FIRST_CALL, *path[1:])), dotted(path)
-        return next((name for name in names if name in self.left), None)
+        return next((name for name in names if name in self.untaken), None)
 
     def calls(self) -> Iterator[tuple[Call, object]]:
         """The mapping as the calls of a model, each with its output."""
         by_call: dict[str, list[Named]] = defaultdict(list)
-        for name, leaf in self.left.items():
+        for name, leaf in self.untaken.items():
             path = _path_of(name, leaf)
             by_call[path[0]].append(Named(path[1:], leaf.value))
         for name, leaves in by_call.items():

@@ -17,11 +17,13 @@ def replayed(
     actual: MappedOutputs, expected: MappedOutputs, options: LayerOptions
 ) -> tuple[list[Finding], list[str]]:
     """The findings in running order, and the remarks."""
-    expected.left = {name: expected.left[name] for name in _running_order([*actual.left], [*expected.left])}
+    expected.untaken = {
+        name: expected.untaken[name] for name in _running_order([*actual.untaken], [*expected.untaken])
+    }
     comparison = OutputComparison(actual, options, "expected", {})
     pairs_by_value = options.match == "values"
     for call, value in sorted(expected.calls(), key=lambda each: each[0] == ROOT):
-        if output := comparison.add(call, value, keeps_lonely=pairs_by_value):
+        if output := comparison.add(call, value, keeps_unpaired=pairs_by_value):
             comparison.settle(output)
     if pairs_by_value:
         comparison.pair_by_value()

@@ -9,8 +9,8 @@ from tensorclose._base.paths import name_of
 from tensorclose._models.walk import OUTPUT
 from tensorclose._reports.finding import Finding
 from tensorclose._reports.report import RemarkedReport
-from tensorclose._reports.text import ALIGNMENTS, COLUMNS, Row, Table, row_of
-from tensorclose._reports.wording import brief, headline
+from tensorclose._reports.text import ALIGNMENTS, COLUMNS, Row, Table, have_a_baseline, row_of, with_baseline
+from tensorclose._reports.wording import headline
 
 # The rows before the first failure, straight after it, and spread over the rest.
 _BEFORE, _AFTER, _SPREAD = 3, 3, 10
@@ -21,8 +21,6 @@ _LEAST_ERROR, _LONGEST_BAR = 1e-8, 18
 
 
 class LayerReport(RemarkedReport):
-    _is_isolated = False
-
     def __init__(self, findings: Sequence[Finding], remarks: Sequence[str], is_isolated: bool) -> None:
         super().__init__(findings, remarks)
         self._is_isolated = is_isolated
@@ -32,7 +30,7 @@ class LayerReport(RemarkedReport):
         findings = [each for each in self._findings if each.metrics or not each.is_close]
         failing = [place for place, finding in enumerate(findings) if not finding.is_close]
         explained = failing[: _ISOLATED_FAILURES if self._is_isolated else 1]
-        has_baseline = any(each.metrics and each.metrics.baseline_rel_l2 is not None for each in findings)
+        has_baseline = have_a_baseline(findings)
         rows = [
             _row(findings[place], place in explained, has_baseline) for place in _shown(findings, explained)
         ]
@@ -81,6 +79,5 @@ def _row(finding: Finding, is_explained: bool, has_baseline: bool) -> Row:
     error = metrics.rel_l2 if metrics else 0
     marks = 2 * math.log10(max(error, _LEAST_ERROR) / _LEAST_ERROR)
     bar = "#" * math.ceil(min(marks, _LONGEST_BAR))
-    baseline = brief(metrics.baseline_rel_l2) if metrics and metrics.baseline_rel_l2 is not None else ""
-    cells = (*row.cells, *[baseline] * has_baseline, bar)
+    cells = (*(with_baseline(row) if has_baseline else row).cells, bar)
     return row._replace(cells=cells, sentences=row.sentences if is_explained else [])

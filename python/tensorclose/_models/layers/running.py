@@ -17,7 +17,7 @@ from torch import nn
 from tensorclose._models.inputs import Inputs
 from tensorclose._models.layers.calls import ROOT, Call
 from tensorclose._models.layers.labels import Model
-from tensorclose._models.layers.wrappers import without_replicas
+from tensorclose._models.layers.patches import without_replicas
 from tensorclose._models.state import state_kept
 
 __tracebackhide__ = True

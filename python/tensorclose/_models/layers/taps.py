@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch.autograd.graph import GradientEdge, get_gradient_edge
@@ -59,6 +60,13 @@ class Tap:
     handed_on: torch.Tensor | None = None
 
 
+class _Argument(NamedTuple):
+    original: torch.Tensor
+    copy: torch.Tensor
+    # Of the copy, before the call. It counts writes in place.
+    version: int
+
+
 class TappedRun:
     """The taps of one model. `watch` sets them during the forward pass, and `backward` fills them."""
 
@@ -78,41 +86,37 @@ class TappedRun:
             visit.call == ROOT or not self._options.ignores_call(visit.call)
         )
         first = len(self.taps)
-        copies = self._tap_inputs(visit) if is_tapped else {}
+        arguments = self._tap_inputs(visit) if is_tapped else []
         own_taps = self.taps[first:]
         self._starts.setdefault(visit.call.label, len(self.taps))
-        versions = {identity: copy._version for identity, (_, copy) in copies.items()}
         yield
         for tap in own_taps:
             tap.call = visit.call
         if visit.call == ROOT:
             self._tap_parameters()
         elif is_tapped:
-            written = {
-                id(copy): (original, copy)
-                for identity, (original, copy) in copies.items()
-                if copy._version != versions[identity]
-            }
+            written = {id(each.copy): each for each in arguments if each.copy._version != each.version}
             self._tap_output(visit, written)
 
-    def _tap_inputs(self, visit: Visit) -> dict[int, tuple[torch.Tensor, torch.Tensor]]:
-        """Replace the arguments. The result has each with its copy."""
-        copies: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+    def _tap_inputs(self, visit: Visit) -> list[_Argument]:
+        """Replace the arguments by copies. A tensor that is passed twice gets one."""
+        arguments: dict[int, _Argument] = {}
 
         def tapped(key: KeyPath, tensor: torch.Tensor) -> torch.Tensor:
             if not _can_be_tapped(tensor):
                 return tensor
-            if id(tensor) not in copies:
-                copies[id(tensor)] = tensor, self._tapped(visit.call, Place.INPUT, key, tensor)
-            return copies[id(tensor)][1]
+            if id(tensor) not in arguments:
+                copy = self._tapped(visit.call, Place.INPUT, key, tensor)
+                arguments[id(tensor)] = _Argument(tensor, copy, copy._version)
+            return arguments[id(tensor)].copy
 
         if visit.call == ROOT:
             given = [array for _, array in arrays_by_path(visit.inputs) if _can_be_tapped(array)]
             self._edges += [(None, get_gradient_edge(tensor)) for tensor in given if is_float(tensor)]
         visit.inputs = with_tensors_replaced(visit.inputs, tapped)
-        return copies
+        return list(arguments.values())
 
-    def _tap_output(self, visit: Visit, written: dict[int, tuple[torch.Tensor, torch.Tensor]]) -> None:
+    def _tap_output(self, visit: Visit, written: dict[int, _Argument]) -> None:
         """Replace the output. `written` has the arguments that were changed, by the id of their copies."""
         stand_ins: dict[int, torch.Tensor] = {}
         for key, tensor in list(arrays_by_path(visit.output)):
@@ -121,10 +125,10 @@ class TappedRun:
             if id(tensor) not in stand_ins:
                 stand_in = self._tapped(visit.call, Place.OUTPUT, key, tensor)
                 # The parent may go on with its own argument, or with what the call returns.
-                original, _ = written.pop(id(tensor), (None, None))
-                stand_ins[id(tensor)] = stand_in if original is None else original.copy_(stand_in)
+                argument = written.pop(id(tensor), None)
+                stand_ins[id(tensor)] = argument.original.copy_(stand_in) if argument else stand_in
             visit.output = with_item_at(visit.output, key, stand_ins[id(tensor)], visit.undo)
-        for original, copy in written.values():
+        for original, copy, _ in written.values():
             original.copy_(copy)
 
     def _tapped(self, call: Call, place: Place, key: KeyPath, tensor: torch.Tensor) -> torch.Tensor:

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import nn
-from torch.utils.checkpoint import CheckpointFunction
 
 from tensorclose._base.containers import MAX_DEPTH
 from tensorclose._base.libraries import loaded_types
-from tensorclose._models.layers.replacing import with_tensors_replaced
 
 __tracebackhide__ = True
 
@@ -29,7 +25,7 @@ class _Wrapper(NamedTuple):
 
 
 _COMPILED = _Wrapper("torch._dynamo.eval_frame", "OptimizedModule", "_orig_mod")
-_PARALLEL = (
+PARALLEL = (
     _Wrapper("torch.nn", "DataParallel", "module"),
     _Wrapper("torch.nn.parallel", "DistributedDataParallel", "module"),
 )
@@ -38,7 +34,7 @@ _CHECKPOINTED = _Wrapper(
     "ActivationWrapper",
     "_checkpoint_wrapped_module",
 )
-_WRAPPERS = (_COMPILED, *_PARALLEL, _CHECKPOINTED)
+_WRAPPERS = (_COMPILED, *PARALLEL, _CHECKPOINTED)
 
 
 class Submodule(NamedTuple):
@@ -84,45 +80,3 @@ def _has_compiled_forward(module: nn.Module) -> bool:
         return False
     marks = getattr(module.forward, "__dict__", {})
     return "_torchdynamo_orig_callable" in marks and not marks.get("_torchdynamo_disable")
-
-
-@contextmanager
-def without_replicas(model: nn.Module) -> Iterator[None]:
-    """A context in which DDP and DataParallel call their module directly.
-
-    DDP would wait for the other ranks, and then expect a backward pass of its own. DataParallel would run
-    copies of the submodules, each on a part of the batch.
-    """
-    classes = [cls for wrapper in _PARALLEL for cls in loaded_types(wrapper.home, wrapper.class_name)]
-    with ExitStack() as undo:
-        for module in model.modules():
-            # A subclass with its own `forward` may compute more.
-            if any(getattr(module.forward, "__func__", None) is vars(cls)["forward"] for cls in classes):
-                vars(module)["forward"] = partial(_call_on_own_device, module.get_submodule("module"))
-                undo.callback(vars(module).pop, "forward")
-        yield
-
-
-def _call_on_own_device(module: nn.Module, /, *args: Any, **kwargs: Any) -> object:
-    devices = {weight.device for weight in module.parameters()}
-    if len(devices) == 1 and (device := devices.pop()).type != "cpu":
-        args, kwargs = with_tensors_replaced((args, kwargs), lambda _, tensor: tensor.to(device))
-    return module(*args, **kwargs)
-
-
-@contextmanager
-def without_reentrant_checkpoints() -> Iterator[None]:
-    """A context in which a reentrant checkpoint is a plain call. `torch.autograd.grad` refuses those."""
-
-    def plain_call(function: Any, _preserves_random_state: bool, *args: Any) -> object:
-        # As in the checkpoint, nothing inside gets a gradient unless an argument requires one.
-        has_gradient = any(isinstance(each, torch.Tensor) and each.requires_grad for each in args)
-        with torch.set_grad_enabled(torch.is_grad_enabled() and has_gradient):
-            return function(*args)
-
-    checkpoint: Any = CheckpointFunction
-    checkpoint.apply = plain_call
-    try:
-        yield
-    finally:
-        del checkpoint.apply

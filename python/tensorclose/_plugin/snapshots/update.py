@@ -11,6 +11,7 @@ import pytest
 
 from tensorclose._plugin.snapshots.names import file_of, is_snapshot, shown_path, stem_for
 from tensorclose._plugin.snapshots.usage import Usage
+from tensorclose._reports.wording import counted
 
 # The key in a worker's output, and the attribute of a report.
 _SENT = "tensorclose_snapshots"
@@ -96,10 +97,10 @@ class Update:
 
     def _summary(self) -> Iterator[str]:
         written = sorted(self._usage.written)
-        yield f"tensorclose: wrote {_counted(written, 'snapshot')}{':' * bool(written)}"
+        yield f"tensorclose: wrote {counted(len(written), 'snapshot')}{':' * bool(written)}"
         yield from (f"  {shown_path(path, self._config)}" for path in written)
         if self._is_full_run() and (unused := self._usage.unused()):
-            yield f"tensorclose: {_counted(unused, 'unused snapshot')}, which you can delete:"
+            yield f"tensorclose: {counted(len(unused), 'unused snapshot')}, which you can delete:"
             yield from (f"  {shown_path(path, self._config)}" for path in unused)
 
     def _is_full_run(self) -> bool:
@@ -107,7 +108,3 @@ class Update:
         is_filtered = any(config.getoption(name, None) for name in _FILTERS)
         names_a_test = any("::" in str(argument) for argument in config.args)
         return self._usage.is_complete and not (is_filtered or names_a_test or self._was_stopped)
-
-
-def _counted(paths: list[Path], noun: str) -> str:
-    return f"{len(paths):,} {noun}{'s' * (len(paths) != 1)}"

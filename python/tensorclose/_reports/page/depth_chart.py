@@ -8,17 +8,12 @@ from typing import NamedTuple
 
 from tensorclose._base.paths import name_of
 from tensorclose._reports.finding import Finding
-from tensorclose._reports.page.depth_axis import (
-    ErrorAxis,
-    bands,
-    baseline_error_of,
-    block_labels,
-    blocks_of,
-    error_of,
-)
+from tensorclose._reports.page.blocks import bands, block_labels, blocks_of
+from tensorclose._reports.page.error_axis import ErrorAxis, baseline_error_of, charted_error
 from tensorclose._reports.page.listing import Listing
-from tensorclose._reports.page.markup import as_text, counted, figure, legend, percent, plot, stretched
-from tensorclose._reports.wording import brief
+from tensorclose._reports.page.markup import escaped, figure, legend, percent, plot, stretched
+from tensorclose._reports.page.rows import error_in_words
+from tensorclose._reports.wording import brief, counted
 
 # More findings than this share marks, each of which shows the worst of its neighbours.
 _MOST_MARKS = 300
@@ -48,7 +43,7 @@ def depth_chart(title: str, noun: str, findings: Sequence[Finding], places: rang
             place,
             findings[place],
             (place - places.start + 0.5) / len(places),
-            axis.y(error_of(findings[place])),
+            axis.y(charted_error(findings[place])),
         )
         for place in _charted(findings, places, step, first)
     ]
@@ -63,7 +58,7 @@ def depth_chart(title: str, noun: str, findings: Sequence[Finding], places: rang
             drawing += _pointer(mark)
             flag = _beside_plot(_flag(mark, listing.anchor_of(mark.place)))
 
-    ends = "".join(f"<span>{as_text(name_of(each.path))}</span>" for each in section[:1] + section[1:][-1:])
+    ends = "".join(f"<span>{escaped(name_of(each.path))}</span>" for each in section[:1] + section[1:][-1:])
     below = f'{block_labels(blocks)}<div class="tc-ends">{ends}</div>'
     keys = {"close": "close", "failed": "differs"} | ({"baseline": "baseline"} if baseline else {})
     note = f"relative L2 error of {counted(len(places), noun)}, in running order"
@@ -74,12 +69,11 @@ def depth_chart(title: str, noun: str, findings: Sequence[Finding], places: rang
 
 
 def _charted(findings: Sequence[Finding], places: range, step: int, first: int | None) -> list[int]:
-    """The first failure, and the worst of each `step` findings that have anything to show."""
+    """The first failure, and the worst of each `step` findings."""
     charted = set() if first is None else {first}
     for start in range(0, len(places), step):
-        run = [at for at in places[start : start + step] if findings[at].metrics or not findings[at].is_close]
-        if run:
-            charted.add(max(run, key=lambda place: (not findings[place].is_close, findings[place].severity)))
+        run = places[start : start + step]
+        charted.add(max(run, key=lambda place: (not findings[place].is_close, findings[place].severity)))
     return sorted(charted)
 
 
@@ -111,10 +105,10 @@ def _baseline(marks: Sequence[_Mark], axis: ErrorAxis) -> str:
 def _dot(mark: _Mark, size: int, anchor: str) -> str:
     """A circle for what is close and a diamond for what is not, so that colour is not the only sign."""
     finding, x = mark.finding, percent(mark.x)
-    words = [f"{name_of(finding.path)}: {finding.status}"]
-    for label, error in (("rel L2", error_of(finding)), ("baseline", baseline_error_of(finding))):
-        words += [] if error is None else [f"{label} {brief(error)}"]
-    tip = f"<title>{as_text(', '.join(words))}</title>"
+    words = [f"{name_of(finding.path)}: {finding.status}", *error_in_words(finding)]
+    if (baseline := baseline_error_of(finding)) is not None:
+        words.append(f"baseline {brief(baseline)}")
+    tip = f"<title>{escaped(', '.join(words))}</title>"
     if finding.is_close:
         dot = f'<circle cx="{x}" cy="{mark.y}" r="{size * 0.45:.1f}">{tip}</circle>'
     else:
@@ -135,7 +129,7 @@ def _pointer(mark: _Mark) -> str:
 def _flag(mark: _Mark, anchor: str) -> str:
     """The name of the first failure, which extends toward the side that has more room."""
     is_leftward = mark.x > 0.5
-    name = as_text(name_of(mark.finding.path))
+    name = escaped(name_of(mark.finding.path))
     before = percent(1 - mark.x if is_leftward else mark.x)
     return (
         f'<div class="tc-flag{" tc-leftward" * is_leftward}"><i style="flex:0 1 calc({before} - 10px)"></i>'

@@ -13,7 +13,6 @@ from tensorclose._metrics.metrics import MAP_CELLS, Metrics, cell_size
 from tensorclose._reports.page.heat_scale import HeatScale
 from tensorclose._reports.page.markup import (
     bottom_label,
-    counted,
     figure,
     left_label,
     legend,
@@ -21,6 +20,7 @@ from tensorclose._reports.page.markup import (
     plot,
     stretched,
 )
+from tensorclose._reports.wording import counted
 
 _GREATEST_HEIGHT, _TALLEST_CELL = 256, 32
 _ROW_LABELS, _COLUMN_LABELS = 8, 4

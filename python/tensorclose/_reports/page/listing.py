@@ -8,13 +8,15 @@ from itertools import chain, groupby, islice
 
 from tensorclose._base.paths import name_of
 from tensorclose._reports.finding import Finding
-from tensorclose._reports.page.markup import as_text, counted
-from tensorclose._reports.page.rows import opening_row, plain_line
-from tensorclose._reports.text import Row, row_of
-from tensorclose._reports.wording import brief
+from tensorclose._reports.page.markup import escaped
+from tensorclose._reports.page.rows import expandable_row, plain_line
+from tensorclose._reports.text import have_a_baseline, row_of, with_baseline
+from tensorclose._reports.wording import counted
 
-# So many findings have a map and a histogram, are rows that open, and are listed at all.
-DRAWN, OPENING, LISTED = 40, 500, 20_000
+# These limits keep the page small.
+MOST_WITH_DRAWINGS = 40
+MOST_EXPANDABLE = 500
+MOST_LISTED = 20_000
 _SHORTEST_FOLD, _LONGEST_FOLD = 3, 500
 
 
@@ -24,13 +26,18 @@ class Listing:
     def __init__(self, findings: Sequence[Finding], by_interest: Iterable[int], anchor: str = "") -> None:
         """`by_interest` has every place, perhaps more than once. With `anchor`, links can lead to rows."""
         self._findings, self._anchor = findings, anchor
-        self._ranks = {place: rank for rank, place in enumerate(islice(dict.fromkeys(by_interest), LISTED))}
-        measured = [findings[place].metrics for place in self._ranks]
-        self.has_baseline = any(each and each.baseline_rel_l2 is not None for each in measured)
+        self._ranks = {
+            place: rank for rank, place in enumerate(islice(dict.fromkeys(by_interest), MOST_LISTED))
+        }
+        self.has_baseline = have_a_baseline(findings)
 
     def anchor_of(self, place: int) -> str:
         """The id within a finding's row. It is empty where there is none."""
-        return f"{self._anchor}-{place}" if self._anchor and self._ranks.get(place, OPENING) < OPENING else ""
+        return (
+            f"{self._anchor}-{place}"
+            if self._anchor and self._ranks.get(place, MOST_EXPANDABLE) < MOST_EXPANDABLE
+            else ""
+        )
 
     def entries(self, places: range, noun: str, unfolded: Iterable[int] = (), opened: int = -1) -> str:
         """The findings at some places, in order. All but those that are `unfolded` lie in folds."""
@@ -47,22 +54,23 @@ class Listing:
     def limits(self) -> Iterator[str]:
         """The sentences that say what the page leaves out."""
         total = len(self._findings)
-        if total > DRAWN:
-            yield f"To keep the page small, {DRAWN} of these {total:,} rows have a map and a histogram."
-        if total > OPENING:
-            yield f"Only {OPENING} rows open. The others are one line each."
-        if total > LISTED:
-            yield f"Only {LISTED:,} are listed, failures before others. to_dict() and --json have all."
+        undrawn = (self._findings[place].metrics for place in list(self._ranks)[MOST_WITH_DRAWINGS:])
+        if any(metrics and not metrics.are_equal for metrics in undrawn):
+            yield f"To keep the page small, at most {MOST_WITH_DRAWINGS} rows have a map and a histogram."
+        if total > MOST_EXPANDABLE:
+            yield f"Only {MOST_EXPANDABLE} rows open. The others are one line each."
+        if total > MOST_LISTED:
+            yield f"Only {MOST_LISTED:,} are listed, failures before others. to_dict() and --json have all."
 
     def _entry(self, place: int, is_open: bool = False) -> str:
         finding, rank = self._findings[place], self._ranks[place]
-        if rank >= OPENING:
+        if rank >= MOST_EXPANDABLE:
             return plain_line(finding)
         row = with_baseline(row_of([finding], "")) if self.has_baseline else row_of([finding], "")
-        if finding.is_close and finding.metrics and not finding.metrics.finite_unequal:
+        if finding.is_close and finding.metrics and finding.metrics.are_equal:
             # Equal arrays have no worst element.
             row = row._replace(sentences=list(finding.remarks))
-        return opening_row(row, rank < DRAWN, is_open, self.anchor_of(place))
+        return expandable_row(row, rank < MOST_WITH_DRAWINGS, is_open, self.anchor_of(place))
 
     def _fold(self, places: Sequence[int], noun: str) -> str:
         failing = sum(not self._findings[place].is_close for place in places)
@@ -76,18 +84,12 @@ class Listing:
             inner = [self._fold(places[at : at + length], noun) for at in range(0, len(places), length)]
         else:
             inner = [self._entry(place) for place in places]
-        first, last = (as_text(name_of(self._findings[places[end]].path)) for end in (0, -1))
+        first, last = (escaped(name_of(self._findings[places[end]].path)) for end in (0, -1))
         return (
             f'<details class="tc-fold"><summary>{counted(len(places), noun)}, {verdict} '
             f'<span class="tc-note"><bdi>{first}</bdi> to <bdi>{last}</bdi></span></summary>'
             f"{''.join(inner)}</details>"
         )
-
-
-def with_baseline(row: Row) -> Row:
-    """The row with one more cell, for the baseline's error."""
-    error = row.finding.metrics and row.finding.metrics.baseline_rel_l2
-    return row._replace(cells=(*row.cells, "" if error is None else brief(error)))
 
 
 def in_turns(*orders: Iterable[int]) -> Iterator[int]:

@@ -9,17 +9,13 @@ from tensorclose._base.text import printable
 _LONGEST_TEXT = 4000
 
 
-def as_text(words: str) -> str:
+def escaped(words: str) -> str:
     """Words that may be a user's, as HTML in which neither markup nor a control character acts."""
     return escape(printable(words, _LONGEST_TEXT))
 
 
 def percent(share: float) -> str:
     return f"{round(100 * share, 2):g}%"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def figure(title: str, note: str, content: str) -> str:

@@ -10,7 +10,7 @@ from tensorclose._reports.finding import Finding
 from tensorclose._reports.page.heat_map import heat_map
 from tensorclose._reports.page.heat_scale import HeatScale
 from tensorclose._reports.page.histogram import histogram
-from tensorclose._reports.page.markup import as_text, figure
+from tensorclose._reports.page.markup import escaped, figure
 from tensorclose._reports.text import Row
 from tensorclose._reports.wording import brief, told_apart
 
@@ -19,12 +19,12 @@ def head(columns: Iterable[str]) -> str:
     return f'<div class="tc-head">{_spans(columns)}</div>'
 
 
-def opening_row(row: Row, has_drawings: bool, is_open: bool, anchor: str = "") -> str:
+def expandable_row(row: Row, has_drawings: bool, is_open: bool, anchor: str = "") -> str:
     """A row's cells, which open to the rest. A link to `anchor` opens it too."""
     finding = row.finding
     causes = {cause.text for cause in finding.causes}
     body = [
-        ('<p class="tc-cause">' if sentence in causes else "<p>") + f"{as_text(sentence)}</p>"
+        ('<p class="tc-cause">' if sentence in causes else "<p>") + f"{escaped(sentence)}</p>"
         for sentence in row.sentences
     ]
     # The cells and the sentences say all that there is to say of a single number.
@@ -41,26 +41,27 @@ def opening_row(row: Row, has_drawings: bool, is_open: bool, anchor: str = "") -
 def plain_line(finding: Finding) -> str:
     """The least that lets a finding be found: its name, status, error and kinds of cause."""
     words = [finding.status.value, *(cause.kind.value for cause in finding.causes)]
-    if metrics := finding.metrics:
-        words += [f"rel L2 {brief(metrics.rel_l2)}"] * bool(metrics.max_abs)
-        words += ["NaN or infinite"] * bool(metrics.nonfinite_mismatches)
+    words += error_in_words(finding)
     name = name_of(finding.path)
     # A name in a script that runs from right to left must not carry the rest of the line with it.
-    shown = as_text(name) if name.isascii() else f"<bdi>{as_text(name)}</bdi>"
+    shown = escaped(name) if name.isascii() else f"<bdi>{escaped(name)}</bdi>"
     return f'<div class="tc-line">{shown}: {", ".join(words)}</div>'
 
 
+def error_in_words(finding: Finding) -> Iterator[str]:
+    if finding.metrics and finding.metrics.max_abs:
+        yield f"rel L2 {brief(finding.metrics.rel_l2)}"
+    if finding.metrics and finding.metrics.nonfinite_mismatches:
+        yield "NaN or infinite"
+
+
 def _spans(cells: Iterable[str]) -> str:
-    return "".join(f"<span>{as_text(cell)}</span>" for cell in cells)
-
-
-def _are_equal(metrics: Metrics) -> bool:
-    return not (metrics.mismatches or metrics.finite_unequal)
+    return "".join(f"<span>{escaped(cell)}</span>" for cell in cells)
 
 
 def _facts(finding: Finding, metrics: Metrics) -> Iterator[str]:
     yield f"shape {list(finding.shape)}"
-    if _are_equal(metrics):
+    if metrics.are_equal:
         yield "exactly equal"
         return
     if metrics.max_rel:
@@ -74,7 +75,7 @@ def _facts(finding: Finding, metrics: Metrics) -> Iterator[str]:
 
 
 def _figures(finding: Finding, metrics: Metrics, has_drawings: bool) -> str:
-    if _are_equal(metrics) or (finding.is_close and not has_drawings):
+    if metrics.are_equal or (finding.is_close and not has_drawings):
         return ""
     if not has_drawings:
         return _worst(metrics)
