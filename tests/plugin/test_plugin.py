@@ -213,9 +213,14 @@ def test_by_ini_under_xdist_and_without_torch(run, pytester):
         @pytest.mark.parametrize("actual", [1.0, 1.0, 1.0, 1.0945, 1.0845, 3.0])
         def test_it(actual):
             assert_allclose([actual] * 3, 1, atol=0.1)
+
+        def test_bare():
+            import numpy as np
+            assert np.allclose(np.arange(8) + 5, np.arange(8))
         """,
     )
-    result.assert_outcomes(passed=5, failed=1)
+    result.assert_outcomes(passed=5, failed=2)
+    result.stdout.fnmatch_lines(["*- tensorclose -*", "Actual is expected plus 5."], consecutive=True)
     result.stdout.fnmatch_lines(
         [
             *("*- tensorclose -*", "Actual is expected scaled by 3."),

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
 from threading import RLock
-from types import FrameType
 from typing import Any
 
 from tensorclose._base.text import printable
+from tensorclose._plugin.sites import calling_frame
 
 # A passing comparison that needs more of its tolerance than this has nearly failed.
 TIGHT_PERCENT = 80
@@ -21,6 +20,7 @@ class Topic(Enum):
     DISAGREEMENT = "where tensorclose and the original disagree"
     TIGHT = f"where a passing comparison used over {TIGHT_PERCENT}% of its tolerance"
     LOOSE = "where all zeros would pass too"
+    SAME = "where a tensor is compared with itself"
 
 
 class Ledger:
@@ -38,11 +38,12 @@ class Ledger:
 
     def remark(self, topic: Topic, weight: float, text: str) -> None:
         """Notes something about the call that is being made."""
-        frame = _caller()
+        test = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[2].rpartition(" ")[0]
+        frame = calling_frame(test)
         file = Path(frame.f_code.co_filename)
         shown = file.relative_to(self._root) if file.is_relative_to(self._root) else file
-        if test := os.environ.get("PYTEST_CURRENT_TEST"):
-            text += f" ({printable(test.partition('::')[2].rpartition(' ')[0])})"
+        if test:
+            text += f" ({printable(test)})"
         self._enter((topic.name, str(shown), frame.f_lineno), 1, weight, text)
 
     def _enter(self, site: tuple[str, str, int], calls: int, weight: float, text: str) -> None:
@@ -80,15 +81,3 @@ class Ledger:
 
 def _counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _caller() -> FrameType:
-    """The nearest frame that is neither ours nor that of a helper which hides itself from tracebacks."""
-    frame = sys._getframe()
-    while frame.f_back and (
-        frame.f_globals.get("__name__", "").startswith(("tensorclose.", "torch.testing.", "numpy.testing."))
-        or frame.f_globals.get("__tracebackhide__") is True
-        or "__tracebackhide__" in frame.f_code.co_varnames
-    ):
-        frame = frame.f_back
-    return frame

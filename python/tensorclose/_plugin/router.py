@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorclose._base.text import printable
 from tensorclose._plugin.calls import Call
@@ -14,14 +13,32 @@ from tensorclose._plugin.patching import Function
 
 __tracebackhide__ = True
 
-# Not the notes, which `pytest.raises(match=...)` reads.
-_EXPLANATION = "_tensorclose_explanation"
+# The attribute in which an exception has its sections. Not its notes, which `pytest.raises(match=...)` reads.
+EXPLANATIONS = "_tensorclose_explanations"
+
+
+class RoutedFailure(NamedTuple):
+    """What is kept of a failure, for a library such as chex that raises anew with only its text."""
+
+    message: str
+    explanation: list[str]
+
+    def is_quoted_in(self, error: BaseException) -> bool:
+        # A message of the caller's own may be a few words, which another error has by chance.
+        is_distinct = self.message.count("\n") >= 2
+        return is_distinct and " ".join(self.message.split()) in " ".join(message_of(error).split())
+
+
+def message_of(error: BaseException) -> str:
+    """The text that an exception was given. Its own `__str__` may be the user's code."""
+    return " ".join(argument for argument in error.args if type(argument) is str)
 
 
 class Router:
     def __init__(self, ledger: Ledger, *, verify: bool, audit: bool) -> None:
         self._ledger, self._audits = ledger, audit
         self._decide = self._verify if verify else self._route
+        self.last_failure: RoutedFailure | None = None
 
     def wrap(self, kind: type[Call], original: Function) -> Function:
         @functools.wraps(original)
@@ -36,7 +53,12 @@ class Router:
                 self._ledger.count("calls")
                 self._ledger.count("left to the originals")
                 return original(*args, **kwargs)
-            self._decide(call, original, start)
+            try:
+                self._decide(call, original, start)
+            except AssertionError as error:
+                [lines] = getattr(error, EXPLANATIONS, [[]])
+                self.last_failure = RoutedFailure(message_of(error), lines) if lines else None
+                raise
             if self._audits:
                 self._audit(call)
             return None
@@ -56,7 +78,7 @@ class Router:
         try:
             ours = _outcome(None) if _by_tensorclose(call) else None
         except Exception as error:
-            ours, explanation = _outcome(error), getattr(error, _EXPLANATION, [])
+            ours, [explanation] = _outcome(error), getattr(error, EXPLANATIONS)
         middle = perf_counter()
         self._ledger.count("calls", middle - start)
         try:
@@ -88,7 +110,7 @@ def _by_tensorclose(call: Call) -> bool:
     try:
         return call.by_tensorclose()
     except Exception as error:
-        setattr(error, _EXPLANATION, vars(error).pop("__notes__", []))
+        setattr(error, EXPLANATIONS, [vars(error).pop("__notes__", [])])
         raise
 
 
@@ -96,7 +118,7 @@ def _by_original(call: Call, original: Function, explanation: list[str] | None =
     try:
         call.by_original(original)
     except AssertionError as error:
-        setattr(error, _EXPLANATION, explanation or call.explanation())
+        setattr(error, EXPLANATIONS, [explanation or call.explanation()])
         raise
 
 
@@ -109,19 +131,3 @@ def _contrast(ours: str, theirs: str) -> str:
     lines = [[*filter(None, outcome.splitlines()), "says no more"] for outcome in (ours, theirs)]
     one, other = next((pair for pair in zip(*lines, strict=False) if pair[0] != pair[1]), (ours, theirs))
     return f"tensorclose: {printable(one)} | original: {printable(other)}"
-
-
-def explanations(error: BaseException) -> Iterator[list[str]]:
-    """Those of an exception, and of all that its traceback shows with it."""
-    pending, seen = [error], set()
-    while pending:
-        error = pending.pop()
-        if id(error) in seen:
-            continue
-        seen.add(id(error))
-        if lines := vars(error).get(_EXPLANATION):
-            yield lines
-        if earlier := error.__cause__ if error.__suppress_context__ else error.__context__:
-            pending.append(earlier)
-        if isinstance(error, BaseExceptionGroup):
-            pending += reversed(error.exceptions)

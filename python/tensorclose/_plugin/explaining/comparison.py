@@ -1,0 +1,31 @@
+"""A comparison that was recovered from a traceback, and what the judge says of it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from tensorclose._base.errors import ErrorMeta
+from tensorclose._engine.assertion import first_failure
+from tensorclose._engine.plans import plan_for
+
+
+class Comparison(NamedTuple):
+    actual: Any
+    expected: Any
+    # Those of `assert_close` that make the rule of the function that was called.
+    options: dict[str, Any]
+    # What the function did to the operands, where a reader must know.
+    remarks: tuple[str, ...] = ()
+
+    def failure(self) -> ErrorMeta | None:
+        """The mismatch, with its notes. None if the two are close, or cannot be compared."""
+        failure = self._judged()
+        return failure if failure and failure.type is AssertionError else None
+
+    def is_close(self) -> bool:
+        return self._judged() is None
+
+    def _judged(self) -> ErrorMeta | None:
+        plan = plan_for((), {"strict": False, "check_dtype": False, "check_device": False} | self.options)
+        walked = plan.screen(self.actual, self.expected)
+        return first_failure(walked, plan.options, None)[0] if walked else None

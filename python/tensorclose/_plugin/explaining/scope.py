@@ -1,0 +1,147 @@
+"""What an expression was worth when it was evaluated. Values are only looked up, and nothing is called."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import inspect
+from collections import ChainMap, OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import (
+    FrameType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    WrapperDescriptorType,
+)
+from typing import Any
+
+from tensorclose._plugin.explaining.operands import is_immutable, is_number, is_plain_array
+
+# Stands for a value that cannot be known.
+LOST: Any = object()
+CONTAINERS = (list, dict, OrderedDict)
+
+
+@dataclass
+class Changes:
+    """What some code may have changed."""
+
+    # The variables and attributes that it binds or deletes.
+    names: set[str] = field(default_factory=set)
+    # Whether it may have bound any global, attribute or item at all.
+    bindings: bool = False
+    # Whether it may have written into any array.
+    values: bool = False
+    # Whether it has an `assert`, which takes over the temporaries of the one that failed.
+    temporaries: bool = False
+
+    def assume_anything(self) -> None:
+        self.bindings = self.values = True
+
+    def spare(self, value: Any) -> bool:
+        """Whether an object is certain to hold what it held before."""
+        if type(value) in CONTAINERS:
+            return not (self.bindings or self.values)
+        if issubclass(type(value), tuple):
+            return all(map(self.spare, tuple.__iter__(value)))
+        return not (self.values and is_plain_array(value)) or is_immutable(value)
+
+
+@dataclass
+class Scope:
+    # The variables that no other function can bind, and all the others.
+    private: Mapping[str, Any]
+    shared: Mapping[str, Any]
+    changes: Changes = field(default_factory=Changes)
+    # The parts of a statement whose values were kept when it ran.
+    kept: Mapping[ast.AST, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of_frame(cls, frame: FrameType) -> Scope:
+        code, values = frame.f_code, dict(frame.f_locals)
+        cells = {name: values.get(name, LOST) for name in (*code.co_cellvars, *code.co_freevars)}
+        private = {name: values.get(name, LOST) for name in code.co_varnames if name not in cells}
+        return cls(private, ChainMap(cells, values, frame.f_globals, frame.f_builtins))
+
+    @classmethod
+    def of_function(cls, function: FunctionType, receiver: object = LOST) -> Scope:
+        """The scope of a call that has ended. Of its locals, only a method's `self` is known."""
+        code = function.__code__
+        private = dict.fromkeys((*code.co_varnames, *code.co_cellvars), LOST)
+        if code.co_argcount:
+            private[code.co_varnames[0]] = receiver
+        cells = dict.fromkeys(code.co_freevars, LOST)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):
+                cells[name] = cell.cell_contents
+        return cls(private, ChainMap(cells, function.__globals__, vars(builtins)))
+
+    def value(self, node: ast.AST) -> Any:
+        """The value as it was, or LOST if it is gone or may have changed."""
+        value = self.object(node)
+        # A list that is written out in the statement is in nobody else's hands.
+        parts = value if isinstance(node, ast.List) and value is not LOST else [value]
+        return value if all(map(self.changes.spare, parts)) else LOST
+
+    def object(self, node: ast.AST) -> Any:
+        """The object that the expression gave, whatever has been written into it since, or LOST."""
+        if node in self.kept:
+            return self.kept[node]
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() | complex() as number)):
+                return -number
+            case ast.Name(name) | ast.NamedExpr(ast.Name(name)) if name not in self.changes.names:
+                if name in self.private:
+                    return self.private[name]
+                return self._if_still_bound(self.shared.get(name, LOST))
+            case ast.Attribute(owner, name) if name not in self.changes.names:
+                return self._if_still_bound(attribute_of(self.object(owner), name))
+            case ast.Subscript(container, key):
+                return _item_of(self.value(container), self.value(key))
+            case ast.List(elements) | ast.Tuple(elements):
+                items = [self.value(element) for element in elements]
+                if all(item is not LOST for item in items):
+                    return items if isinstance(node, ast.List) else tuple(items)
+        return LOST
+
+    def _if_still_bound(self, value: Any) -> Any:
+        """Code that we cannot follow may rebind any data, but is trusted to leave the imports alone."""
+        is_import = type(value) is ModuleType or (callable(value) and type(value) is not MethodType)
+        return value if is_import or not self.changes.bindings else LOST
+
+
+def attribute_of(owner: Any, name: str) -> Any:
+    """A stored attribute or a method. What a property or `__getattr__` would compute is LOST."""
+    if owner is LOST:
+        return LOST
+    if type(inspect.getattr_static(type(owner), "__getattribute__")) is not WrapperDescriptorType:
+        return LOST
+    found: Any = inspect.getattr_static(owner, name, LOST)
+    is_class = issubclass(type(owner), type)
+    if not is_class and found is not inspect.getattr_static(type(owner), name, LOST):
+        # The instance's own, which is never bound.
+        return found
+    if type(found) is staticmethod:
+        return found.__func__
+    if type(found) is classmethod:
+        return MethodType(found.__func__, owner if is_class else type(owner))
+    if type(found) in (FunctionType, MethodDescriptorType):
+        return found if is_class else MethodType(found, owner)
+    if type(found) is MemberDescriptorType and not is_class:
+        with contextlib.suppress(AttributeError):
+            return found.__get__(owner)
+    return found if inspect.getattr_static(type(found), "__get__", None) is None else LOST
+
+
+def _item_of(container: Any, key: Any) -> Any:
+    if type(container) in (*CONTAINERS, tuple) and (type(key) is str or is_number(key)):
+        with contextlib.suppress(LookupError, TypeError):
+            return container[key]
+    return LOST

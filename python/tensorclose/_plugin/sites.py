@@ -1,0 +1,30 @@
+"""Finds the line of the test that has made a call."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+
+from tensorclose._plugin.origins import is_library, is_runner, module_of
+
+
+def calling_frame(test: str) -> FrameType:
+    """The frame of the test, which is named as in its id. A helper's line would stand for all its callers.
+
+    In a fixture, a thread or an import there is no such frame, and the user's outermost one serves.
+    """
+    frames: list[FrameType] = []
+    frame: FrameType | None = sys._getframe()
+    while frame and not (frames and is_runner(module_of(frame))):
+        if not is_library(module_of(frame)):
+            frames.append(frame)
+        frame = frame.f_back
+    name = test.partition("[")[0].rpartition("::")[2]
+    # A decorator's frame lies outside the test's, and one that makes several tests adds to their name.
+    tests = [each for each in frames if name.startswith(each.f_code.co_name)]
+    shown = [each for each in frames if not _hides_itself(each)]
+    return (tests or shown or frames or [sys._getframe()])[-1]
+
+
+def _hides_itself(frame: FrameType) -> bool:
+    return frame.f_globals.get("__tracebackhide__") is True or "__tracebackhide__" in frame.f_code.co_varnames
