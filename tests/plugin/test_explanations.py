@@ -63,7 +63,7 @@ def _crash(report):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     return lambda source, *flags: Run(tmp_path, source, *flags)
 
 

@@ -1,6 +1,6 @@
 """Conditions that fail, and are explained. `tests/plugin/test_explanations.py` says how to read a suite."""
 
-# ruff: noqa: PT009, PT018
+# ruff: noqa: F401, PT009, PT018
 import contextlib
 import functools
 import gc

@@ -27,7 +27,10 @@ FORMS = [
     *("np.allclose(y, x, atol=x)", "np.all(y == x, where=x > 4)", "(np.ma.array(y, mask=x > 4) == x).all()"),
     *("np.array_equal(['a'], ['b'])", "np.array_equal([[1], [1, 2]], x)", "np.array_equal(None, x)"),
     *("np.allclose((z := x + 5), (z := x * 2))", "np.allclose((z := x + 5), x), z.fill(1)"),
-    *("torch.equal((z := t + 5), t) or z.mul_(2) is None", "np.allclose((z := x + 5), x), (z := x * 2)"),
+    *(
+        "torch.equal((z := t + 5), t) or z.mul_(2) is None",
+        "len(z := x + 5) and np.allclose(z, x), (z := x * 2)",
+    ),
     *("np.allclose((z := x + 5), x), np.add(z, 1, z)", "np.allclose((z := x + 5), x), np.exp(z, out=z)"),
 ]
 
