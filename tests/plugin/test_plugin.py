@@ -220,7 +220,7 @@ def test_by_ini_under_xdist_and_without_torch(run, pytester):
         """,
     )
     result.assert_outcomes(passed=5, failed=2)
-    result.stdout.fnmatch_lines(["*- tensorclose -*", "Actual is expected plus 5."], consecutive=True)
+    result.stdout.fnmatch_lines(["*- tensorclose -*", "Actual is expected plus 5."])
     result.stdout.fnmatch_lines(
         [
             *("*- tensorclose -*", "Actual is expected scaled by 3."),

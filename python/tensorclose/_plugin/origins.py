@@ -7,13 +7,13 @@ from types import BuiltinFunctionType, FrameType, FunctionType, MethodDescriptor
 from typing import Any
 
 _RUNNERS = frozenset({"_pytest", "pytest", "pluggy"})
-_LIBRARIES = _RUNNERS | sys.stdlib_module_names | {"absl", "chex", "jax", "jaxlib", "numpy", "torch"}
+_ARRAY_LIBRARIES = {"chex", "jax", "jaxlib", "numpy", "tensorclose", "torch"}
+_LIBRARIES = _RUNNERS | _ARRAY_LIBRARIES | sys.stdlib_module_names | {"absl", "hypothesis"}
 
 
 def is_library(module: str) -> bool:
-    """Whether a module is Python's, pytest's, an array library's or ours, so that we know what it does."""
-    package = module.partition(".")[0]
-    return package in _LIBRARIES or package == "tensorclose"
+    """Whether a module is Python's, a test runner's or an array library's, so that we know what it does."""
+    return module.partition(".")[0] in _LIBRARIES
 
 
 def is_runner(module: str) -> bool:

@@ -5,6 +5,7 @@ import contextlib
 import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.shared_memory import SharedMemory
 from unittest import mock
 
 import numpy as np
@@ -158,6 +159,16 @@ def test_changed_after_an_assertion_of_numpys():
         np.testing.assert_array_equal(actual, x)
     finally:
         actual *= 2
+
+
+def test_memory_that_is_unmapped():
+    memory = SharedMemory(create=True, size=x.nbytes)
+    memory.unlink()
+    actual = np.ndarray(8, buffer=memory.buf)
+    try:
+        assert np.allclose(actual, x)
+    finally:
+        memory.close()
 
 
 def test_rebound_by_an_inner_function():
@@ -331,6 +342,10 @@ class TestLost(unittest.TestCase):
     def test_a_later_part_changes_an_earlier_one(self):
         actual = x.copy()
         self.assertTrue(np.allclose(actual, x) and scale(actual))
+
+    def test_a_comprehension(self):
+        actual = x * 2
+        return [self.assertTrue(np.allclose(actual, x)) for actual in [y, actual]]
 
     def test_assert_false(self):
         self.assertFalse(np.allclose(x, x))

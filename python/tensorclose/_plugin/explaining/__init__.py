@@ -3,11 +3,12 @@
 `torch.allclose` and its kin cannot be wrapped: TorchScript, pickle and `__torch_function__` tables know them
 by identity. So nothing happens until a test has failed, and none of the user's code runs again.
 
-    explainer       the sections for one report
-      assertions    a library's assertion, whose frame has the operands as arguments
-      conditions    a false condition, taken apart down to the comparison in it
-        arguments   the call in it, of one of the `functions` whose rule is known
-        scope       what an expression was worth, from names and from pytest's `temporaries`
-      aftermath     the code that has run since the failure, and by `effects` what it may have changed
-      comparison    two `operands` and a rule, put before the judge
+    explainer        the sections for one report
+      assertions     a library's assertion, whose frame has the operands as arguments
+      conditions     a false condition, taken apart down to the comparison in it
+        arguments    the call there, of one of the `functions` whose rule is known
+        scope        what an expression was worth, from names and from pytest's `temporaries`
+      aftermath      the code that has run since the failure, `teardowns` included
+        effects      what that code may have changed, read from its `source` and from `library_effects`
+      comparison     two `operands` and a rule, put before the judge
 """

@@ -3,26 +3,16 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
-from types import CodeType, FunctionType, MethodType
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tensorclose._base.libraries import loaded_types
 from tensorclose._plugin.explaining.effects import Effects
-from tensorclose._plugin.explaining.scope import LOST, Changes, Scope, attribute_of
+from tensorclose._plugin.explaining.scope import Changes, Scope
 from tensorclose._plugin.explaining.source import Sources, Stop
-from tensorclose._plugin.origins import home_of, is_library
-
-# What these register is gone from their lists by the time of the report.
-_REGISTERS_CLEANUP = frozenset(
-    {"addCleanup", "addAsyncCleanup", "addClassCleanup", "enterContext", "enterAsyncContext", "enter_context"}
-)
-_TEARDOWNS = ("tearDown", "asyncTearDown", "run")
-# The fixtures of these modules call `teardown_method`, `tearDownClass` and the like.
-_CALL_TEARDOWNS = ("_pytest.python", "_pytest.unittest")
+from tensorclose._plugin.explaining.teardowns import add_fixtures, add_test_case
+from tensorclose._plugin.origins import is_library
 
 
 def changes_since(stops: Sequence[Stop], sources: Sources, finalized: Iterable[Any] | None) -> Changes:
@@ -52,15 +42,10 @@ def changes_since(stops: Sequence[Stop], sources: Sources, finalized: Iterable[A
                 statements = [each for each in statements if each.lineno >= stop.frame.f_lineno]
             effects.of_unwinding(statements, Scope.of_frame(stop.frame), is_traced=True)
 
-    if (case := _test_case_in(stops)) is not None and not running & {stop.frame for stop in stops}:
-        for name in _TEARDOWNS:
-            if (teardown := attribute_of(case, name)) is not LOST:
-                effects.of_calling(teardown)
-        entries = [stop.code for stop in stops if not is_library(stop.module)]
-        if _REGISTERS_CLEANUP & _names_reached(case, entries):
-            changes.assume_anything()
+    if running.isdisjoint(stop.frame for stop in stops):
+        add_test_case(effects, stops)
     if finalized is not None:
-        _add_finalizers(finalized, stops, effects, changes)
+        add_fixtures(effects, stops, finalized)
     return changes
 
 
@@ -94,65 +79,3 @@ def _is_raised_at_once(stop: Stop, inner: Stop, sources: Sources) -> bool:
                 for handler in statement.handlers
             )
     return False
-
-
-def _test_case_in(stops: Sequence[Stop]) -> object:
-    """The instance that unittest is running, if it is."""
-    for stop in stops:
-        if stop.module.startswith("unittest.") and stop.code.co_name in ("run", "debug", "_callTestMethod"):
-            case = stop.frame.f_locals.get("self")
-            if issubclass(type(case), loaded_types("unittest", "TestCase")):
-                return case
-    return None
-
-
-def _names_reached(case: object, entries: list[CodeType]) -> set[str]:
-    """The names in some code and in `setUp`, and in the methods and global functions that those name."""
-    names, pending, seen = {"setUp", "asyncSetUp"}, list(entries), set()
-    namespaces: list[Any] = [vars(kind) for kind in inspect.getmro(type(case))]
-    namespaces += [vars(sys.modules[type(case).__module__])] if type(case).__module__ in sys.modules else []
-    fresh = set(names)
-    while pending or fresh:
-        pending += [code for name in fresh for space in namespaces for code in _own_code(space.get(name))]
-        fresh = set()
-        while pending:
-            if (code := pending.pop()) not in seen:
-                seen.add(code)
-                pending += [constant for constant in code.co_consts if type(constant) is CodeType]
-                fresh.update(code.co_names)
-        fresh -= names
-        names |= fresh
-    return names
-
-
-def _own_code(value: Any) -> Iterator[CodeType]:
-    """The code of a function of the user's, through its decorators."""
-    if type(value) in (staticmethod, classmethod, MethodType):
-        yield from _own_code(value.__func__)
-    elif type(value) is FunctionType:
-        if not is_library(home_of(value)):
-            yield value.__code__
-        yield from _own_code(vars(value).get("__wrapped__"))
-
-
-def _add_finalizers(
-    fixtures: Iterable[Any], stops: Sequence[Stop], effects: Effects, changes: Changes
-) -> None:
-    """The other fixtures are torn down too, before the report."""
-    failed = {stop.code for stop in stops}
-    functions = [each.__func__ if type(each) is MethodType else each for each in fixtures]
-    if not any(code in failed for function in functions for code in _own_code(function)):
-        changes.assume_anything()
-    for function in functions:
-        home, resumes = (
-            home_of(function),
-            type(function) is FunctionType and inspect.isgeneratorfunction(function),
-        )
-        if home in _CALL_TEARDOWNS and resumes:
-            changes.assume_anything()
-        elif is_library(home):
-            changes.bindings |= home == "_pytest.monkeypatch"
-        elif type(function) is not FunctionType or "addfinalizer" in function.__code__.co_names:
-            changes.assume_anything()
-        elif resumes and function.__code__ not in failed:
-            effects.of_resuming(function, by_exception=False)

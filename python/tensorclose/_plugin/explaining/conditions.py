@@ -33,8 +33,7 @@ def explain_condition(stops: Sequence[Stop], sources: Sources, changes: Changes)
     last = stops[-1]
     parameter = _TAKE_A_CONDITION.get((last.module, last.code.co_name))
     stop = stops[-2] if parameter and len(stops) > 1 else last
-    # The names in a lambda or a comprehension are not those of the statement that holds it.
-    if not last.raises or stop.is_in_expression or not (statements := sources.statements_around(stop)):
+    if not last.raises or not (statements := sources.statements_around(stop)):
         return
     statement = statements[-1]
     parts: list[ast.expr]
@@ -55,9 +54,12 @@ def explain_condition(stops: Sequence[Stop], sources: Sources, changes: Changes)
 
 
 def _call_at(stop: Stop, statement: ast.stmt) -> ast.Call | None:
+    """The call that has failed, if it is the whole statement. A comprehension's variables are gone."""
     _, line, _, column = stop.span
-    calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
-    return next((call for call in calls if end_of(call) == (line, column)), None)
+    match statement:
+        case ast.Expr(ast.Call() as call) | ast.Return(ast.Call() as call) if end_of(call) == (line, column):
+            return call
+    return None
 
 
 class _Condition:

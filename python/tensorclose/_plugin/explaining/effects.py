@@ -9,29 +9,14 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from tensorclose._base.libraries import loaded_types
-from tensorclose._plugin.explaining.operands import is_immutable, is_plain_array
+from tensorclose._plugin.explaining import library_effects
+from tensorclose._plugin.explaining.operands import is_immutable
 from tensorclose._plugin.explaining.scope import CONTAINERS, LOST, Changes, Scope, attribute_of
 from tensorclose._plugin.explaining.source import Sources, end_of, start_of, statements_at
-from tensorclose._plugin.origins import home_of, is_library, is_runner
+from tensorclose._plugin.origins import home_of, is_library
 
-# Library functions and methods that write into an array, or run code that they are not shown. torch's others
-# end in an underscore.
-_WRITERS = frozenset(
-    {"at", "backward", "byteswap", "copyto", "fill", "fill_diagonal", "itemset", "partition", "place", "put"}
-    | {"put_along_axis", "putmask", "readinto", "resize", "setfield", "shuffle", "sort"}
-    | {"closing", "doCleanups", "eval", "exec", "next", "nditer", "send"}
-    | {"ExitStack", "AsyncExitStack", "_GeneratorContextManager", "__exit__"}
-)
-_WRITING_MODULES = ("_operator", "ctypes", "torch.distributed", "torch.nn.utils", "torch.optim", "threading")
-_WRITING_KEYWORDS = ("out", "inplace", "copy")
 # To bind one of these attributes changes the array itself.
 _PARTS_OF_ARRAYS = ("data", "dtype", "flat", "imag", "real", "shape", "strides")
-_BINDERS = ("setattr", "delattr", "reload")
-_BINDING_MODULES = ("unittest.mock", "_pytest.monkeypatch")
-_READING_METHODS = ("copy", "count", "get", "index", "items", "keys", "values")
-# Of a torch module, an optimizer, a hook's handle and the like.
-_HARMLESS_METHODS = ("eval", "manual_seed", "remove", "train")
 _MOST_FUNCTIONS = 50
 
 
@@ -39,7 +24,7 @@ class Effects:
     """Gathers the changes of all the code that it is given."""
 
     def __init__(self, sources: Sources, changes: Changes) -> None:
-        self._sources, self._changes = sources, changes
+        self._sources, self.changes = sources, changes
         self._followed: set[tuple[CodeType, int]] = set()
 
     def of_code(self, code: Iterable[ast.AST], scope: Scope, *, is_traced: bool) -> None:
@@ -47,25 +32,25 @@ class Effects:
         for node in (node for root in code for node in ast.walk(root)):
             match node:
                 case ast.Name(name, ast.Store() | ast.Del()) | ast.ExceptHandler(name=str(name)) if is_traced:
-                    self._changes.names.add(name)
+                    self.changes.names.add(name)
                 case ast.Global(names) | ast.Nonlocal(names):
-                    self._changes.names.update(names)
+                    self.changes.names.update(names)
                 case ast.Attribute(_, name, ast.Store() | ast.Del()):
-                    self._changes.names.add(name)
-                    self._changes.values |= name in _PARTS_OF_ARRAYS
-                case ast.Attribute(_, name) if _writes_in_torch(name):
-                    self._changes.values = True
+                    self.changes.names.add(name)
+                    self.changes.values |= name in _PARTS_OF_ARRAYS
+                case ast.Attribute(_, name) if library_effects.is_in_place(name):
+                    self.changes.values = True
                 case ast.Subscript(container, _, ast.Store() | ast.Del()):
                     self._of_item_assignment(scope.object(container))
                 case ast.AugAssign(target) if not is_immutable(scope.object(target)):
-                    self._changes.assume_anything()
+                    self.changes.assume_anything()
                 case ast.Assert() if is_traced:
-                    self._changes.temporaries = True
+                    self.changes.temporaries = True
                 case ast.Expr(ast.Call(callee)) if scope.object(callee) is LOST and not _is_super(callee):
                     # A call whose result is dropped is there for what it changes.
-                    self._changes.assume_anything()
+                    self.changes.assume_anything()
                 case ast.Await():
-                    self._changes.assume_anything()
+                    self.changes.assume_anything()
                 case ast.withitem(manager):
                     self._of_exit(manager, scope)
                 case ast.Call():
@@ -87,17 +72,17 @@ class Effects:
             (callee.__func__, callee.__self__) if type(callee) is MethodType else (callee, LOST)
         )
         if callee is LOST:
-            self._changes.assume_anything()
+            self.changes.assume_anything()
         elif is_library(home_of(function)):
             self._of_library(function, receiver)
         elif type(function) is not FunctionType:
-            if not (_is_exception_class(function)):
-                self._changes.assume_anything()
+            if not _is_exception_class(function):
+                self.changes.assume_anything()
         elif (key := (function.__code__, id(receiver))) not in self._followed:
             self._followed.add(key)
             definition = self._sources.definition(function.__code__)
             if definition is None or len(self._followed) > _MOST_FUNCTIONS:
-                self._changes.assume_anything()
+                self.changes.assume_anything()
             else:
                 body = definition.body if isinstance(definition.body, list) else [definition.body]
                 self.of_code(body, Scope.of_function(function, receiver), is_traced=False)
@@ -106,11 +91,11 @@ class Effects:
         """Add what a generator does after it has yielded, as a fixture or as a context manager."""
         definition, scope = self._sources.definition(generator.__code__), Scope.of_function(generator)
         if definition is None:
-            self._changes.assume_anything()
+            self.changes.assume_anything()
             return
         for node in ast.walk(definition):
             if isinstance(node, ast.Global | ast.Nonlocal | ast.YieldFrom):
-                self._changes.assume_anything()
+                self.changes.assume_anything()
             elif isinstance(node, ast.Yield):
                 around = statements_at(definition, start_of(node))
                 self.of_unwinding(around, scope, is_traced=False)
@@ -119,8 +104,8 @@ class Effects:
 
     def _of_item_assignment(self, container: object) -> None:
         if home_of(container) != "os":
-            self._changes.bindings = True
-            self._changes.values |= type(container) not in CONTAINERS
+            self.changes.bindings = True
+            self.changes.values |= type(container) not in CONTAINERS
 
     def _of_call(self, call: ast.Call, scope: Scope) -> None:
         callee = scope.object(call.func)
@@ -130,43 +115,20 @@ class Effects:
                     self.of_calling(method)
             case ast.Attribute(owner, name) if callee is LOST and not _is_user_object(scope.object(owner)):
                 # The owner is the result of something else, as in `(a - b).abs().max()`.
-                if not _only_reads(name):
-                    self._changes.assume_anything()
+                if not library_effects.only_reads(name):
+                    self.changes.assume_anything()
             case _:
                 self.of_calling(callee)
-        self._of_patching(call, callee)
-        is_ufunc = type(callee) in loaded_types("numpy", "ufunc")
-        if (is_ufunc and len(call.args) > callee.nin) or any(
-            keyword.arg in _WRITING_KEYWORDS for keyword in call.keywords
-        ):
-            self._changes.values = True
+        library_effects.add_arguments(self.changes, call, callee)
         for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
             if type(passed := scope.object(argument)) in (FunctionType, MethodType):
                 self.of_calling(passed)
 
-    def _of_patching(self, call: ast.expr, callee: object) -> None:
-        """Add the names that `mock.patch("a.b")` or `setattr(a, "b", c)` binds, which may be a function's."""
-        if callee is setattr or home_of(callee).startswith(_BINDING_MODULES):
-            texts = [node.value for node in ast.walk(call) if isinstance(node, ast.Constant)]
-            self._changes.names.update(text.rpartition(".")[2] for text in texts if isinstance(text, str))
-
     def _of_library(self, function: Any, receiver: object) -> None:
-        home, name = home_of(function), getattr(function, "__name__", None)
-        if type(function) is FunctionType and "__wrapped__" in vars(function):
+        library_effects.add_function(self.changes, function, receiver)
+        if type(function) is FunctionType and (inner := vars(function).get("__wrapped__")):
             # A library's decorator, such as `torch.no_grad()`, may hold the user's function.
-            inner = vars(function)["__wrapped__"]
             self.of_calling(inner if receiver is LOST else MethodType(inner, receiver))
-        if home.startswith(_BINDING_MODULES) or name in _BINDERS:
-            self._changes.bindings = True
-        elif is_runner(home):
-            return
-        elif type(receiver) in CONTAINERS:
-            self._changes.bindings |= name not in _READING_METHODS
-        elif home.startswith("torch") and receiver is not LOST and not is_plain_array(receiver):
-            if name not in _HARMLESS_METHODS and not home.startswith("torch.testing"):
-                self._changes.assume_anything()
-        elif name is None or name in _WRITERS or _writes_in_torch(name) or home.startswith(_WRITING_MODULES):
-            self._changes.assume_anything()
 
     def _of_exit(self, manager: ast.expr, scope: Scope) -> None:
         """Add the changes of leaving a `with` block."""
@@ -174,35 +136,23 @@ class Effects:
         source = scope.object(manager.func if isinstance(manager, ast.Call) else manager)
         function = source.__func__ if type(source) is MethodType else source
         if source is LOST:
-            self._changes.assume_anything()
+            self.changes.assume_anything()
         elif home_of(function) == "contextlib" and type(function) is FunctionType:
-            generator = vars(function)["__wrapped__"]
+            generator = vars(function).get("__wrapped__", function)
             if is_library(home_of(generator)):
                 self._of_library(generator, LOST)
             elif type(generator) is FunctionType:
                 self.of_resuming(generator, by_exception=True)
             else:
-                self._changes.assume_anything()
+                self.changes.assume_anything()
         elif is_library(home_of(function)):
-            self._of_patching(manager, function)
+            if isinstance(manager, ast.Call):
+                library_effects.add_arguments(self.changes, manager, function)
             self._of_library(function if hasattr(function, "__name__") else type(function), LOST)
         elif issubclass(type(source), type) == is_made_here:
             self.of_calling(attribute_of(source, "__exit__"))
         else:
-            self._changes.assume_anything()
-
-
-def _writes_in_torch(name: str) -> bool:
-    """Whether a name is like `mul_`, `__imul__` or `__setitem__`."""
-    if name.startswith("__"):
-        return name.startswith(("__i", "__set")) and name not in ("__init__", "__iter__")
-    return name.endswith("_")
-
-
-def _only_reads(method: str) -> bool:
-    """Whether arrays or strings have a method of this name, which leaves them as they are."""
-    kinds = (str, *loaded_types("torch", "Tensor"), *loaded_types("numpy", "ndarray"))
-    return method not in _WRITERS and any(hasattr(kind, method) for kind in kinds)
+            self.changes.assume_anything()
 
 
 def _is_exception_class(value: Any) -> bool:

@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
+from tensorclose._arrays.kinds import is_plain
 from tensorclose._base.libraries import is_ordinary_tensor, loaded_types
 
 _NUMBERS = (bool, int, float, complex)
@@ -80,12 +81,17 @@ def promoted(library: str, one: Any, other: Any, *, inexact: bool) -> tuple[Any,
 def _in_torch(one: Any, other: Any) -> tuple[Any, Any] | None:
     import torch
 
-    if not all(is_ordinary_tensor(side) or is_number(side) for side in (one, other)):
+    if not all(is_number(side) or (is_ordinary_tensor(side) and is_plain(side)) for side in (one, other)):
         return None
+    one, other = (
+        side.item() if is_number(side) and type(side) not in _NUMBERS else side for side in (one, other)
+    )
     dtype, device = torch.result_type(one, other), (one if is_ordinary_tensor(one) else other).device
     widest = {float: torch.float64, complex: torch.complex128}
     one, other = (
-        side.detach() if is_ordinary_tensor(side) else torch.tensor(side, dtype=widest.get(type(side)))
+        side.detach()
+        if is_ordinary_tensor(side)
+        else torch.tensor(side, dtype=widest.get(type(side)), device="cpu")
         for side in (one, other)
     )
     if _widens_exactly(one, other, dtype, one.is_floating_point() and other.is_floating_point()):
