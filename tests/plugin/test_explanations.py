@@ -165,6 +165,22 @@ def test_second(broken): pass
     assert sections["test_second"] == sections["test_first"]
 
 
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="pytest reports subtests from version 9")
+def test_each_subtest_is_read_before_the_test_goes_on(run):
+    tests = """import unittest
+class TestIt(unittest.TestCase):
+    def test_it(self):
+        try:
+            for offset in (5, 3):
+                y[:] = x + offset
+                with self.subTest(): self.assertTrue(np.allclose(y, x))
+        finally:
+            y.fill(0)
+"""
+    [texts] = run(ARRAYS + tests, "--tensorclose").sections().values()
+    assert [text.splitlines()[0] for text in texts] == [f"Actual is expected plus {n}." for n in (5, 3)]
+
+
 def test_the_text_of_an_earlier_test_is_forgotten(run):
     tests = """
 def test_first():

@@ -32,6 +32,11 @@ def test_nan_keeps_its_place_and_matches_nan():
     np.testing.assert_array_equal([np.nan, 1, 3], [np.nan, 1, 2])
 
 
+def test_complex_numbers_are_explained_whole():
+    """Worst: [0] is 1+5j, expected 1+0j."""
+    np.testing.assert_almost_equal(x + 5j, x)
+
+
 def test_decimals():
     """Worst: [1] is 1.02, expected 1."""
     np.testing.assert_array_almost_equal([1.014, 1.02], 1, decimal=2)

@@ -41,6 +41,7 @@ FORMS = [
     ),
     *("np.allclose(x, x) and np.allclose(y, x) and np.allclose(x, y)", "True and (y == x).all()"),
     *("(t == t).all() and (torch.equal(t, t) and u.equal(t))", "False or np.allclose(y, x)"),
+    *("np.allclose(y, x, atol=2 * 10**-3) is True", "torch.Tensor.all(u == t)"),
     *("compare(y, x)", "compare(u, t, rtol=0, atol=1).ok", "(same := np.allclose(y, x))"),
 ]
 LOST_UNLESS_REWRITTEN = [
@@ -228,6 +229,22 @@ def in_double():
         yield
     finally:
         torch.set_default_dtype(before)
+
+
+SETTINGS = {}
+
+
+def configure(**settings):
+    for name, value in settings.items():
+        SETTINGS[name] = value
+
+
+def test_a_setting_that_is_put_back():
+    actual, expected = y, x
+    try:
+        assert np.allclose(actual, expected)
+    finally:
+        configure(mode="eager")
 
 
 @torch.no_grad()

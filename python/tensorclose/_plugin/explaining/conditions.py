@@ -85,9 +85,9 @@ class _Condition:
                     yield from self.explanations(part, [*parts[place + 1 :], *later])
             case ast.NamedExpr(_, inner):
                 yield from self.explanations(inner, later, is_reduced)
-            case ast.Compare(inner, [ast.Eq()], [ast.Constant(True)]) | ast.Attribute(inner, "ok") if (
-                not is_reduced
-            ):
+            case ast.Compare(inner, [ast.Eq() | ast.Is()], [ast.Constant(True)]) | ast.Attribute(
+                inner, "ok"
+            ) if not is_reduced:
                 yield from self.explanations(inner, later)
             case ast.Call() if (call := call_of(node, scope)) and call.function is compare:
                 # The report was not kept. Other ranks would not answer a second collective call.

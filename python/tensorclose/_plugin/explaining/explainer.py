@@ -13,6 +13,7 @@ from tensorclose._plugin.explaining.aftermath import changes_since
 from tensorclose._plugin.explaining.assertions import explain_assertion
 from tensorclose._plugin.explaining.conditions import explain_condition
 from tensorclose._plugin.explaining.source import Sources, Stop, stops_of
+from tensorclose._plugin.origins import is_library
 from tensorclose._plugin.router import EXPLANATIONS, RoutedFailure, message_of
 
 
@@ -78,5 +79,8 @@ def _with_earlier(error: BaseException) -> Iterator[tuple[BaseException, list[St
 def _joined(outer: list[Stop], handled: BaseException) -> list[Stop]:
     """The frames of an exception, under those of the one that was raised while it was being handled."""
     inner = list(stops_of(handled.__traceback__))
-    catchers = [place for place, stop in enumerate(outer) if inner and stop.frame is inner[0].frame]
+    # What a library has caught is a step of its own, such as NumPy's comparison of the imaginary parts.
+    if not inner or is_library(inner[0].module):
+        return []
+    catchers = [place for place, stop in enumerate(outer) if stop.frame is inner[0].frame]
     return [*outer[: catchers[-1]], *inner] if catchers else []

@@ -80,6 +80,7 @@ def rule_of(function: object) -> tuple[str, Rule] | None:
 
 def keeps_falsehood(function: object) -> bool:
     """Whether a function's result is false only where its argument has an element that is false."""
-    return function is bool or any(
+    methods = [vars(base)["all"] for base in loaded_types("torch._C", "TensorBase")]
+    return any(function is each for each in (bool, *methods)) or any(
         is_function(function, module, "all") for module in ("builtins", *_MODULES.values())
     )

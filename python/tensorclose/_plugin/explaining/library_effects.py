@@ -72,6 +72,7 @@ def is_in_place(name: str) -> bool:
 
 
 def only_reads(method: str) -> bool:
-    """Whether arrays or strings have a method of this name, which leaves them as they are."""
+    """Whether this names a method of arrays, strings or containers that leaves them as they are."""
     kinds = (str, *loaded_types("torch", "Tensor"), *loaded_types("numpy", "ndarray"))
-    return method not in _WRITERS and any(hasattr(kind, method) for kind in kinds)
+    is_known = method in _READING_METHODS or any(hasattr(kind, method) for kind in kinds)
+    return is_known and method not in _WRITERS

@@ -95,8 +95,10 @@ class Scope:
         match node:
             case ast.Constant(value):
                 return value
-            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() | complex() as number)):
-                return -number
+            case ast.UnaryOp() | ast.BinOp() if all(map(_is_arithmetic, ast.walk(node))):
+                # Such as `2**-10`, which Python's compiler takes for a constant too.
+                with contextlib.suppress(ArithmeticError, TypeError, ValueError):
+                    return eval(compile(ast.Expression(node), "<constant>", "eval"))
             case ast.Name(name) | ast.NamedExpr(ast.Name(name)) if name not in self.changes.names:
                 if name in self.private:
                     return self.private[name]
@@ -138,6 +140,10 @@ def attribute_of(owner: Any, name: str) -> Any:
         with contextlib.suppress(AttributeError):
             return found.__get__(owner)
     return found if inspect.getattr_static(type(found), "__get__", None) is None else LOST
+
+
+def _is_arithmetic(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant | ast.UnaryOp | ast.BinOp | ast.unaryop | ast.operator)
 
 
 def _item_of(container: Any, key: Any) -> Any:
