@@ -41,7 +41,7 @@ FORMS = [
     ),
     *("np.allclose(x, x) and np.allclose(y, x) and np.allclose(x, y)", "True and (y == x).all()"),
     *("(t == t).all() and (torch.equal(t, t) and u.equal(t))", "False or np.allclose(y, x)"),
-    *("np.allclose(y, x, atol=2 * 10**-3) is True", "torch.Tensor.all(u == t)"),
+    *("np.allclose(y, x, atol=2 * 10**-3) is True", "torch.Tensor.all(u == t)", "np.allclose(z := x + 5, x)"),
     *("compare(y, x)", "compare(u, t, rtol=0, atol=1).ok", "(same := np.allclose(y, x))"),
 ]
 LOST_UNLESS_REWRITTEN = [
@@ -52,7 +52,7 @@ LOST_UNLESS_REWRITTEN = [
         "(t + 5).allclose(t)",
     ),
     *("x.shape == y.shape and len(x) and np.allclose(y, x)", "compare(x + 5, x)"),
-    *("np.allclose((z := x + 5), x, atol=2**-4) and z.any()", "np.allclose(y, x, **dict(atol=1))"),
+    *("np.allclose((z := x + 5), x, atol=abs(1)) and z.any()", "np.allclose(y, x, **dict(atol=1))"),
 ]
 
 
