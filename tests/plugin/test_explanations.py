@@ -30,7 +30,9 @@ class Run:
         self.reports, self.wanted = [], {}
         file = folder / f"{self.name}.py"
         file.write_text(source)
-        arguments = "-p", "tensorclose._plugin", "-p", "no:cacheprovider", "--rootdir", str(folder)
+        arguments = ["-p", "tensorclose._plugin", "-p", "no:cacheprovider", "--rootdir", str(folder)]
+        # That plugin ends each run with several collections of garbage, which take seconds beside torch.
+        arguments += "-p", "no:unraisableexception"
         self.status = pytest.main([*arguments, "--tb=native", *flags, str(file)], plugins=[self])
         self.module = sys.modules.pop(self.name)
 
