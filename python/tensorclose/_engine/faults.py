@@ -27,4 +27,8 @@ def remark_about(fault: Exception) -> str:
     """The sentence that reports a fault. With `TENSORCLOSE_RAISE_FAULTS=1` it is raised."""
     if os.environ.get("TENSORCLOSE_RAISE_FAULTS") == "1":
         raise fault
+    return sentence_about(fault)
+
+
+def sentence_about(fault: Exception) -> str:
     return f"tensorclose could not explain this failure: {printable(shown(fault, repr))}"

@@ -12,9 +12,9 @@ from collections.abc import Callable
 import pytest
 
 _MODES = {
-    "tensorclose": "route torch.testing.assert_close and numpy.testing.assert_allclose to tensorclose",
+    "tensorclose": "explain failed comparisons, and reroute torch's assert_close and NumPy's assert_allclose",
     "tensorclose_verify": "run the originals too, let them decide, and list where tensorclose disagrees",
-    "tensorclose_audit": "list the passing comparisons that nearly failed, or that all zeros would pass",
+    "tensorclose_audit": "list the passing comparisons that nearly failed, or that could hardly have",
 }
 _SESSION, _UPDATE = "tensorclose-session", "tensorclose-update"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from tensorclose._base.text import printable, shown
+from tensorclose._engine.faults import sentence_about
 from tensorclose._plugin.calls import NumpyCall, TorchCall
 from tensorclose._plugin.ledger import Ledger, Topic
 from tensorclose._plugin.patching import Patch
@@ -48,7 +48,7 @@ class Session:
             finalized = _fixtures_of(item) if phase == "teardown" else None
             return Explainer(Sources(self._began), self._router.last_failure, finalized).explanations(error)
         except Exception as fault:
-            return [[f"tensorclose could not explain this failure: {printable(shown(fault, repr))}"]]
+            return [[sentence_about(fault)]]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(session.config, "workeroutput"):
