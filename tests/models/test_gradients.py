@@ -158,6 +158,60 @@ def test_a_gradient_that_cancels_to_zero(dtype):
     assert "(gradient).keys.bias" in names(report.items)
 
 
+def test_a_checkpoint_is_isolated_too():
+    """Its second run would see the port's own signs in ReLU, and not those that were handed on."""
+
+    def model(shift):
+        inner = nn.Sequential(Function(lambda _, x: x + shift), nn.ReLU())
+        return Function(lambda self, x: checkpoint(self.inner, x, use_reentrant=False), inner=inner)
+
+    assert names(compared(model(0.5), model(0), X, isolate=True).failures) == ["inner.0"]
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+@pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
+def test_a_checkpoint_that_draws_anew(is_reentrant):
+    def model(**keywords):
+        return Function(lambda self, x: checkpoint(self.inner, x, **keywords), inner=inner)
+
+    inner = nn.Sequential(nn.Linear(8, 8), nn.Dropout())
+    report = compared(
+        model(use_reentrant=is_reentrant, preserve_rng_state=False), model(use_reentrant=False), X
+    )
+    assert "(gradient).inner.0.weight" in names(report.failures)
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_write_into_what_the_backward_pass_needs(isolate):
+    def spoiling(_, x):
+        doubled = x * 2
+        x.data.zero_()
+        return doubled
+
+    first = nn.Sequential(nn.Linear(8, 8), nn.Tanh())
+    actual, expected = (nn.Sequential(first, Function(last)) for last in (spoiling, lambda _, x: x * 2))
+    report = compared(actual, expected, X, isolate=isolate)
+    assert names(report.failures) == ["(gradient).0.0.weight", "(gradient).0.0.bias"]
+    assert "This is actual against itself" in str(report)
+
+    in_place = nn.Sequential(first, Function(lambda _, x: x.mul_(2)))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        compared(in_place, expected, X, isolate=isolate)
+
+
+def test_a_write_into_a_gradient_that_a_residual_branch_shares():
+    class Doubling(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x * 2)
+        backward = staticmethod(lambda _, upstream: upstream.mul_(2))
+
+    def model(double):
+        return Function(
+            lambda self, x: self.first(x) + self.twice(x), first=nn.Tanh(), twice=Function(double)
+        )
+
+    assert not compared(model(lambda _, x: Doubling.apply(x)), model(lambda _, x: x * 2), X, isolate=True).ok
+
+
 def test_nothing_is_sent_back_through_what_the_mask_hides():
     def model(factors):
         return nn.Sequential(Function(lambda _, x: with_gradient_times(x, torch.tensor(factors)[:, None])))

@@ -5,6 +5,7 @@ import dataclasses
 from collections import namedtuple
 from types import MappingProxyType
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -46,15 +47,42 @@ def test_an_output_in_a_container_is_handed_on(pack, unpack):
     assert failure.startswith("0.")
 
 
-def test_an_error_in_a_read_only_container_travels():
-    def model(factor):
-        inner = Function(lambda _, x: MappingProxyType({"a": x * factor}))
-        return Function(lambda self, x: self.inner(x)["a"], inner=inner)
-
-    assert failures(model(2), {"inner.a": torch.ones(2), "(output)": torch.ones(2)}, torch.ones(2)) == [
-        "inner.a",
-        "(output)",
+def test_a_read_only_container():
+    inner = Function(lambda _, x: MappingProxyType({"a": x * 2}))
+    model = Function(lambda self, x: self.inner(x)["a"], inner=inner)
+    assert failures(model, {"inner.a": torch.ones(2), "(output)": torch.ones(2)}, torch.ones(2)) == [
+        "inner.a"
     ]
+
+
+def test_a_bug_in_shared_memory_is_not_mended():
+    """The port reuses one buffer for its output, so the parent subtracts that from itself."""
+
+    def model(encode):
+        return Function(lambda self, a, b: self.encode(a) - self.encode(b), encode=Function(encode))
+
+    scratch = torch.zeros(4)
+    actual, expected = model(lambda _, x: torch.tanh(x, out=scratch)), model(lambda _, x: x.tanh())
+    assert failures(actual, expected, (torch.randn(4), torch.randn(4))) == ["(output)"]
+
+
+def test_a_constant_that_a_module_returns_gets_its_values_back():
+    def model(table):
+        return Function(lambda self, x: x * self.table() + self.table(), table=Function(lambda _: table))
+
+    for table in torch.ones(4), torch.from_numpy(np.ones(4, np.float32)), torch.ones(()).expand(4):
+        assert failures(model(table), model(torch.full((4,), 2.0)), torch.randn(4))[-1].startswith("table")
+        assert table.tolist() == [1] * 4
+
+
+def test_a_shift_that_the_criteria_for_logits_ignore_is_not_erased():
+    actual, expected = (nn.Sequential(Function(lambda _, x, n=n: x + n), nn.Tanh()) for n in (3, 0))
+    assert failures(actual, expected, torch.randn(4, 16), max_kl=1e-6) == ["1"]
+
+
+def test_under_a_transform_of_torch_func():
+    model = Function(lambda self, x: torch.vmap(self.inner)(x), inner=nn.Tanh())
+    assert failures(model, model, torch.randn(4, 2), ignore="inner") == []
 
 
 @pytest.mark.parametrize("gradients", [False, True])

@@ -65,9 +65,16 @@ def test_three_bugs_show_as_three_and_the_forward_ones_come_first():
     assert [name for name in failures if not {"2", "9"} & set(name.split("."))] == [backward]
 
 
+def test_a_failure_near_the_baseline_suggests_isolation():
+    plant("large epsilon", port := port_of(REFERENCE, torch.bfloat16))
+    assert "isolate=True" in str(compared(port, **IN_BFLOAT16))
+    assert "isolate=True" not in str(compared(port, isolate=True, **IN_BFLOAT16))
+
+
 def test_the_text_gives_the_baselines_error_beside_the_ports():
     plant("scale", port := port_of(REFERENCE, torch.bfloat16))
     _, _, columns, *rows = str(compared(port, **IN_BFLOAT16)).splitlines()
+    assert "isolate=True" not in rows[-1]
     assert columns.split()[-5:-2] == ["rel", "L2", "baseline"]
     error, baseline = next(row.split()[-3:-1] for row in rows if row.startswith("blocks.7.attn.out "))
     assert 1e-3 < float(baseline) < 2e-2 < 0.2 < float(error)

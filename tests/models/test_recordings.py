@@ -118,6 +118,13 @@ def test_no_part_of_the_models_own_output_may_be_missing(forms, other, in_form):
         assert not compare_modules(*map(in_form, forms, models, (x, x)), x).ok
 
 
+def test_a_number_in_the_models_own_output_may_not_be_missing():
+    whole, part = Function(lambda _, x: {"y": x, "loss": 0.5}), Function(lambda _, x: {"y": x})
+    x = torch.ones(2)
+    for sides in (part, record(whole, x)), (record(part, x), whole):
+        assert names(compare_modules(*sides, x).failures) == ["(output).loss"]
+
+
 def test_a_dict_filled_in_jax():
     import jax
 

@@ -104,7 +104,9 @@ def test_routing(run):
         ]
     )
     result.stdout.no_fnmatch_line("*scaled by 2*")
-    result.stdout.no_fnmatch_line("*_plugin/*")
+    # pytest 6 hides no frames in chained exceptions.
+    if hasattr(pytest, "version_tuple"):
+        result.stdout.no_fnmatch_line("*_plugin/*")
 
 
 def test_verify_lets_the_original_decide(run):

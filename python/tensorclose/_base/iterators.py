@@ -58,5 +58,24 @@ def _stamp_of(value: Any) -> object:
     if is_tensor(value):
         import torch
 
-        return None if torch.nn.parameter.is_lazy(value) or value.is_inference() else value._version
+        if torch.nn.parameter.is_lazy(value):
+            return None
+        # No version counts a write in inference mode, or one through `.data`.
+        return None if value.is_inference() else value._version, _checksum_of(value)
     return zlib.crc32(value.tobytes()) if is_ndarray(value) and type(value).__module__ == "numpy" else None
+
+
+def _checksum_of(tensor: Any) -> int | None:
+    """A checksum of a dense tensor's bits. A parameter has none: reading a whole model twice is slow."""
+    import torch
+
+    is_dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
+    if type(tensor) is not torch.Tensor or not is_dense or tensor.is_meta or not tensor.numel():
+        return None
+    try:
+        # Unlike a copy, this refuses a tensor whose storage has been freed or shrunk.
+        checked = tensor.detach().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        packed = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(checked)
+        return zlib.crc32(packed.view(-1).view(torch.uint8).numpy().data)
+    except RuntimeError:
+        return None

@@ -11,6 +11,7 @@ from typing import Any
 
 from tensorclose._base.text import printable
 from tensorclose._plugin.sites import calling_frame
+from tensorclose._reports.wording import counted
 
 # A passing comparison that needs more of its tolerance than this has nearly failed.
 TIGHT_PERCENT = 80
@@ -66,18 +67,14 @@ class Ledger:
             for what in ("calls", "verified", "left to the originals", "not audited")
         )
         rest = f", {left:,} of them left to the originals" if left else ""
-        yield f"tensorclose: {_counted(calls, 'call')} in {seconds:.3f} s{rest}"
+        yield f"tensorclose: {counted(calls, 'call')} in {seconds:.3f} s{rest}"
         if Topic.DISAGREEMENT in topics:
-            yield f"{_counted(verified, 'call')} verified against the originals, which took {theirs:.3f} s"
+            yield f"{counted(verified, 'call')} verified against the originals, which took {theirs:.3f} s"
         if unaudited:
-            yield f"{_counted(unaudited, 'call')} could not be audited"
+            yield f"{counted(unaudited, 'call')} could not be audited"
         for topic in topics:
             sites = sorted(site for site in self._sites if site[0] == topic.name)
-            yield f"{_counted(len(sites), 'call site')} {topic.value}{':' * bool(sites)}"
+            yield f"{counted(len(sites), 'call site')} {topic.value}{':' * bool(sites)}"
             for site in sites:
                 times, _, text = self._sites[site]
-                yield f"  {printable(site[1], longest=1000)}:{site[2]}: {_counted(times, 'call')}, {text}"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+                yield f"  {printable(site[1], longest=1000)}:{site[2]}: {counted(times, 'call')}, {text}"

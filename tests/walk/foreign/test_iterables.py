@@ -138,7 +138,9 @@ def test_a_generator_among_a_models_arguments_is_not_read_by_a_search():
 @pytest.mark.parametrize(
     "make", [torch.zeros, np.zeros, lambda size: [0.0] * size], ids=["tensor", "array", "list"]
 )
-def test_one_that_reuses_a_buffer_is_refused(make):
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_one_that_reuses_a_buffer_is_refused(make, mode):
+    @mode()
     def batches(*values):
         buffer = make(1)
         for value in values:

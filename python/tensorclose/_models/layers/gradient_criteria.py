@@ -44,7 +44,7 @@ def finding_of_gradients(gradients: Gradients, options: LayerOptions, is_isolate
     if options.baseline is not None:
         settings["baseline"] = _baseline_at_its_path(gradients)
     as_given = (GradientOptions if is_isolated else _UnisolatedOptions)(**settings)
-    node = Node(_values_of(gradients.actual), _values_of(gradients.expected), gradients.path)
+    node = Node(values_of(gradients.actual), values_of(gradients.expected), gradients.path)
     [finding] = findings_of([ReportWalk(_options_for(gradients, node, as_given)).pair(node)])
     if not finding.is_close and gradients.actual.gradient is None:
         return finding.with_remarks("The backward pass gives this tensor no gradient.")
@@ -54,7 +54,7 @@ def finding_of_gradients(gradients: Gradients, options: LayerOptions, is_isolate
 def _baseline_at_its_path(gradients: Gradients) -> object:
     if gradients.baseline is None:
         return {}
-    nested: object = _values_of(gradients.baseline)
+    nested: object = values_of(gradients.baseline)
     for key in reversed(gradients.path):
         nested = {key: nested}
     return nested
@@ -73,7 +73,8 @@ def _options_for(gradients: Gradients, node: Node, as_given: GradientOptions) ->
     return as_given
 
 
-def _values_of(tap: Tap) -> torch.Tensor:
+def values_of(tap: Tap) -> torch.Tensor:
+    """The gradient, or zeros where there is none."""
     return (
         torch.zeros(tap.shape, dtype=tap.sample.dtype, device="cpu") if tap.gradient is None else tap.gradient
     )

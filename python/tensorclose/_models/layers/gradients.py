@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 
 from tensorclose._arrays.kinds import Array
 from tensorclose._base.paths import KeyPath, dotted
+from tensorclose._models.copies import snapshot
 from tensorclose._models.inputs import Inputs, tensors_in_order
 from tensorclose._models.layers.calls import ROOT, Call
 from tensorclose._models.layers.gradient_criteria import Gradients, finding_of_gradients, greatest_finite
+from tensorclose._models.layers.interference import Outcome
 from tensorclose._models.layers.labels import Model
 from tensorclose._models.layers.options import LayerOptions
-from tensorclose._models.layers.patches import without_reentrant_checkpoints
+from tensorclose._models.layers.patches import without_checkpoints, without_reentrant_checkpoints
 from tensorclose._models.layers.running import Visit, Watcher, run
 from tensorclose._models.layers.taps import Place, Tap, TappedRun
 from tensorclose._models.upstream import Tensors, arrays_by_path, differentiable_among, drawn_for, is_float
@@ -43,18 +45,41 @@ class GradientComparison:
         self._partners: dict[str, dict[Tap, Tap]] = {}
 
     def run(self, side: str, model: Model, inputs: Inputs, watchers: Sequence[Watcher]) -> None:
-        tapped = TappedRun(model, self._options, self._mask_for)
+        with without_checkpoints():
+            self._run(model, inputs, watchers, partial(self._prepare, side))
+
+    def run_again(self, model: Model, inputs: Inputs, is_tapped: bool) -> Outcome:
+        """A run that is not isolated. Unless `is_tapped`, no tensor between submodules is copied."""
+        outcome = Outcome({}, {})
+
+        def keep(taps: list[Tap], outputs: Tensors) -> None:
+            outcome.outputs.update(snapshot(outputs))
+            parameters = (tap for tap in taps if tap.place is Place.PARAMETER and self._is_wanted(tap))
+            outcome.parameters.update({self._path_of(tap): tap for tap in parameters})
+
+        with without_checkpoints() if is_tapped else without_reentrant_checkpoints():
+            self._run(model, inputs, [], keep, is_tapped)
+        return outcome
+
+    def _run(
+        self,
+        model: Model,
+        inputs: Inputs,
+        watchers: Sequence[Watcher],
+        before_backward: Callable[[list[Tap], Tensors], None],
+        taps_calls: bool = True,
+    ) -> None:
+        tapped = TappedRun(model, self._options, self._mask_for, taps_calls)
 
         def send_back(visit: Visit) -> Iterator[None]:
             yield
             if visit.call == ROOT:
                 outputs = {path: each for path, each in arrays_by_path(visit.output) if is_float(each)}
-                self._prepare(side, tapped.taps, outputs)
+                before_backward(tapped.taps, outputs)
                 tapped.backward(self._upstream, differentiable_among(outputs))
 
         _give_a_gradient_to_the_first(inputs)
-        with without_reentrant_checkpoints():
-            run(model, inputs, [send_back, tapped.watch, *watchers], with_graph=True)
+        run(model, inputs, [send_back, tapped.watch, *watchers], with_graph=True)
 
     def _prepare(self, side: str, taps: list[Tap], outputs: Tensors) -> None:
         if side == "expected":

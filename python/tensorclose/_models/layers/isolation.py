@@ -22,6 +22,7 @@ from tensorclose._base.paths import KeyPath
 from tensorclose._models.copies import are_close, memory_of, tensors_in
 from tensorclose._models.layers.calls import ROOT, Call
 from tensorclose._models.layers.labels import Model
+from tensorclose._models.layers.overwriting import is_writable, overwrite
 from tensorclose._models.layers.replacing import copy_in_same_layout, is_replaceable, with_item_at
 from tensorclose._models.layers.running import Visit, Watcher
 from tensorclose._models.precise import plausible_error
@@ -86,8 +87,9 @@ class _Exchange:
     def hand_on(self, handover: Handover, keeps_shared: bool) -> bool:
         """Give an output the twin's values, and say whether that was done.
 
-        With `keeps_shared`, an output whose memory others hold too is left alone while it differs only by
-        rounding: a copy would not see what they write later.
+        They are written into the output, so that whoever holds its memory sees what it would without
+        isolation: a bug may lie in that. Memory that the call did not write gets a stand-in instead. With
+        `keeps_shared` it is left alone while it differs only by rounding, since a stand-in cuts those ties.
         """
         visit = self._visit
         try:
@@ -96,11 +98,10 @@ class _Exchange:
             return False
         if not is_replaceable(own) or (values := _values_for(own, handover)) is None:
             return False
-        if self._is_a_written_argument(own):
-            # The parent may go on with the argument, and not with what the call returns.
-            own.data.copy_(values)
+        if self._can_be_written(own):
+            overwrite(own, values, visit.undo)
             return True
-        if keeps_shared and self._is_shared(own) and _differ_by_rounding(own, values):
+        if keeps_shared and _differ_by_rounding(own, values):
             return False
         if own not in self._stand_ins:
             self._stand_ins[own] = stand_in = copy_in_same_layout(own)
@@ -108,19 +109,16 @@ class _Exchange:
         visit.output = with_item_at(visit.output, handover.path, self._stand_ins[own], visit.undo)
         return True
 
-    def _is_a_written_argument(self, output: torch.Tensor) -> bool:
-        return not _is_expanded(output) and any(
-            tensor._version != version and memory_of(tensor) == memory_of(output) != 0
-            for tensor, version in self._versions
-        )
-
-    def _is_shared(self, output: torch.Tensor) -> bool:
+    def _can_be_written(self, output: torch.Tensor) -> bool:
         memory = memory_of(output)
-        return _is_expanded(output) or memory in self._state_memory or memory in self._argument_memory
-
-
-def _is_expanded(tensor: torch.Tensor) -> bool:
-    return 0 in tensor.stride() and not tensor.is_contiguous()
+        if not is_writable(output):
+            return False
+        # A parent may go on with an argument that the call has changed, and not with what the call returns.
+        if any(
+            tensor._version != version and memory_of(tensor) == memory for tensor, version in self._versions
+        ):
+            return True
+        return memory not in self._state_memory and memory not in self._argument_memory
 
 
 def _values_for(own: torch.Tensor, handover: Handover) -> torch.Tensor | None:
@@ -144,8 +142,11 @@ def _rounding_in(tensor: torch.Tensor) -> float:
     return (_ROUNDING_IN_HALVES if tensor.itemsize <= 2 else _ROUNDING) * dtype_of(tensor).epsilon
 
 
-def is_close_by_being_small(output: object, finding: Finding | None, options: Options) -> bool:
-    """Whether only `atol` has passed an output. A later layer may scale that error up, so it must travel."""
+def is_close_beyond_rounding(output: object, finding: Finding | None, options: Options) -> bool:
+    """Whether an output has passed with a large error, as `atol` allows in small values, or `max_kl`.
+
+    A later layer may scale that error up, so it must travel.
+    """
     if not (finding and finding.is_close and finding.metrics and isinstance(output, torch.Tensor)):
         return False
     dtype = dtype_of(output)
@@ -154,4 +155,4 @@ def is_close_by_being_small(output: object, finding: Finding | None, options: Op
     criteria = options.criteria(finding.path, (dtype, dtype))
     # The caller's own tolerance may be meant for more than rounding, such as for quantization.
     intended = max(plausible_error(dtype), criteria.tolerance.rtol, criteria.max_rel_l2 or 0)
-    return criteria.tolerance.atol > 0 and finding.metrics.rel_l2 > intended
+    return finding.metrics.rel_l2 > intended

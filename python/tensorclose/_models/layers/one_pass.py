@@ -3,7 +3,7 @@
 1. One side is recorded: expected, or whichever is a mapping.
 2. The other side runs, and each output is compared as soon as it exists.
 3. A baseline that is a model runs. The verdicts of step 2 wait for its outputs.
-4. For gradients, all models run again, forward and backward.
+4. For gradients, all models run again, forward and backward. `interference.py` then checks a pass.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ from tensorclose._models.copies import SharingCopier, snapshot
 from tensorclose._models.layers.calls import ROOT
 from tensorclose._models.layers.draws import Draws
 from tensorclose._models.layers.gradients import GradientComparison
-from tensorclose._models.layers.isolation import Handover, Isolation, is_close_by_being_small
+from tensorclose._models.layers.interference import Outcome, changed_gradients
+from tensorclose._models.layers.isolation import Handover, Isolation, is_close_beyond_rounding
 from tensorclose._models.layers.labels import Model
 from tensorclose._models.layers.options import LayerOptions
 from tensorclose._models.layers.outputs import OutputComparison
@@ -90,6 +91,8 @@ class Pass:
                 gradients = self._run_backward()
                 findings += gradients.findings(self._has_limits_of_one_layer)
                 remarks += gradients.remarks()
+                if self._is_first and all(finding.is_close for finding in findings):
+                    findings = updated(findings, self._changed_by_taps(gradients))
             return findings, remarks
         except Exception as error:
             if first := comparison.first_failure():
@@ -125,6 +128,15 @@ class Pass:
                 watchers = [] if side == "expected" else self._following()
                 gradients.run(side, self._models[side], request.inputs.copy_for(side), watchers)
         return gradients
+
+    @torch.inference_mode(False)
+    def _changed_by_taps(self, gradients: GradientComparison) -> list[Finding]:
+        def outcome(is_tapped: bool) -> Outcome:
+            with self._rewinding("actual"):
+                inputs = self._request.inputs.copy_for("actual")
+                return gradients.run_again(self._models["actual"], inputs, is_tapped)
+
+        return list(changed_gradients(outcome(is_tapped=False), outcome(is_tapped=True)))
 
     def _run(self, side: str, watchers: Sequence[Watcher]) -> None:
         with self._rewinding(side):
@@ -166,7 +178,7 @@ class Pass:
         return [
             Handover(each.path[1:], each.recorded, comparison.masking.mask_for(each.live))
             for each in arrays
-            if not is_close_by_being_small(each.live, findings.get(each.path), options)
+            if not is_close_beyond_rounding(each.live, findings.get(each.path), options)
         ]
 
     def _settling(self) -> Watcher:
@@ -183,3 +195,10 @@ class Pass:
             self._baseline_outputs.untaken.clear()
 
         return settle
+
+
+def updated(earlier: list[Finding], later: list[Finding]) -> list[Finding]:
+    """The earlier findings, with the later ones of the same paths in their places."""
+    by_path = {each.path: each for each in later}
+    findings = [by_path.pop(each.path, each) for each in earlier]
+    return sorted([*findings, *by_path.values()], key=lambda finding: finding.is_gradient)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tensorclose._base.contents import holds_arrays
+from tensorclose._base.contents import holds_arrays, holds_numbers
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.flattener import Flattener
 from tensorclose._base.libraries import is_array
@@ -104,7 +104,8 @@ class OutputComparison:
             Unmatched(leaf.path, status, leaf.value)
             for leaves, status in zip((unpaired, recorded), statuses, strict=True)
             for leaf in leaves
-            if holds_arrays(leaf.value) and not self._options.ignores_within(leaf.path)
+            if (holds_numbers(leaf.value) or holds_arrays(leaf.value))
+            and not self._options.ignores_within(leaf.path)
         ]
 
     def arrays_in(self, output: Output) -> list[ComparedArrays]:

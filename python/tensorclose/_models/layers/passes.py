@@ -16,7 +16,7 @@ from tensorclose._base.vocabulary import SIDES
 from tensorclose._models.inputs import Inputs
 from tensorclose._models.layers.calls import Call
 from tensorclose._models.layers.labels import Model, labelled, outside_compiled_code, wrapped_names_of
-from tensorclose._models.layers.one_pass import Pass, Request
+from tensorclose._models.layers.one_pass import Pass, Request, updated
 from tensorclose._models.layers.options import LayerOptions
 from tensorclose._models.layers.patches import uncompiled
 from tensorclose._models.layers.placement import PlacedInputs
@@ -72,7 +72,11 @@ def compare_runs(
 
     names = listed([dotted(finding.path) for finding in compiled])
     again = f"Compared again as compiled: {names}" if compiled else "Nothing was compared as compiled."
-    return _updated(findings, compiled), [*remarks, _UNCOMPILED, again]
+    causes = ["With torch.compile turned off, all is close."]
+    if any(model.is_compiled and model.module.training for model in models.values()):
+        causes.append("In training mode, compiled code may also draw other random numbers for dropout.")
+    compiled = [each if each.is_close else each.with_remarks(*causes) for each in compiled]
+    return updated(findings, compiled), [*remarks, _UNCOMPILED, again]
 
 
 def _models_and_mappings(
@@ -102,15 +106,3 @@ def _with_pairs_by_value(
         if finding.actual_path and own.number == twin.number == 1:
             labels[renaming.applied_to(own.label)] = twin.label
     return Renaming((*renaming.rules, rule_of(r"(?s).+", lambda name: labels.get(name[0], name[0]))))
-
-
-def _updated(earlier: list[Finding], compiled: list[Finding]) -> list[Finding]:
-    """The findings of the first pass, with those of the second in their places."""
-    by_path = {
-        each.path: each
-        if each.is_close
-        else each.with_remarks("With torch.compile turned off, all is close.")
-        for each in compiled
-    }
-    findings = [by_path.pop(each.path, each) for each in earlier]
-    return sorted([*findings, *by_path.values()], key=lambda finding: finding.is_gradient)

@@ -1,4 +1,4 @@
-"""What is switched off in torch during a run: the compiler, replicas, and reentrant checkpoints."""
+"""What is switched off in torch during a run: the compiler, replicas, and activation checkpoints."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import nn
-from torch.utils.checkpoint import CheckpointFunction
+from torch.utils.checkpoint import CheckpointFunction, checkpoint
 
 from tensorclose._base.libraries import loaded_types
 from tensorclose._models.layers.labels import Model
@@ -17,6 +18,8 @@ from tensorclose._models.layers.replacing import with_tensors_replaced
 from tensorclose._models.layers.wrappers import PARALLEL
 
 __tracebackhide__ = True
+
+_CHECKPOINT_GENERATOR = "_checkpoint_without_reentrant_generator"
 
 
 def uncompiled(models: Mapping[str, Model]) -> AbstractContextManager[Any]:
@@ -50,18 +53,30 @@ def _call_on_own_device(module: nn.Module, /, *args: Any, **kwargs: Any) -> obje
 
 
 @contextmanager
-def without_reentrant_checkpoints() -> Iterator[None]:
-    """A context in which a reentrant checkpoint is a plain call. `torch.autograd.grad` refuses those."""
+def without_checkpoints() -> Iterator[None]:
+    """A context in which an activation checkpoint is a plain call.
 
-    def plain_call(function: Any, _preserves_random_state: bool, *args: Any) -> object:
-        # As in the checkpoint, nothing inside gets a gradient unless an argument requires one.
+    Its second run, in the backward pass, would be neither watched nor isolated.
+    """
+
+    def keeping_activations(*_: Any, **__: Any) -> Iterator[None]:
+        yield
+
+    # torch has no switch for this. The name of its private generator has an ending in some versions.
+    names = [name for name in vars(torch.utils.checkpoint) if name.startswith(_CHECKPOINT_GENERATOR)]
+    with ExitStack() as undo, without_reentrant_checkpoints():
+        for name in names:
+            undo.enter_context(patch.object(torch.utils.checkpoint, name, keeping_activations))
+        yield
+
+
+def without_reentrant_checkpoints() -> AbstractContextManager[Any]:
+    """A context in which checkpoints are never reentrant, since `torch.autograd.grad` refuses those."""
+
+    def other_kind(function: Any, preserve_rng_state: bool, *args: Any) -> object:
+        # As in a reentrant one, nothing inside gets a gradient unless an argument requires one.
         has_gradient = any(isinstance(each, torch.Tensor) and each.requires_grad for each in args)
         with torch.set_grad_enabled(torch.is_grad_enabled() and has_gradient):
-            return function(*args)
+            return checkpoint(function, *args, use_reentrant=False, preserve_rng_state=preserve_rng_state)
 
-    checkpoint: Any = CheckpointFunction
-    checkpoint.apply = plain_call
-    try:
-        yield
-    finally:
-        del checkpoint.apply
+    return patch.object(CheckpointFunction, "apply", other_kind)

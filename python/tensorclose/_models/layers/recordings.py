@@ -97,9 +97,10 @@ class MappedOutputs(Recording):
                 # `record` leaves None where it could not keep a value, such as a dtype.
                 if recorded.value is not None or live.value is None or holds_numbers(live.value):
                     partners.append(Partners(live, recorded))
-            elif holds_arrays(live.value):
+            elif holds_numbers(live.value) or holds_arrays(live.value):
                 unpaired.append(live)
-        if unpaired and not partners and (whole := self._nested_otherwise(name, output, unpaired)):
+        arrays = [leaf for leaf in unpaired if holds_arrays(leaf.value)]
+        if arrays and not partners and (whole := self._nested_otherwise(name, output, arrays)):
             return [whole], []
         return partners, unpaired
 

@@ -19,7 +19,7 @@ __tracebackhide__ = True
 
 def is_replaceable(value: object) -> bool:
     """Whether a value is a tensor that a copy with other values can stand in for."""
-    if not isinstance(value, torch.Tensor):
+    if not isinstance(value, torch.Tensor) or torch.func.debug_unwrap(value) is not value:
         return False
     return is_dense(value) and not (value.is_quantized or value.is_meta or is_wrapper(value))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tensorclose._base.paths import name_of
 from tensorclose._models.walk import OUTPUT
@@ -16,6 +16,8 @@ from tensorclose._reports.wording import headline
 _BEFORE, _AFTER, _SPREAD = 3, 3, 10
 # Under isolation each failure has a cause of its own, and so many are shown.
 _ISOLATED_FAILURES = 10
+# Without isolation, right gradients have been seen to err by up to so many times the baseline's error.
+_NEAR_THE_BASELINE = 5
 # The bar has two marks for each power of ten from here.
 _LEAST_ERROR, _LONGEST_BAR = 1e-8, 18
 
@@ -42,11 +44,16 @@ class LayerReport(RemarkedReport):
             title,
             columns,
             rows,
-            list(self._remarks),
+            [*self._remarks, *(self._advice_for(findings[failing[0]]) if failing else ())],
             left_out if len(rows) < len(self._findings) else "",
             by_depth=findings,
             alignments=ALIGNMENTS + ">" * has_baseline + "<",
         )
+
+    def _advice_for(self, first: Finding) -> Iterator[str]:
+        baseline = first.metrics and first.metrics.baseline_rel_l2
+        if baseline and not self._is_isolated and first.severity < _NEAR_THE_BASELINE * baseline:
+            yield "So near the baseline, a failure may be the rounding of earlier layers. isolate=True tells."
 
     def _title_for(self, first: Finding) -> str:
         group = [each for each in self._findings if each.is_gradient == first.is_gradient]

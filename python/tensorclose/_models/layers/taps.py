@@ -23,6 +23,7 @@ from tensorclose._models.copies import SharingCopier
 from tensorclose._models.layers.calls import ROOT, Call
 from tensorclose._models.layers.labels import Model
 from tensorclose._models.layers.options import LayerOptions
+from tensorclose._models.layers.overwriting import is_writable
 from tensorclose._models.layers.recordings import renamed_path
 from tensorclose._models.layers.replacing import (
     copy_in_same_layout,
@@ -71,9 +72,14 @@ class TappedRun:
     """The taps of one model. `watch` sets them during the forward pass, and `backward` fills them."""
 
     def __init__(
-        self, model: Model, options: LayerOptions, mask_for: Callable[[object], Array | None]
+        self,
+        model: Model,
+        options: LayerOptions,
+        mask_for: Callable[[object], Array | None],
+        taps_calls: bool,
     ) -> None:
         self._model, self._options, self._mask_for = model, options, mask_for
+        self._taps_calls = taps_calls
         self._copier = SharingCopier()
         # In the order of the forward pass.
         self.taps: list[Tap] = []
@@ -83,7 +89,7 @@ class TappedRun:
 
     def watch(self, visit: Visit) -> Iterator[None]:
         is_tapped = torch.is_grad_enabled() and (
-            visit.call == ROOT or not self._options.ignores_call(visit.call)
+            visit.call == ROOT or (self._taps_calls and not self._options.ignores_call(visit.call))
         )
         first = len(self.taps)
         arguments = self._tap_inputs(visit) if is_tapped else []
@@ -191,4 +197,7 @@ def _catch(tap: Tap, copier: SharingCopier, gradient: torch.Tensor | None) -> to
     tap.gradient = copier(gradient.to_dense())
     if tap.handed_on is None or gradient.layout != torch.strided:
         return None
-    return copy_in_same_layout(gradient).copy_(tap.handed_on)
+    # In place if it can be, since a residual branch may share the memory with a kernel that writes there.
+    target = gradient if is_writable(gradient) else copy_in_same_layout(gradient)
+    target.data.copy_(tap.handed_on)
+    return target
