@@ -265,6 +265,43 @@ def test_a_value_that_is_known_to_be_wrong_replaces_nothing(suite):
     assert "wrote 1" in suite.run(UPDATE, gain=3, passed=1)
 
 
+def test_nor_does_that_of_unittests_expected_failure(suite):
+    suite.write(
+        "import unittest",
+        "class TestIt(unittest.TestCase):",
+        "    @pytest.fixture(autouse=True)",
+        "    def keep(self, tensor_snapshot): self.snapshot = tensor_snapshot",
+        "    @(unittest.expectedFailure if X[0] == 2 else lambda test: test)",
+        "    def test_it(self): self.snapshot(X)",
+    )
+    suite.run(UPDATE, passed=1)
+    assert "wrote 0" in suite.run(UPDATE, gain=2, xfailed=1)
+
+
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="needs pytest's own subtests")
+def test_a_skipped_subtest_shifts_no_call_onto_the_file_of_another(suite):
+    suite.write(
+        "def test_it(tensor_snapshot, subtests):",
+        "    for number in range(3):",
+        "        with subtests.test():",
+        "            if X[0] == 2 and number == 0: pytest.skip()",
+        "            tensor_snapshot(number)",
+    )
+    assert "wrote 3" in suite.run(UPDATE)
+    before = suite.stamps()
+    assert "Give it a name." in suite.run(UPDATE, gain=2)
+    assert suite.stamps() == before
+
+
+def test_a_file_that_is_only_searched_for_doctests_has_no_unused_snapshots(suite):
+    suite.write("def test_it(tensor_snapshot): tensor_snapshot(X)")
+    suite.write("def test_other(): pass", file="test_other.py")
+    suite.run(UPDATE, passed=2)
+    assert "unused" not in suite.run(
+        UPDATE, "--doctest-modules", "-o", "python_files=test_other.py", passed=1
+    )
+
+
 UNUSED = ["test_emptied/test_it", "test_gone/test_it", "test_it/test_fewer.2", "test_it/test_removed"]
 
 

@@ -40,6 +40,8 @@ class TensorSnapshot:
         snapshot = Snapshot(path, item.config, options)
         if not update or (_is_expected_to_fail(item) and path.exists()):
             snapshot.check(value)
+        elif name is None and update.was_cut_short(item):
+            fail("The test or a subtest was cut short, so the file for this call is unknown. Give it a name.")
         elif update.has_namesake(item):
             fail(f"Two tests have the id {item.name!r}, and would share their snapshots. Give each its own.")
         elif not snapshot.matches(value):
@@ -48,6 +50,9 @@ class TensorSnapshot:
 
 
 def _is_expected_to_fail(item: pytest.Item) -> bool:
-    """Whether an `xfail` mark may apply. The test's value is then known to be wrong, and its file right."""
+    """Whether the test is marked to fail. Its value is then known to be wrong, and its file right."""
+    holders = getattr(item, "obj", None), getattr(item, "cls", None)
+    if any(getattr(holder, "__unittest_expecting_failure__", False) for holder in holders):
+        return True
     marks = () if item.config.getoption("runxfail", False) else item.iter_markers("xfail")
     return any(any(mark.args or [mark.kwargs.get("condition", True)]) for mark in marks)

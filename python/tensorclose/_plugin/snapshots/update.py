@@ -26,6 +26,8 @@ class Update:
         # For each stem, the places of its tests' parameters. A test that is collected twice has the same.
         self._parameters: dict[Path, set[str]] = defaultdict(set)
         self._was_stopped = False
+        # The test that is running, once it or one of its subtests was skipped or has failed.
+        self._incomplete: pytest.Item | None = None
 
     def note_use(self, snapshot: Path) -> None:
         self._usage.used.add(snapshot)
@@ -37,6 +39,9 @@ class Update:
     def has_namesake(self, item: pytest.Item) -> bool:
         """Whether other parameters give the same id, as "a-b" with "c" and "a" with "b-c" do."""
         return len(self._parameters[stem_for(item)]) > 1
+
+    def was_cut_short(self, item: pytest.Item) -> bool:
+        return item is self._incomplete
 
     # pytest 7 gave this hook's argument another name and type.
     if hasattr(pytest, "version_tuple"):
@@ -59,7 +64,8 @@ class Update:
             self._usage.broken_modules.add(file)
         elif report.skipped:
             self._usage.skipped_modules.add(file)
-        elif isinstance(collector, pytest.File):
+        # A file that is only searched for doctests has had none of its tests collected.
+        elif isinstance(collector, pytest.File) and type(collector).__name__ != "DoctestModule":
             self._usage.modules.add(file)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -72,7 +78,9 @@ class Update:
         report = (yield).get_result()
         if not report.passed:
             self._usage.cut_short.add(stem_for(item))
+            self._incomplete = item
         if report.when == "teardown":
+            self._incomplete = None
             self._usage.run.add(stem_for(item))
         # A report leaves at once, and so arrives even if its worker crashes later.
         if item in self._written_by:
