@@ -297,7 +297,7 @@ def test_a_file_that_is_only_searched_for_doctests_has_no_unused_snapshots(suite
     suite.write("def test_it(tensor_snapshot): tensor_snapshot(X)")
     suite.write("def test_other(): pass", file="test_other.py")
     suite.run(UPDATE, passed=2)
-    assert "unused" not in suite.run(
+    assert "can delete" not in suite.run(
         UPDATE, "--doctest-modules", "-o", "python_files=test_other.py", passed=1
     )
 
