@@ -5,7 +5,7 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lint-python lint-rust test-rust test-python test-page test-exhaustive test-gpu bench build
-.PHONY: test-pytests wheel test-wheel test-aarch64
+.PHONY: test-pytests test-port wheel test-wheel test-aarch64
 
 demo: .venv/.created
 	$(BIN)/pip install --quiet .
@@ -40,6 +40,10 @@ test-page: build .venv/.browser
 
 test-pytests: build
 	scripts/test_pytests.sh $(BIN)/python
+
+# Downloads distilbert/distilgpt2.
+test-port: build .venv/.peers
+	$(BIN)/python scripts/try_distilgpt2.py
 
 # Every pair of 16-bit floats through the screen.
 test-exhaustive:

@@ -75,6 +75,15 @@ def test_a_constant_that_a_module_returns_gets_its_values_back():
         assert table.tolist() == [1] * 4
 
 
+def test_so_does_a_weight_that_the_model_has_not_registered():
+    def model(weight):
+        return Function(lambda self, x: x * self.part(), part=Function(lambda _: weight[:4]))
+
+    ours, theirs = nn.Parameter(torch.ones(8)), nn.Parameter(torch.zeros(8))
+    assert failures(model(ours), model(theirs), torch.randn(4), gradients=True) == ["part"]
+    assert ours.tolist() == [1] * 8
+
+
 def test_a_shift_that_the_criteria_for_logits_ignore_is_not_erased():
     actual, expected = (nn.Sequential(Function(lambda _, x, n=n: x + n), nn.Tanh()) for n in (3, 0))
     assert failures(actual, expected, torch.randn(4, 16), max_kl=1e-6) == ["1"]

@@ -16,7 +16,9 @@ def is_writable(tensor: torch.Tensor) -> bool:
     """Whether a dense tensor has memory of torch's own for each element. That of a file may be read-only."""
     is_expanded = 0 in tensor.stride() and not tensor.is_contiguous()
     is_locked = tensor.is_inference() and not torch.is_inference_mode_enabled()
-    return bool(memory_of(tensor)) and tensor.untyped_storage().resizable() and not (is_expanded or is_locked)
+    if is_expanded or is_locked or tensor.is_conj() or tensor.is_neg():
+        return False
+    return bool(memory_of(tensor)) and tensor.untyped_storage().resizable()
 
 
 def overwrite(tensor: torch.Tensor, values: torch.Tensor, undo: ExitStack) -> None:
@@ -24,7 +26,8 @@ def overwrite(tensor: torch.Tensor, values: torch.Tensor, undo: ExitStack) -> No
 
     It may last in a cache of the model's, or as a constant. Most does not, and the old values go with it.
     """
-    if tensor.grad_fn is None and not (tensor.is_conj() or tensor.is_neg()):
+    # What has a history in autograd was computed by this run, unless it is a mere view.
+    if (tensor if tensor._base is None else tensor._base).grad_fn is None:
         place = tensor.storage_offset(), tensor.shape, tensor.stride()
         kept = [(tensor.detach().clone(), values)]
         storage = weakref.ref(tensor.untyped_storage(), lambda _: kept.clear())
