@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -10,6 +12,7 @@ from tensorclose._arrays.kinds import dtype_of
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.paths import KeyPath
 from tensorclose._engine.report import findings_of
+from tensorclose._models.layers.calls import Call
 from tensorclose._models.layers.options import ACCUMULATED_ROUNDING_IN_GRADIENTS, LayerOptions
 from tensorclose._models.layers.taps import Place, Tap
 from tensorclose._models.walk import FOR_OUTPUTS_ONLY, GradientOptions
@@ -62,7 +65,7 @@ def _baseline_at_its_path(gradients: Gradients) -> object:
 
 def _options_for(gradients: Gradients, node: Node, as_given: GradientOptions) -> GradientOptions:
     """The caller's criteria, except for a gradient that has cancelled, and where the defaults would hold."""
-    dtypes, greatest = (dtype_of(node.actual), dtype_of(node.expected)), greatest_finite(node.expected)
+    dtypes, greatest = (dtype_of(node.actual), dtype_of(node.expected)), _greatest_finite(node.expected)
     if _has_cancelled(gradients, greatest) and not as_given.bitwise:
         noise = _CANCELLED * max(dtype.epsilon for dtype in dtypes) * gradients.greatest_nearby
         return as_given.with_tolerance_alone(0, max(noise, as_given.atol or 0))
@@ -80,7 +83,16 @@ def values_of(tap: Tap) -> torch.Tensor:
     )
 
 
-def greatest_finite(tensor: torch.Tensor) -> float:
+def greatest_by_call(taps: Iterable[Tap]) -> dict[Call, float]:
+    """The greatest magnitude among each call's gradients; 0 for any other call."""
+    greatest: dict[Call, float] = defaultdict(float)
+    for tap in taps:
+        if tap.gradient is not None:
+            greatest[tap.call] = max(greatest[tap.call], _greatest_finite(tap.gradient))
+    return greatest
+
+
+def _greatest_finite(tensor: torch.Tensor) -> float:
     return float(tensor.abs().nan_to_num(0, 0, 0).max())
 
 

@@ -13,7 +13,7 @@ from tensorclose._base.paths import KeyPath, dotted
 from tensorclose._models.copies import snapshot
 from tensorclose._models.inputs import Inputs, tensors_in_order
 from tensorclose._models.layers.calls import ROOT, Call
-from tensorclose._models.layers.gradient_criteria import Gradients, finding_of_gradients, greatest_finite
+from tensorclose._models.layers.gradient_criteria import Gradients, finding_of_gradients, greatest_by_call
 from tensorclose._models.layers.interference import Outcome
 from tensorclose._models.layers.labels import Model
 from tensorclose._models.layers.options import LayerOptions
@@ -35,9 +35,16 @@ class GradientComparison:
     """Runs each side forward and backward, expected first and the baseline last."""
 
     def __init__(
-        self, options: LayerOptions, isolates: bool, mask_for: Callable[[object], Array | None]
+        self,
+        options: LayerOptions,
+        isolates: bool,
+        has_limits_of_one_layer: bool,
+        mask_for: Callable[[object], Array | None],
     ) -> None:
         self._options, self._isolates, self._mask_for = options, isolates, mask_for
+        self._has_limits_of_one_layer = has_limits_of_one_layer
+        self._last_side = "actual" if options.baseline is None else "baseline"
+        self._findings: dict[Tap, Finding] = {}
         self._upstream: Tensors = {}
         self._expected: list[Tap] = []
         self._actual_parameters: list[Tap] = []
@@ -54,6 +61,8 @@ class GradientComparison:
 
         def keep(taps: list[Tap], outputs: Tensors) -> None:
             outcome.outputs.update(snapshot(outputs))
+            for tap in taps:
+                tap.when_caught = partial(setattr, tap, "gradient", None)
             parameters = (tap for tap in taps if tap.place is Place.PARAMETER and self._is_wanted(tap))
             outcome.parameters.update({self._path_of(tap): tap for tap in parameters})
 
@@ -96,6 +105,8 @@ class GradientComparison:
         for theirs, tap in partners.items():
             if self._isolates and theirs in self._partners["actual"] and self._is_wanted(theirs):
                 tap.handed_on = theirs.gradient
+            if side == self._last_side:
+                tap.when_caught = partial(self._settle, theirs)
 
     def _is_wanted(self, tap: Tap) -> bool:
         is_ignored_call = tap.call != ROOT and self._options.ignores_call(tap.call)
@@ -117,18 +128,30 @@ class GradientComparison:
     def _input_counts(self) -> Counter[Call]:
         return Counter(tap.call for tap in self._expected if tap.place is Place.INPUT)
 
-    def findings(self, are_isolated: bool) -> list[Finding]:
-        greatest: dict[Call, float] = defaultdict(float)
-        for tap in self._expected:
-            if tap.place is Place.PARAMETER and tap.gradient is not None:
-                greatest[tap.call] = max(greatest[tap.call], greatest_finite(tap.gradient))
-        findings = []
-        for theirs, tap in reversed(self._partners["actual"].items()):
-            if self._is_wanted(theirs) and not (tap.gradient is None and theirs.gradient is None):
-                trusted = self._partners.get("baseline", {}).get(theirs)
-                gradients = Gradients(self._path_of(theirs), tap, theirs, trusted, greatest[theirs.call])
-                findings.append(finding_of_gradients(gradients, self._options, are_isolated))
-        return findings
+    @cached_property
+    def _greatest_of_parameters(self) -> dict[Call, float]:
+        return greatest_by_call(tap for tap in self._expected if tap.place is Place.PARAMETER)
+
+    def _settle(self, theirs: Tap) -> None:
+        """Judge the gradients at one of expected's taps, and let go of them."""
+        tap, trusted = (self._partners.get(side, {}).get(theirs) for side in ("actual", "baseline"))
+        if tap is None or theirs in self._findings or not self._is_wanted(theirs):
+            return
+        if not (tap.gradient is None and theirs.gradient is None):
+            nearby = self._greatest_of_parameters[theirs.call]
+            gradients = Gradients(self._path_of(theirs), tap, theirs, trusted, nearby)
+            self._findings[theirs] = finding_of_gradients(
+                gradients, self._options, self._has_limits_of_one_layer
+            )
+        for each in filter(None, (tap, theirs, trusted)):
+            each.gradient = each.handed_on = each.when_caught = None
+
+    def findings(self) -> list[Finding]:
+        """The findings, last layer first."""
+        taps = list(reversed(self._partners["actual"]))
+        for theirs in taps:
+            self._settle(theirs)
+        return [self._findings[theirs] for theirs in taps if theirs in self._findings]
 
     def remarks(self) -> Iterator[str]:
         paired = {*self._partners["actual"], *self._partners["actual"].values()}

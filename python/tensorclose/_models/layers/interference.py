@@ -7,7 +7,6 @@ time. So a port that has passed is compared with itself, as it runs without taps
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,8 +14,7 @@ from tensorclose._arrays.kinds import dtype_of
 from tensorclose._base.paths import KeyPath
 from tensorclose._engine.report import findings_of
 from tensorclose._models.copies import are_close
-from tensorclose._models.layers.calls import Call
-from tensorclose._models.layers.gradient_criteria import greatest_finite, values_of
+from tensorclose._models.layers.gradient_criteria import greatest_by_call, values_of
 from tensorclose._models.layers.taps import Tap
 from tensorclose._models.precise import plausible_error
 from tensorclose._models.upstream import Tensors
@@ -46,9 +44,7 @@ def changed_gradients(untapped: Outcome, tapped: Outcome) -> Iterator[Finding]:
     if not are_close(untapped.outputs, tapped.outputs, Options(equal_nan=True)):
         return
     # One gradient of a module may be only the rounding of a zero.
-    greatest: dict[Call, float] = defaultdict(float)
-    for tap in tapped.parameters.values():
-        greatest[tap.call] = max(greatest[tap.call], greatest_finite(values_of(tap)))
+    greatest = greatest_by_call(tapped.parameters.values())
     for path, tap in reversed(tapped.parameters.items()):
         node = Node(values_of(untapped.parameters[path]), values_of(tap), path)
         atol = plausible_error(dtype_of(node.expected)) * greatest[tap.call]

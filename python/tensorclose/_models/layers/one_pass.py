@@ -89,7 +89,7 @@ class Pass:
                 comparison.check_compared(findings)
             if self._request.gradients:
                 gradients = self._run_backward()
-                findings += gradients.findings(self._has_limits_of_one_layer)
+                findings += gradients.findings()
                 remarks += gradients.remarks()
                 if self._is_first and all(finding.is_close for finding in findings):
                     findings = updated(findings, self._changed_by_taps(gradients))
@@ -122,11 +122,14 @@ class Pass:
     @torch.inference_mode(False)
     def _run_backward(self) -> GradientComparison:
         request = self._request
-        gradients = GradientComparison(request.options, request.isolate, self._comparison.masking.mask_for)
+        gradients = GradientComparison(
+            request.options, request.isolate, self._has_limits_of_one_layer, self._comparison.masking.mask_for
+        )
         for side in filter(self._models.__contains__, ("expected", "actual", "baseline")):
             with self._rewinding(side):
                 watchers = [] if side == "expected" else self._following()
                 gradients.run(side, self._models[side], request.inputs.copy_for(side), watchers)
+        self._isolation.handovers.clear()
         return gradients
 
     @torch.inference_mode(False)

@@ -59,6 +59,8 @@ class Tap:
     gradient: torch.Tensor | None = None
     # The gradient that is sent on in place of its own.
     handed_on: torch.Tensor | None = None
+    # Called once it has its gradient, which the call may let go of.
+    when_caught: Callable[[], None] | None = None
 
 
 class _Argument(NamedTuple):
@@ -195,9 +197,12 @@ def _catch(tap: Tap, copier: SharingCopier, gradient: torch.Tensor | None) -> to
         return None
     # Copied, since some kernels write into the gradient that they are given.
     tap.gradient = copier(gradient.to_dense())
-    if tap.handed_on is None or gradient.layout != torch.strided:
+    handed_on, tap.handed_on = tap.handed_on, None
+    if tap.when_caught:
+        tap.when_caught()
+    if handed_on is None or gradient.layout != torch.strided:
         return None
     # In place if it can be, since a residual branch may share the memory with a kernel that writes there.
     target = gradient if is_writable(gradient) else copy_in_same_layout(gradient)
-    target.data.copy_(tap.handed_on)
+    target.data.copy_(handed_on)
     return target
