@@ -37,7 +37,8 @@ right = model("sdpa", torch.bfloat16)
 
 
 def compared(port: Any, seed: int, **options: bool) -> Report:
-    draw = random.Random(seed)
+    # The limits without isolation were chosen on batches of other seeds.
+    draw = random.Random(1000 + seed)
     starts = draw.sample(range(len(WORDS) - 20), draw.randint(2, 3))
     texts = [" ".join(WORDS[start : start + draw.randint(2, 20)]) for start in starts]
     batch = dict(tokenizer(texts, padding=True, return_tensors="pt"), use_cache=False)

@@ -39,7 +39,7 @@ class ResultOptions(Options):
 
 
 class GradientOptions(ResultOptions):
-    leniency = Leniency(is_gradient=True)
+    leniency = Leniency(may_cancel=True)
 
 
 def check_values_compared(findings: Sequence[Finding], options: Options) -> None:

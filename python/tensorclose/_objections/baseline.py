@@ -94,7 +94,7 @@ def _settled_trial(
         exponent = max(-_GREATEST_EXPONENT, min(exponent, _GREATEST_EXPONENT))
         scale = scale._replace(multiplier=2.0**-exponent)
         trial = new_trial(scale, Floor())
-    if floor := trial.floor_that_may_help(leniency.is_gradient):
+    if floor := trial.floor_that_may_help(leniency.may_cancel):
         trial = new_trial(scale, floor)
     trial.expects_zeros = expects_zeros
     return trial
@@ -113,7 +113,9 @@ class _Trial:
         floor: Floor,
     ) -> None:
         self._rank, self._factor, self._scale = len(operands.shape), baseline_factor, scale
-        self._wider_factor = leniency.maximum_and_bias * baseline_factor
+        self._maximum_factor, self._bias_factor = (
+            each * baseline_factor for each in (leniency.maximum, leniency.bias)
+        )
         self._slices = SliceTest(leniency.slices * baseline_factor, floor)
         with np.errstate(all="ignore"):
             self._total, self._whole = add_up(_real_parts_of(operands), backend, scale, self._slices.add)
@@ -143,11 +145,11 @@ class _Trial:
             )
         return None
 
-    def floor_that_may_help(self, is_gradient: bool) -> Floor | None:
-        return self._slices.floor_that_may_help(self._total, self._scale.epsilon, is_gradient)
+    def floor_that_may_help(self, may_cancel: bool) -> Floor | None:
+        return self._slices.floor_that_may_help(self._total, self._scale.epsilon, may_cancel)
 
     def verdict(self) -> BaselineVerdict:
-        allowed = self._wider_factor * self._whole.greatest_baseline_error
+        allowed = self._maximum_factor * self._whole.greatest_baseline_error
         allowed += SPARE_STEPS * self._total.greatest_step
         objections = (*self._of_norm(), *self._of_maximum(allowed), *self._of_slices(), *self._of_bias())
         error, expected = self._total.squared_baseline_error, self._total.squared_expected
@@ -185,7 +187,7 @@ class _Trial:
         In finer floats a rounded constant, such as 1/3, gives an honest bias, so those are not tested.
         """
         whole, epsilon, squares = self._whole, self._scale.epsilon, self._total.squared_expected
-        allowed = self._wider_factor * (abs(whole.baseline_bias) + _BIAS_IN_EPSILONS * epsilon * squares)
+        allowed = self._bias_factor * (abs(whole.baseline_bias) + _BIAS_IN_EPSILONS * epsilon * squares)
         allowed += _BIAS_DEVIATIONS * math.sqrt(whole.squared_bias)
         if epsilon >= DTYPES["float16"].epsilon and squares and not abs(whole.bias) <= allowed:
             direction = "away from" if whole.bias > 0 else "toward"

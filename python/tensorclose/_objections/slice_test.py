@@ -84,13 +84,13 @@ class SliceTest:
         )
         return worst._replace(allowed=max(worst.allowed, float(allowed_norm(granted, self._factor))))
 
-    def floor_that_may_help(self, total: SliceSums, epsilon: float, is_gradient: bool) -> Floor | None:
+    def floor_that_may_help(self, total: SliceSums, epsilon: float, may_cancel: bool) -> Floor | None:
         """The floor for a second pass, or None if no floor could save the failing slice."""
         worst = self.failure(total)
-        if not worst or (worst.sums.squared_expected and not is_gradient):
+        if not worst or (worst.sums.squared_expected and not may_cancel):
             return None
         # Kernels add up in float32 or better.
         epsilon = min(epsilon, DTYPES["float32"].epsilon)
         cancelled = (_CANCELLED_EPSILONS * epsilon) ** 2 * total.squared_expected / total.counted
         typical = max(cancelled, total.squared_baseline_error / total.counted)
-        return Floor(typical, typical) if is_gradient else Floor(where_zero=cancelled)
+        return Floor(typical, typical) if may_cancel else Floor(where_zero=cancelled)

@@ -22,11 +22,12 @@ _CACHED_TYPES = (list, tuple, dict, str, int, float, bool, type(None))
 class Leniency(NamedTuple):
     """What a baseline's tests allow for beyond the factor, because of what kind of result a leaf is."""
 
-    # In a gradient any slice may be small only because large terms have cancelled.
-    is_gradient: bool = False
+    # Whether any slice may be small only because large terms have cancelled, as in a gradient.
+    may_cancel: bool = False
     # These tests allow so many times the factor.
     slices: float = 1.0
-    maximum_and_bias: float = 1.0
+    maximum: float = 1.0
+    bias: float = 1.0
 
 
 def as_baseline(name: str, value: Any) -> object:

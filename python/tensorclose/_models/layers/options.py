@@ -11,10 +11,10 @@ from tensorclose._models.walk import ResultOptions
 from tensorclose._options.baselines import Leniency
 from tensorclose._options.globs import Globs
 
-# After many layers, a few large rounding errors make up most of a slice's error, which so varies widely
-# between two right runs. In a gradient the maximum and the bias do too. docs/modules.md has the measurements.
-ACCUMULATED_ROUNDING = Leniency(slices=2)
-ACCUMULATED_ROUNDING_IN_GRADIENTS = Leniency(is_gradient=True, slices=3, maximum_and_bias=3)
+# After many layers, a few large rounding errors make up most of a slice's error and of the bias, which so
+# vary widely between two right runs. In a gradient the maximum does too. docs/modules.md has a trial.
+ACCUMULATED_ROUNDING = Leniency(may_cancel=True, slices=2, bias=2)
+ACCUMULATED_ROUNDING_IN_GRADIENTS = Leniency(may_cancel=True, slices=3, maximum=3, bias=3)
 
 
 class Baseline(Protocol):
