@@ -4,36 +4,24 @@ from __future__ import annotations
 
 from collections import UserString
 from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
-from enum import Enum
-from functools import lru_cache, partial
+from functools import partial
 from io import IOBase
-from types import MemberDescriptorType, MethodDescriptorType, SimpleNamespace, WrapperDescriptorType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from tensorclose._base.classes import (
+    UNSET,
+    attributes_of,
+    compares_by_identity,
+    has_generated_eq,
+    is_plain_object,
+    remembered,
+)
 from tensorclose._base.libraries import has_array_protocol, is_among, is_array, loaded_types
 
 MAX_DEPTH = 1000
 # Sequences whose items are sequences of the same kind, without end.
 TEXT = (str, UserString)
-# `Py_TPFLAGS_HEAPTYPE`, which every class written in Python has.
-_HEAP_TYPE = 1 << 9
-_REMEMBERED_CLASSES = 256
 _WITHOUT_ATTRIBUTES = frozenset([dict, list, tuple, str, int, float, bool, type(None)])
-
-T = TypeVar("T")
-
-
-def _remembered(question: Callable[[Any], T]) -> Callable[[type], T]:
-    """A question about a class, whose answers are cached."""
-    return lru_cache(_REMEMBERED_CLASSES)(question)
-
-
-class _Unset:
-    def __repr__(self) -> str:
-        return "<unset>"
-
-
-_UNSET = _Unset()
 
 
 class Container(NamedTuple):
@@ -61,7 +49,7 @@ DATACLASS = Container(
     lambda instance: _compared_fields(instance).items(),
 )
 OBJECT = Container(
-    lambda value: _is_plain_object(value),
+    is_plain_object,
     lambda instance: attributes_of(instance).items(),
 )
 # A value that is of several kinds, such as a dataclass that is a mapping too, counts as the first.
@@ -77,7 +65,7 @@ def _foreign(
     """
     row: Container = Container(
         lambda value: foreign_kind(value) is row,
-        items or (lambda value: attributes_of(value).items() if _is_plain_object(value) else ()),
+        items or (lambda value: attributes_of(value).items() if is_plain_object(value) else ()),
         has_class,
     )
     return row
@@ -95,16 +83,10 @@ def _is_known_otherwise(cls: type) -> bool:
 
 MODULE = _foreign(_one_of({"torch.nn": ("Module",)}), lambda module: attributes_of(module).items())
 QUANTITY = _foreign(_one_of({"astropy.units": ("Quantity",), "pint.facets.plain": ("PlainQuantity",)}))
-LABELLED = _foreign(
-    _one_of(
-        {
-            "pandas": ("Series", "DataFrame", "Index"),
-            "pandas.api.extensions": ("ExtensionArray",),
-            "xarray": ("DataArray", "Dataset", "DataTree", "Variable"),
-            "astropy.table": ("Table", "Column", "MaskedColumn"),
-        }
-    )
-)
+PANDAS_CLASSES = {"pandas": ("Series", "DataFrame", "Index"), "pandas.api.extensions": ("ExtensionArray",)}
+XARRAY_CLASSES = {"xarray": ("DataArray", "Dataset", "DataTree", "Variable")}
+ASTROPY_CLASSES = {"astropy.table": ("Table", "Column", "MaskedColumn")}
+LABELLED = _foreign(_one_of({**PANDAS_CLASSES, **XARRAY_CLASSES, **ASTROPY_CLASSES}))
 SPARSE = _foreign(_one_of({"scipy.sparse": ("sparray", "spmatrix"), "sparse": ("SparseArray",)}))
 ARRAY_LIKE = _foreign(
     lambda cls: (
@@ -129,12 +111,12 @@ def foreign_kind(value: object) -> Container | None:
     return _foreign_kind_of(type(value))
 
 
-@_remembered
+@remembered
 def _foreign_kind_of(cls: type) -> Container | None:
     return next((row for row in FOREIGN if row.has_class and row.has_class(cls)), None)
 
 
-@_remembered
+@remembered
 def is_array_container(cls: type) -> bool:
     """Whether a sequence or a mapping says that it is an array too, and so may have labels."""
     is_array_too = has_array_protocol(cls) or is_among(cls, {"tensordict": ("TensorDictBase",)})
@@ -165,12 +147,6 @@ def _is_integer(value: object) -> bool:
     return type(value) is int or isinstance(value, loaded_types("numpy", "integer"))
 
 
-def attributes_of(instance: object) -> dict[str, object]:
-    """What an instance keeps in its `__dict__` and its slots."""
-    slots = {name: getattr(instance, name, _UNSET) for name in _slots_of(type(instance))}
-    return {**getattr(instance, "__dict__", {}), **slots}
-
-
 def have_attributes(actual: object, expected: object) -> bool:
     """Whether two values are both sequences or both mappings, with attributes beside their items."""
     if type(actual) in _WITHOUT_ATTRIBUTES or type(expected) in _WITHOUT_ATTRIBUTES:
@@ -179,31 +155,14 @@ def have_attributes(actual: object, expected: object) -> bool:
     return are_matched and bool(attributes_of(actual) or attributes_of(expected))
 
 
-def compares_by_identity(cls: type) -> bool:
-    return not any("__eq__" in vars(base) for base in cls.__mro__[:-1])
-
-
-def has_own_eq(dataclass: type) -> bool:
-    """Whether someone wrote the class's `__eq__`, or it inherits that of a class such as `str`."""
-    eq: object = dataclass.__eq__
-    compares_attributes = _has_generated_eq(dataclass) or eq is SimpleNamespace.__eq__
-    return not (compares_attributes or compares_by_identity(dataclass))
-
-
-def _has_generated_eq(dataclass: type) -> bool:
-    """Whether `dataclasses` has compiled the class's `__eq__`, which it does inside `__create_fn__`."""
-    code = getattr(dataclass.__eq__, "__code__", None)
-    return code is not None and code.co_qualname.startswith("__create_fn__.")
-
-
 def plain_fields(cls: type) -> tuple[str, ...] | None:
     """The fields that are all there is to compare in a dataclass; None for any other class."""
     fields = _field_names(cls)
     # A test may patch `__eq__` at any time, so this part is not remembered.
-    return fields if fields is not None and _has_generated_eq(cls) else None
+    return fields if fields is not None and has_generated_eq(cls) else None
 
 
-@_remembered
+@remembered
 def _field_names(cls: type) -> tuple[str, ...] | None:
     if not hasattr(cls, "__dataclass_fields__") or hasattr(cls, "__dlpack__"):
         return None
@@ -212,7 +171,7 @@ def _field_names(cls: type) -> tuple[str, ...] | None:
     return tuple(field.name for field in _fields(cls) if field.compare)
 
 
-@_remembered
+@remembered
 def is_plain_tuple(cls: type[tuple[Any, ...]]) -> bool:
     """Whether a subclass of tuple, such as a named tuple, holds its items and nothing else."""
     overrides = any(getattr(cls, name) is not getattr(tuple, name) for name in ("__getitem__", "__len__"))
@@ -227,34 +186,9 @@ def _fields(dataclass: Any) -> tuple[Any, ...]:
 
 def _compared_fields(instance: Any) -> dict[str, object]:
     fields = _fields(instance)
-    compared = {field.name: getattr(instance, field.name, _UNSET) for field in fields if field.compare}
-    if not (compares_by_identity(type(instance)) and _is_plain_object(instance)):
+    compared = {field.name: getattr(instance, field.name, UNSET) for field in fields if field.compare}
+    if not (compares_by_identity(type(instance)) and is_plain_object(instance)):
         return compared
     # Without an `__eq__` nothing says that the fields are all that matters, and a subclass may hold more.
     declared = {field.name for field in fields}
     return compared | {name: value for name, value in attributes_of(instance).items() if name not in declared}
-
-
-def _is_plain_object(value: object) -> bool:
-    return _is_plain_class(type(value))
-
-
-@_remembered
-def _is_plain_class(cls: type) -> bool:
-    """Whether attributes show all state. An extension type may keep some where no attribute does."""
-    return (
-        cls is not object and not issubclass(cls, Enum) and all(map(_is_written_in_python, cls.__mro__[:-1]))
-    )
-
-
-def _is_written_in_python(cls: type) -> bool:
-    from_c = any(
-        isinstance(member, WrapperDescriptorType | MethodDescriptorType) for member in vars(cls).values()
-    )
-    return cls is SimpleNamespace or (bool(cls.__flags__ & _HEAP_TYPE) and not from_c)
-
-
-@_remembered
-def _slots_of(cls: type) -> tuple[str, ...]:
-    members = (vars(base).items() for base in cls.__mro__ if "__slots__" in vars(base))
-    return tuple(name for each in members for name, member in each if type(member) is MemberDescriptorType)

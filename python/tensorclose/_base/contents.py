@@ -9,6 +9,7 @@ from operator import attrgetter
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
+from tensorclose._base.classes import attributes_of
 from tensorclose._base.containers import (
     DATACLASS,
     ITERATOR,
@@ -20,7 +21,6 @@ from tensorclose._base.containers import (
     SEQUENCE,
     SPARSE,
     VIEW,
-    attributes_of,
     container_of,
     foreign_kind,
     have_attributes,

@@ -21,7 +21,7 @@ class Given(NamedTuple):
     problem: str = ""
 
 
-def used_up(iterator: Iterator[Any]) -> Given:
+def read_to_end(iterator: Iterator[Any]) -> Given:
     items, stamps, size = [], [], 0
     for item in iterator:
         items.append(item)

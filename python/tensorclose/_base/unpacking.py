@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorclose._base.containers import ITERATOR, MODULE, VIEW, foreign_kind
 from tensorclose._base.contents import contents_of_view
-from tensorclose._base.iterators import Given, used_up
+from tensorclose._base.iterators import Given, read_to_end
 
 
 class Unpacker:
@@ -38,7 +38,7 @@ class Unpacker:
 
     def given_by(self, iterator: Iterator[Any]) -> Given:
         if not self.has_read(iterator):
-            self._given[id(iterator)] = iterator, used_up(iterator)
+            self._given[id(iterator)] = iterator, read_to_end(iterator)
         return self._given[id(iterator)][1]
 
 

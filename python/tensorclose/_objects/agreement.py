@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tensorclose._arrays.storage import storage_failure_in
-from tensorclose._base.containers import LABELLED, OBJECT, attributes_of, compares_by_identity
+from tensorclose._base.classes import attributes_of, compares_by_identity
+from tensorclose._base.containers import LABELLED, OBJECT
 from tensorclose._base.libraries import is_array, is_tensor
 from tensorclose._objects.labels import labels_of
 

@@ -34,7 +34,7 @@ def check_labels(actual: object, expected: object, path: KeyPath, arrays: Sequen
         raise failure
 
 
-def failure_of_labels(actual: object, expected: object, path: KeyPath) -> ErrorMeta | None:
+def label_failure_of_containers(actual: object, expected: object, path: KeyPath) -> ErrorMeta | None:
     """The same refusal for a sequence or mapping that says that it is an array too."""
     are_arrays = is_array_container(type(actual)), is_array_container(type(expected))
     if not (any(are_arrays) and all(isinstance(side, Sequence | Mapping) for side in (actual, expected))):
@@ -42,7 +42,7 @@ def failure_of_labels(actual: object, expected: object, path: KeyPath) -> ErrorM
     return _failure(actual, expected, path, labels_and_batch_size_of if all(are_arrays) else labels_of)
 
 
-def failure_beside(
+def label_failure_of_array_likes(
     values: Sequence[Any], actual: object, expected: object, path: KeyPath
 ) -> ErrorMeta | None:
     """The refusal for two array-likes that differ in more than the `values` that they have handed out."""

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorclose._base.containers import LABELLED, QUANTITY, foreign_kind
+from tensorclose._base.containers import ASTROPY_CLASSES, LABELLED, QUANTITY, XARRAY_CLASSES, foreign_kind
 from tensorclose._base.libraries import is_among, is_ndarray, loaded_types
 from tensorclose._objects.cells import Cells
 from tensorclose._objects.labels import unit_in_attrs
-from tensorclose._objects.quantities import Measure, without_astropy_mask
+from tensorclose._objects.quantities import Amount, without_astropy_mask
 
 # The keys of labels in a path. They have brackets, since a column may well be called "index".
 INDEX, COLUMNS, DIMS, COORDS = "(index)", "(columns)", "(dims)", "(coords)"
@@ -40,7 +40,7 @@ class Parts:
 
     @property
     def keys(self) -> list[Any]:
-        """The keys of the members, if those are all the values."""
+        """The names of the columns or variables. An object with values at its own path has none."""
         return list(self.members) if self.values is None else []
 
 
@@ -56,9 +56,9 @@ class Repeat:
 
 
 def parts_of(value: Any) -> Parts:
-    if is_among(type(value), {"astropy.table": ("Table", "Column", "MaskedColumn")}):
+    if is_among(type(value), ASTROPY_CLASSES):
         return _of_astropy(value)
-    is_xarray = is_among(type(value), {"xarray": ("DataArray", "Dataset", "DataTree", "Variable")})
+    is_xarray = is_among(type(value), XARRAY_CLASSES)
     return replace(_of_xarray(value) if is_xarray else _of_pandas(value), unit=unit_in_attrs(value))
 
 
@@ -150,8 +150,8 @@ def _of_coordinate(variable: Any) -> Parts:
     """A variable whose values are cells, whichever library holds them, so that no tolerance reaches them."""
     parts = _of_variable(variable)
     if foreign_kind(parts.values) is QUANTITY:
-        measure = Measure.of(parts.values)
-        return replace(parts, values=Cells.of(measure.magnitude), unit=str(measure.unit))
+        amount = Amount.of(parts.values)
+        return replace(parts, values=Cells.of(amount.magnitude), unit=str(amount.unit))
     return parts if isinstance(parts.values, Cells) else replace(parts, values=Cells.of(variable.to_numpy()))
 
 
@@ -170,4 +170,4 @@ def _astropy_column(column: Any) -> object:
         return cells
     if not cells.are_numbers:
         return Parts("column with a unit", cells, unit=str(column.unit))
-    return Measure(cells.as_array(), column.unit)
+    return Amount(cells.as_array(), column.unit)

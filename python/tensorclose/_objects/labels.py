@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
-from tensorclose._base.containers import attributes_of, foreign_kind
+from tensorclose._base.classes import attributes_of
+from tensorclose._base.containers import foreign_kind
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_among, is_array, is_ndarray, is_tensor, loaded_types
 

@@ -18,15 +18,15 @@ _NUMBERS = (int, float, complex)
 
 
 @dataclass(frozen=True, eq=False)
-class Measure:
+class Amount:
     magnitude: Any
     # astropy's or pint's. A bare number or array has None.
     unit: Any
 
     @classmethod
-    def of(cls, value: Any) -> Measure:
+    def of(cls, value: Any) -> Amount:
         if not QUANTITY.recognises(value):
-            return value if isinstance(value, Measure) else cls(value, None)
+            return value if isinstance(value, Amount) else cls(value, None)
         if is_ndarray(value):
             return cls(np.asanyarray(without_astropy_mask(value.value)), value.unit)
         return cls(value.magnitude, value.units)
@@ -39,14 +39,14 @@ class Measure:
     def dimension(self) -> object:
         return self.unit.dimensionality if self.is_from_pint else self.unit.physical_type
 
-    def has_unit_of(self, other: Measure) -> bool:
+    def has_unit_of(self, other: Amount) -> bool:
         if self.is_from_pint != other.is_from_pint:
             return False
         # Two of pint's registries cannot compare their units, and may print them differently.
         return _name(self.unit) == _name(other.unit) if self.is_from_pint else bool(self.unit == other.unit)
 
     def in_unit(self, unit: Any, magnitude: Any) -> Any:
-        """A magnitude in this measure's unit, converted to another. astropy's equivalencies do not apply."""
+        """A magnitude in this amount's unit, converted to another. astropy's equivalencies do not apply."""
         if self.is_from_pint:
             quantity = type(1 * self.unit**0)(magnitude, self.unit)
             return quantity.to(unit if isinstance(unit, str) else _name(unit)).magnitude
@@ -76,7 +76,7 @@ class Magnitudes:
     differ_by_rounding: bool = False
 
 
-def in_one_unit(actual: Measure, expected: Measure, in_finer_unit: bool) -> Magnitudes:
+def in_one_unit(actual: Amount, expected: Amount, in_finer_unit: bool) -> Magnitudes:
     """The magnitudes in the unit of expected, or on request in the finer of the two.
 
     Raises an `ErrorMeta` if the units differ in dimension, or cannot be converted.
@@ -102,20 +102,20 @@ def in_one_unit(actual: Measure, expected: Measure, in_finer_unit: bool) -> Magn
         raise ErrorMeta(TypeError, f"The units {units} cannot be converted: {error}") from None
 
 
-def _is_finer(one: Measure, other: Measure) -> bool:
+def _is_finer(one: Amount, other: Amount) -> bool:
     # A step, since a scale of temperatures has an offset.
     return bool(abs(one.in_unit(other.unit, 2.0) - one.in_unit(other.unit, 1.0)) < 1)
 
 
-def _bare(measure: Measure) -> Any:
+def _bare(amount: Amount) -> Any:
     """The plain numbers that a quantity without a dimension stands for."""
-    if measure.unit is None:
-        return measure.magnitude
-    if measure.dimension not in ({}, "dimensionless"):
-        problem = f"A quantity in '{measure.unit}' cannot be compared with a value that has no unit."
+    if amount.unit is None:
+        return amount.magnitude
+    if amount.dimension not in ({}, "dimensionless"):
+        problem = f"A quantity in '{amount.unit}' cannot be compared with a value that has no unit."
         raise ErrorMeta(TypeError, problem)
-    is_unscaled = measure.unit == ("dimensionless" if measure.is_from_pint else "")
-    return measure.magnitude if is_unscaled else measure.in_unit("", measure.magnitude)
+    is_unscaled = amount.unit == ("dimensionless" if amount.is_from_pint else "")
+    return amount.magnitude if is_unscaled else amount.in_unit("", amount.magnitude)
 
 
 def _of_one_type(actual: Any, expected: Any) -> tuple[Any, Any]:
@@ -128,7 +128,7 @@ def _of_one_type(actual: Any, expected: Any) -> tuple[Any, Any]:
     return sides[0], sides[1]
 
 
-def _converted(actual: Measure, expected: Measure) -> Magnitudes:
+def _converted(actual: Amount, expected: Amount) -> Magnitudes:
     if not all(isinstance(side.magnitude, (*_NUMBERS, np.ndarray, np.number)) for side in (actual, expected)):
         # Such as a `Fraction` or a tensor, of which it is not known how a conversion rounds.
         if are_plainly_equal(actual.in_unit(expected.unit, actual.magnitude), expected.magnitude):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from tensorclose._arrays.storage import check_storages_in
-from tensorclose._base.containers import compares_by_identity
+from tensorclose._base.classes import compares_by_identity
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
 from tensorclose._base.paths import KeyPath
 from tensorclose._base.text import shown

@@ -6,15 +6,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tensorclose._base.classes import attributes_of, has_own_eq
 from tensorclose._base.containers import (
     LABELLED,
     MAX_DEPTH,
     MODULE,
     OBJECT,
     are_bytes,
-    attributes_of,
     foreign_kind,
-    has_own_eq,
     have_attributes,
 )
 from tensorclose._base.contents import ArraySearch, attached_to, is_numeric_data, keyed_items
@@ -25,7 +24,7 @@ from tensorclose._base.named import Named, NamedValues
 from tensorclose._base.paths import KeyPath, dotted, without_arrays
 from tensorclose._base.unpacking import Unpacker
 from tensorclose._base.vocabulary import Status
-from tensorclose._objects.array_likes import failure_of_labels
+from tensorclose._objects.array_likes import label_failure_of_containers
 from tensorclose._options.options import Options
 from tensorclose._pairing.partners import Pairing, Partners
 from tensorclose._pairs.base import Pair
@@ -86,7 +85,7 @@ class OptionWalk(Walk):
             return open_foreign(self, node)
         if is_array(actual) and not isinstance(actual, Sequence | Mapping):
             return None
-        if failure := failure_of_labels(actual, expected, node.path):
+        if failure := label_failure_of_containers(actual, expected, node.path):
             return iter([failure])
         has_attributes = have_attributes(actual, expected)
         if has_attributes:
@@ -241,7 +240,7 @@ class OptionWalk(Walk):
 
 def _paired(parent: Node, path: KeyPath, actual: Named, expected: Named) -> Node:
     # As in a dataclass, a string is compared under `strict` too: what a file holds must equal what was saved.
-    return Node(actual.value, expected.value, (*parent.path, *path), in_dataclass=True, is_paired=True)
+    return Node(actual.value, expected.value, (*parent.path, *path), allows_equality=True, is_paired=True)
 
 
 class Unmatched(ErrorMeta):

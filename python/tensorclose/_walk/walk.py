@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorclose._arrays.storage import storage_failure_in
-from tensorclose._base.containers import DATACLASS, MAPPING, MAX_DEPTH, SEQUENCE, Container, has_own_eq
+from tensorclose._base.classes import has_own_eq
+from tensorclose._base.containers import DATACLASS, MAPPING, MAX_DEPTH, SEQUENCE, Container
 from tensorclose._base.contents import holds_numbers
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs, unexpected
 from tensorclose._base.libraries import loaded_types
@@ -28,8 +29,8 @@ class Node(NamedTuple):
     actual: Any
     expected: Any
     path: KeyPath
-    # Inside a dataclass, whatever holds no number is compared with `==`.
-    in_dataclass: bool = False
+    # Whether what holds no number is compared with `==` under `strict` too, as it is inside a dataclass.
+    allows_equality: bool = False
     # Inside an attribute of a list or a mapping, only arrays are compared.
     is_attached: bool = False
     # Inside a leaf that was paired by its dotted name, keys match as they are.
@@ -44,7 +45,7 @@ class Node(NamedTuple):
         return id(self.actual), id(self.expected)
 
     def child(self, key: object, actual: object, expected: object) -> Node:
-        flags = self.in_dataclass, self.is_attached, self.is_paired, self.in_attributes, self.in_foreign
+        flags = self.allows_equality, self.is_attached, self.is_paired, self.in_attributes, self.in_foreign
         return Node(actual, expected, (*self.path, key), *flags)
 
 
@@ -151,7 +152,7 @@ class Walk:
                 if hasattr(type(node.actual).__eq__, "__code__"):
                     return
         actual, expected = dict(DATACLASS.items(node.actual)), dict(DATACLASS.items(node.expected))
-        fields = node._replace(actual=actual, expected=expected, in_dataclass=True)
+        fields = node._replace(actual=actual, expected=expected, allows_equality=True)
         yield from self.unmatched_keys(
             fields, expected.keys() - actual.keys(), actual.keys() - expected.keys()
         )
@@ -172,7 +173,7 @@ class Walk:
                 return failure.detached()
             except Exception as error:
                 raise unexpected(actual, expected, path, error) from error
-        return (node.in_dataclass and self.by_equality(node)) or self.unsupported(node, reason)
+        return (node.allows_equality and self.by_equality(node)) or self.unsupported(node, reason)
 
     def unsupported(self, node: Node, reason: str = "") -> ErrorMeta:
         types = f"{type(node.actual)} and {type(node.expected)}"

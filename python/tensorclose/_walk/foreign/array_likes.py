@@ -9,7 +9,7 @@ from tensorclose._base.containers import ARRAY_LIKE
 from tensorclose._base.contents import holds_arrays
 from tensorclose._base.errors import UnsupportedInputs
 from tensorclose._objects.agreement import are_plainly_equal, hold_the_same
-from tensorclose._objects.array_likes import failure_beside, values_of
+from tensorclose._objects.array_likes import label_failure_of_array_likes, values_of
 from tensorclose._walk.foreign.outer import OuterWalk, is_lenient, passing
 from tensorclose._walk.foreign.quantities import open_values
 from tensorclose._walk.walk import Node, Step
@@ -23,7 +23,7 @@ def open_array_likes(walk: OuterWalk, node: Node) -> Iterator[Step]:
     if are_related(actual, expected) and all(map(ARRAY_LIKE.recognises, sides)):
         ours, theirs = values = [values_of(side, lenient) for side in sides]
         are_read = ours is not None and theirs is not None
-        if are_read and not (failure := failure_beside(values, actual, expected, node.path)):
+        if are_read and not (failure := label_failure_of_array_likes(values, actual, expected, node.path)):
             return open_values(walk, node._replace(actual=ours, expected=theirs))
     if not lenient:
         raise failure or walk.unsupported(node)

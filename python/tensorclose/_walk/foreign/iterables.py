@@ -37,7 +37,7 @@ def open_iterables(walk: OuterWalk, node: Node) -> Iterator[Step]:
         raise UnsupportedInputs("an iterator or a view is compared only with another, or with a sequence.")
     ours, theirs = (_items_of(walk, node, side) for side in sides)
     # Names are strings, which `strict` would refuse outside a dataclass.
-    node = node._replace(in_dataclass=True)
+    node = node._replace(allows_equality=True)
     if (actual := by_name(ours)) and (expected := by_name(theirs)):
         return open_in_order(walk, node._replace(actual=actual, expected=expected), node.path)
     return walk.open_sequences(node._replace(actual=ours, expected=theirs))
@@ -50,7 +50,7 @@ def _open_sets(walk: OuterWalk, node: Node) -> Iterator[Step]:
     if any(are_items) and not all(are_items):
         return iter([ObjectPair(*sides, id=node.path)])
     actual, expected = map(dict if all(are_items) else dict.fromkeys, sides)
-    return walk.open_mappings(node._replace(actual=actual, expected=expected, in_dataclass=True))
+    return walk.open_mappings(node._replace(actual=actual, expected=expected, allows_equality=True))
 
 
 def _items_of(walk: OuterWalk, node: Node, iterable: Any) -> list[Any]:

@@ -37,7 +37,7 @@ def open_labelled(walk: OuterWalk, node: Node) -> Iterator[Step]:
     elif not (isinstance(actual, Parts) and isinstance(expected, Parts) and actual.kind == expected.kind):
         raise UnsupportedInputs("a labelled object is compared only with one of its own kind.")
     # Cells may be strings, which `strict` would refuse outside a dataclass.
-    return _open_part(walk, node._replace(actual=actual, expected=expected, in_dataclass=True), False)
+    return _open_part(walk, node._replace(actual=actual, expected=expected, allows_equality=True), False)
 
 
 def _open_part(walk: OuterWalk, node: Node, are_labels: bool) -> Iterator[Step]:

@@ -24,13 +24,13 @@ def open_modules(walk: OuterWalk, node: Node) -> Iterator[Step]:
     sides = node.actual, node.expected
     if not all(map(MODULE.recognises, sides)):
         raise UnsupportedInputs("a module is compared only with a module or a checkpoint. Use state_dict().")
-    if node.actual is node.expected and node.in_dataclass:
+    if node.actual is node.expected and node.allows_equality:
         # Such as the model that has made both results.
         yield passing(node)
         return
     states = [state_of(side) for side in sides]
     # A module's extra state may hold strings, which `strict` would refuse outside a dataclass.
-    inner = node._replace(actual=states[0], expected=states[1], in_dataclass=True, in_attributes=True)
+    inner = node._replace(actual=states[0], expected=states[1], allows_equality=True, in_attributes=True)
     yield from walk.open_mappings(inner)
     ours, theirs = buffers = list(map(unsaved_buffers, sides, states))
     yield from (inner.child(name, ours[name], theirs[name]) for name in theirs if name in ours)

@@ -44,7 +44,7 @@ def open_in_order(walk: OuterWalk, node: Node, path: KeyPath) -> Iterator[Step]:
 
 def is_lenient(walk: OuterWalk, node: Node) -> bool:
     """Whether objects may be found equal here, where torch would refuse them."""
-    return node.in_dataclass or node.is_attached or not walk.options.strict
+    return node.allows_equality or node.is_attached or not walk.options.strict
 
 
 def passing(node: Node) -> Leaf:
