@@ -129,6 +129,9 @@ def assert_allclose(
         FutureWarning,
         stacklevel=2,
     )
+    from tensorclose._objects.labels import units_in
+
+    given = actual, expected
     if is_ndarray(actual) and is_ndarray(expected):
         expected = expected.astype(actual.dtype, copy=False)
     else:
@@ -140,11 +143,18 @@ def assert_allclose(
             actual = torch.tensor(actual, device=device)
         if not isinstance(expected, torch.Tensor):
             expected = torch.tensor(expected, dtype=actual.dtype, device=device)
+    our_units = units_in(given[0])
+    their_units = units_in(given[1]) if our_units else set()
     if rtol is None and atol is None:
         from tensorclose._base.dtypes import ALLCLOSE_TOLERANCES, as_dtype
         from tensorclose._options.tolerances import loosest
 
         rtol, atol = loosest(map(as_dtype, (actual, expected)), ALLCLOSE_TOLERANCES)
+        # In the coarser of two units, a default atol could swallow all of the values.
+        atol = 0 if their_units and len(our_units | their_units) > 1 else atol
+    if their_units:
+        # As tensors they have lost their labels.
+        actual, expected = given
     assert_close(
         actual, expected, rtol=rtol, atol=atol, equal_nan=equal_nan, check_dtype=False, msg=msg or None
     )

@@ -53,13 +53,13 @@ def everything_in(
         if id(value) in skips:
             continue
         yield value
-        for item in _held_by(value, in_objects) if depth < MAX_DEPTH else ():
+        for item in held_by(value, in_objects) if depth < MAX_DEPTH else ():
             if id(item) not in seen:
                 seen[id(item)] = item
                 pending.append((item, depth + 1))
 
 
-def _held_by(value: object, in_objects: bool = True) -> list[object]:
+def held_by(value: object, in_objects: bool = True) -> list[object]:
     container = None if type(value) in _ATOMS else container_of(value)
     if container is None or (not in_objects and is_read_by_attribute(container)):
         return []
@@ -89,7 +89,7 @@ class ArraySearch:
                 if holds or self._counts(item) or len(way) == _LONGEST_WAY:
                     self._answers |= {id(holder): (holder, True) for holder in way}
                     return True
-                if holds is None and id(item) not in seen and (held := _held_by(item)):
+                if holds is None and id(item) not in seen and (held := held_by(item)):
                     seen[id(item)] = item
                     way.append(item)
                     unsearched.append(iter(held))
@@ -197,8 +197,8 @@ def attached_to(container: Any) -> dict[str, object]:
     # Any other class keeps its items in attributes. Which those are shows only if it gives the same
     # objects each time, and does not compute them.
     public = {name: each for name, each in attributes.items() if not name.startswith("_")}
-    items = _held_by(container, in_objects=False) if public else []
-    if not public or not all(map(_is_stored, items, _held_by(container, in_objects=False))):
+    items = held_by(container, in_objects=False) if public else []
+    if not public or not all(map(_is_stored, items, held_by(container, in_objects=False))):
         return {}
     return {name: each for name, each in public.items() if not _only_stores(each, items)}
 
@@ -212,17 +212,22 @@ def _only_stores(attribute: object, items: list[object]) -> bool:
     if is_array(attribute):
         return False
     identities = set(map(id, items))
-    others = [held for held in _held_by(attribute) if id(held) not in identities]
+    others = [held for held in held_by(attribute) if id(held) not in identities]
     arrays = {id(each) for each in everything_in(others, in_objects=True) if is_array(each)}
     return not arrays or arrays <= set(map(id, everything_in(items, in_objects=True)))
 
 
 def tensors_reachable_from(value: object) -> Iterator[object]:
     """Every tensor that `repr` or `==` might read. Those follow any reference, and so does this."""
+    return reachable_from(value, is_tensor)
+
+
+def reachable_from(value: object, is_sought: Callable[[object], bool]) -> Iterator[object]:
+    """The sought values to which references of any kind lead, short of classes and functions."""
     seen, pending = {id(value)}, [value]
     while pending:
         value = pending.pop()
-        if is_tensor(value):
+        if is_sought(value):
             yield value
         elif not isinstance(value, _CODE):
             unseen = {id(item): item for item in gc.get_referents(value) if id(item) not in seen}

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tensorclose._base.contents import everything_in
-from tensorclose._base.libraries import is_array, is_ndarray, is_tensor, loaded_types
+from tensorclose._base.libraries import is_array, loaded_types
+from tensorclose._base.stamps import changeable_parts_of, stamp_of
 
 # An iterator that goes past either limit may have no end.
 MOST_ITEMS = 100_000
@@ -22,20 +21,27 @@ class Given(NamedTuple):
 
 
 def read_to_end(iterator: Iterator[Any]) -> Given:
+    """All that an iterator gives, which uses it up. Each item must still be what it was when it was given."""
     items, stamps, size = [], [], 0
+    unstamped: set[int] = set()
     for item in iterator:
         items.append(item)
-        held = list(everything_in(item))
-        size += sum(map(_bytes_kept_for, held))
+        parts = list(changeable_parts_of(item))
+        size += sum(map(_bytes_kept_for, parts))
         if len(items) > MOST_ITEMS or size > MOST_BYTES:
             limits = f"{MOST_ITEMS:,} items or {MOST_BYTES >> 30} GiB"
             return Given([], f"an iterator gives over {limits}, and may have no end. Pass a list.")
-        # All that it holds is kept, or another value could take an id that is part of a stamp.
-        stamps += [(each, _stamp_of(each)) for each in held]
+        for part in parts:
+            if id(part) in unstamped:
+                problem = f"an iterator gives one {type(part).__name__} twice, and may have changed it"
+                return Given([], f"{problem}. Make it give copies.")
+            stamps.append((part, stamp := stamp_of(part)))
+            if not stamp.is_complete:
+                unstamped.add(id(part))
     if not items:
         return Given([], "an iterator gives nothing, and may have been used up. Pass a list.")
     # Of a buffer that is filled anew for each item, only the last contents would be compared.
-    if any(_stamp_of(each) != stamp for each, stamp in stamps):
+    if not all(stamp.matches(stamp_of(part)) for part, stamp in stamps):
         return Given([], "an iterator has changed an item after giving it. Make it give copies.")
     return Given(items)
 
@@ -49,33 +55,3 @@ def _bytes_kept_for(value: object) -> int:
     except RuntimeError:
         # A sparse tensor does not say.
         return 0
-
-
-def _stamp_of(value: Any) -> object:
-    """Something that changes when a value is written to; None where there is no such thing."""
-    if type(value) in (list, dict):
-        return list(map(id, value.values() if type(value) is dict else value))
-    if is_tensor(value):
-        import torch
-
-        if torch.nn.parameter.is_lazy(value):
-            return None
-        # No version counts a write in inference mode, or one through `.data`.
-        return None if value.is_inference() else value._version, _checksum_of(value)
-    return zlib.crc32(value.tobytes()) if is_ndarray(value) and type(value).__module__ == "numpy" else None
-
-
-def _checksum_of(tensor: Any) -> int | None:
-    """A checksum of a dense tensor's bits. A parameter has none: reading a whole model twice is slow."""
-    import torch
-
-    is_dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
-    if type(tensor) is not torch.Tensor or not is_dense or tensor.is_meta or not tensor.numel():
-        return None
-    try:
-        # Unlike a copy, this refuses a tensor whose storage has been freed or shrunk.
-        checked = tensor.detach().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-        packed = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(checked)
-        return zlib.crc32(packed.view(-1).view(torch.uint8).numpy().data)
-    except RuntimeError:
-        return None

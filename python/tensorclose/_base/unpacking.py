@@ -8,6 +8,7 @@ from typing import Any
 from tensorclose._base.containers import ITERATOR, MODULE, VIEW, foreign_kind
 from tensorclose._base.contents import contents_of_view
 from tensorclose._base.iterators import Given, read_to_end
+from tensorclose._base.libraries import loaded_types
 
 
 class Unpacker:
@@ -44,7 +45,14 @@ class Unpacker:
 
 def state_of(module: Any) -> dict[str, object]:
     # Detaching would fail on a parameter that is not initialized, for which the storage check has words.
-    return dict(module.state_dict(keep_vars=True))
+    return {name: _opened(each) for name, each in module.state_dict(keep_vars=True).items()}
+
+
+def _opened(state: Any) -> object:
+    """An entry of a state dict. A quantized layer packs its weights in objects that show only their state."""
+    if isinstance(state, loaded_types("torch", "ScriptObject")) and hasattr(state, "__getstate__"):
+        return _opened(state.__getstate__())
+    return type(state)(map(_opened, state)) if type(state) in (list, tuple) else state
 
 
 def by_name(items: list[Any]) -> dict[str, object] | None:

@@ -25,7 +25,7 @@ from tensorclose._checkpoints.formats.elements import held_as
 from tensorclose._checkpoints.formats.safetensors_files import DTYPE_NAMES, LENGTH_BYTES, MAX_HEADER_BYTES
 from tensorclose._checkpoints.formats.saved_structure import STRUCTURE_KEY, VERSION, VERSION_KEY, Encoder
 from tensorclose._checkpoints.replacing import replacing
-from tensorclose._objects.labels import labels_of
+from tensorclose._objects.labels import possible_labels_of
 
 __tracebackhide__ = True
 
@@ -106,8 +106,8 @@ def _checked(path: KeyPath, value: object) -> Array:
     def refusal(reason: str) -> TypeError:
         return TypeError(f"Cannot save the array at {name_of(path)}. {reason}")
 
-    if labels_of(value):
-        raise refusal("It has units or labels, which the file would lose.")
+    if lost := [name for name, label in possible_labels_of(value).items() if label is not None]:
+        raise refusal(f"It has units or labels, such as {lost[0]!r}, which the file would lose.")
     try:
         array = as_array(value)
     except UnsupportedInputs as unsupported:

@@ -65,16 +65,7 @@ def _passes_with_equal_nan(pair: ArrayPair) -> bool:
         max_kl=None,
         min_top1=None,
     )
-    again = ArrayPair(
-        pair.actual,
-        pair.expected,
-        id=pair.id,
-        criteria=criteria,
-        checks=pair.checks,
-        mask=pair.mask,
-        compares_by_value=pair.compares_by_value,
-    )
-    return judge(again, Wanted.VERDICT).is_close
+    return judge(pair.under(criteria), Wanted.VERDICT).is_close
 
 
 def _causes(finding: Finding, pair: ArrayPair) -> tuple[Cause, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import enum
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,6 +35,8 @@ class Cells:
     # The values that a categorical may take, and whether their order means something.
     categories: tuple[object, ...] | None = None
     is_ordered: bool = False
+    # Whether the values were given as objects, of which each has a type of its own.
+    were_objects: bool = False
 
     @classmethod
     def of(cls, array: Any, missing: Flags | None = None) -> Cells:
@@ -45,7 +48,7 @@ class Cells:
             missing = np.isnat(values) if missing is None else missing | np.isnat(values)
         missing = np.asarray(missing) if missing is not None and missing.any() else None
         if values.dtype == object:
-            values = _narrowed(values, missing)
+            return cls(_narrowed(values, missing), missing, were_objects=True)
         return cls(values, missing)
 
     @property
@@ -92,7 +95,9 @@ def _narrowed(objects: NDArray[Any], missing: Flags | None) -> NDArray[Any]:
     is_present = np.ones(objects.shape, bool) if missing is None else ~missing
     present = objects[is_present].tolist()
     types: set[type] = set(map(type, present))
-    if types and all(issubclass(cls, _NUMBERS) and cls is not np.timedelta64 for cls in types):
+    # An integer among floats would get their tolerance.
+    is_one_kind = len({issubclass(cls, float | complex | np.inexact) for cls in types}) == 1
+    if is_one_kind and all(issubclass(cls, _NUMBERS) and cls is not np.timedelta64 for cls in types):
         numbers = np.array(present)
         is_exact = all(
             one == other or one != one for one, other in zip(numbers.tolist(), present, strict=True)
@@ -112,19 +117,33 @@ def unequal(actual: Cells, expected: Cells) -> Flags:
         for side in (actual, expected)
     )
     kinds = {one.dtype.kind, other.dtype.kind}
-    if bool(actual.zone) != bool(expected.zone) or (kinds & {"m", "M"} and len(kinds - {"O"}) > 1):
+    if (
+        kinds & {"m", "M"}
+        and "O" not in kinds
+        and (len(kinds) > 1 or bool(actual.zone) != bool(expected.zone))
+    ):
         # NumPy would take a duration for a count, and knows nothing of time zones.
         differs = np.ones(one.shape, bool)
+    elif kinds <= {"m", "M"}:
+        differs = _unequal_times(one, other)
     elif len(kinds) == 1 and kinds != {"V"} and not (actual.may_hold_numbers or expected.may_hold_numbers):
         differs = one != other
     else:
         # As Python's objects, since an integer would be rounded against a float.
-        pairs = zip(_as_objects(one), _as_objects(other), strict=True)
+        pairs = zip(_as_objects(actual), _as_objects(expected), strict=True)
         differs = np.array([not is_same_label(*pair) for pair in pairs], bool).reshape(one.shape)
     return np.asarray(np.where(ours | theirs, ours != theirs, differs))
 
 
-def _as_objects(values: NDArray[Any]) -> list[Any]:
+def _unequal_times(one: Any, other: Any) -> Any:
+    """In the resolution of each, since a cast to the finer may overflow, and one to the coarser rounds."""
+    return (one.astype(other.dtype) != other) | (other.astype(one.dtype) != one)
+
+
+def _as_objects(cells: Cells) -> list[Any]:
+    values = cells.values
+    if cells.zone:
+        return list(sys.modules["pandas"].DatetimeIndex(values.reshape(-1), tz="UTC"))
     # `tolist` would turn nanoseconds into integers.
     return list(values.flat) if values.dtype.kind in "mM" else values.reshape(-1).tolist()
 
@@ -132,4 +151,6 @@ def _as_objects(values: NDArray[Any]) -> list[Any]:
 def is_same_label(one: Any, other: Any) -> bool:
     if isinstance(one, tuple) and isinstance(other, tuple):
         return len(one) == len(other) and all(map(is_same_label, one, other))
+    if type(one) is type(other) and isinstance(one, np.datetime64 | np.timedelta64):
+        return not _unequal_times(one, other) or bool(np.isnat(one) and np.isnat(other))
     return one is other or bool(one == other) or bool(one != one and other != other)

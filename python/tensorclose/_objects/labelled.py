@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import datetime
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -13,7 +15,7 @@ import numpy as np
 from tensorclose._base.containers import ASTROPY_CLASSES, LABELLED, QUANTITY, XARRAY_CLASSES, foreign_kind
 from tensorclose._base.libraries import is_among, is_ndarray, loaded_types
 from tensorclose._objects.cells import Cells
-from tensorclose._objects.labels import unit_in_attrs
+from tensorclose._objects.labels import unit_in_attrs, unit_of
 from tensorclose._objects.quantities import Amount, without_astropy_mask
 
 # The keys of labels in a path. They have brackets, since a column may well be called "index".
@@ -37,6 +39,8 @@ class Parts:
     names: tuple[object, ...] = ()
     # A unit that is only text, so that nothing can convert it.
     unit: str | None = None
+    # The same from `attrs`, which arithmetic often drops. It counts only if both sides have one.
+    noted_unit: str | None = None
 
     @property
     def keys(self) -> list[Any]:
@@ -59,7 +63,7 @@ def parts_of(value: Any) -> Parts:
     if is_among(type(value), ASTROPY_CLASSES):
         return _of_astropy(value)
     is_xarray = is_among(type(value), XARRAY_CLASSES)
-    return replace(_of_xarray(value) if is_xarray else _of_pandas(value), unit=unit_in_attrs(value))
+    return replace(_of_xarray(value) if is_xarray else _of_pandas(value), noted_unit=unit_in_attrs(value))
 
 
 def _of_pandas(value: Any) -> Parts:
@@ -91,14 +95,26 @@ def _pandas_cells(column: Any) -> Cells:
         return replace(
             cells, zone=known.zone, categories=tuple(dtype.categories), is_ordered=bool(dtype.ordered)
         )
-    if isinstance(dtype, pandas.DatetimeTZDtype):
-        return replace(Cells.of(pandas.DatetimeIndex(column).tz_convert(None).to_numpy()), zone=str(dtype.tz))
+    # pandas' times with a zone, and Arrow's with or without one.
+    if hasattr(getattr(dtype, "pyarrow_dtype", dtype), "tz"):
+        times = pandas.DatetimeIndex(column)
+        if times.tz is None:
+            return Cells.of(times.to_numpy())
+        return replace(Cells.of(times.tz_convert(None).to_numpy()), zone=_name_of_zone(times.tz))
+    if dtype.kind == "m" and hasattr(dtype, "pyarrow_dtype"):
+        return Cells.of(pandas.TimedeltaIndex(column).to_numpy())
     if (plain := getattr(dtype, "numpy_dtype", None)) is not None and plain.kind in "biufc":
         return Cells.of(column.to_numpy(plain, na_value=plain.type(0).item()), missing)
     if isinstance(dtype, np.dtype | pandas.StringDtype):
         return Cells.of(np.asarray(column, object), missing)
     # One by one, since a conversion of the whole may drop what an extension type adds, such as a unit.
     return Cells.of(np.fromiter(column, object, len(column)), missing)
+
+
+def _name_of_zone(zone: datetime.tzinfo) -> str:
+    """One name for a time zone, whichever library it is from. dateutil's is the path of a file."""
+    offset = zone.utcoffset(None)
+    return re.sub(r".*zoneinfo/(.*)'\)", r"\1", str(zone if offset is None else datetime.timezone(offset)))
 
 
 def _by_unique_key(columns: Iterable[tuple[object, object]]) -> dict[object, object]:
@@ -143,7 +159,7 @@ def _of_variable(variable: Any) -> Parts:
     elif type(data) is np.ndarray:
         data = Cells.of(data, np.asarray(sys.modules["pandas"].isna(data)) if data.dtype == object else None)
     dims = Cells.of(np.fromiter(variable.dims, object, variable.ndim))
-    return Parts("variable", data, labels={DIMS: dims}, unit=unit_in_attrs(variable))
+    return Parts("variable", data, labels={DIMS: dims}, noted_unit=unit_in_attrs(variable))
 
 
 def _of_coordinate(variable: Any) -> Parts:
@@ -152,7 +168,9 @@ def _of_coordinate(variable: Any) -> Parts:
     if foreign_kind(parts.values) is QUANTITY:
         amount = Amount.of(parts.values)
         return replace(parts, values=Cells.of(amount.magnitude), unit=str(amount.unit))
-    return parts if isinstance(parts.values, Cells) else replace(parts, values=Cells.of(variable.to_numpy()))
+    if isinstance(parts.values, Cells):
+        return parts
+    return replace(parts, values=Cells.of(variable.to_numpy()), unit=unit_of(parts.values))
 
 
 def _of_astropy(value: Any) -> Parts:

@@ -8,14 +8,17 @@ from enum import Enum
 from typing import Any
 
 from tensorclose._base.classes import attributes_of
-from tensorclose._base.containers import foreign_kind
+from tensorclose._base.containers import LABELLED, foreign_kind
+from tensorclose._base.contents import everything_in
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_among, is_array, is_ndarray, is_tensor, loaded_types
 
-_UNITS = ("unit", "units")
+UNITS = ("unit", "units")
 _LABELS = ("dims", "coords", "axes", "index", "columns", "labels", "names", "schema", "mask")
 _NO_UNIT = ("", "dimensionless")
-_BOOKKEEPING = re.compile(r"_(.*_)?(cached?|memo|lock)(_.*)?|_+(id|uu?id|hash|version)")
+_BOOKKEEPING = re.compile(
+    r"_(.*_)?(cached?|memo|lock)(_.*)?|_+(id|uu?id|hash|version|(created|modified)(_at)?)"
+)
 # These are just their elements. Their attributes say where those are kept, or how they are computed.
 _BARE = {
     "h5py": ("Dataset",),
@@ -43,7 +46,7 @@ def labels_of(value: object) -> dict[str, object]:
         # The pair for arrays compares that one.
         del labels["mask"]
     # As text, since the unit of a quantity may be a quantity too.
-    units = {name: str(unit) for name in _UNITS if (unit := _attribute(value, name)) is not None}
+    units = {name: str(unit) for name in UNITS if (unit := _attribute(value, name)) is not None}
     labels |= {name: unit for name, unit in units.items() if unit not in _NO_UNIT}
     labels["attrs"] = unit_in_attrs(value)
     return {name: each for name, each in labels.items() if _says_something(each)}
@@ -53,6 +56,11 @@ def _says_something(label: object) -> bool:
     """False for a method of that name, and for a list of names that are all None."""
     parts = label if isinstance(label, list | tuple) else [label]
     return not (callable(label) or all(part is None for part in parts))
+
+
+def labels_beside_names_of(value: object) -> dict[str, object]:
+    """The labels without the names of a `TensorDict`'s batch dimensions, which a plain dict cannot have."""
+    return {name: each for name, each in labels_of(value).items() if name != "names"}
 
 
 def labels_and_batch_size_of(value: object) -> dict[str, object]:
@@ -65,7 +73,8 @@ def possible_labels_of(value: object) -> dict[str, object]:
     value = _unmasked(value)
     if is_unlabelled(value) or is_among(type(value), _BARE):
         return labels_of(value)
-    left_out = {*_UNITS, *_inherited_from_numpy(value)}
+    # A name counts no more than that of a Series does.
+    left_out = {"name", *UNITS, *_inherited_from_numpy(value)}
     attributes = attributes_of(value).items()
     kept = {name: each for name, each in attributes if not (name in left_out or is_bookkeeping(name))}
     is_producer = is_array(value) and not is_ndarray(value)
@@ -90,9 +99,21 @@ def is_bookkeeping(name: str) -> bool:
     return bool(_BOOKKEEPING.fullmatch(name))
 
 
+def unit_of(value: object) -> str | None:
+    """The unit of any library's array, as text."""
+    labels = labels_of(value)
+    return next((str(labels[name]) for name in UNITS if name in labels), None)
+
+
+def units_in(value: object) -> set[str | None]:
+    """The unit of each labelled array or quantity in a value, with None for one that has only labels."""
+    held = (each for each in everything_in(value) if foreign_kind(each) or is_array(each))
+    return {unit_of(each) for each in held if labels_of(each) or LABELLED.recognises(each)}
+
+
 def unit_in_attrs(value: object) -> str | None:
     attrs = _attribute(value, "attrs")
-    units = [attrs[name] for name in _UNITS if name in attrs] if isinstance(attrs, Mapping) else []
+    units = [attrs[name] for name in UNITS if name in attrs] if isinstance(attrs, Mapping) else []
     return str(units[0]) if units else None
 
 

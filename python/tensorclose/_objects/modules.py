@@ -2,73 +2,139 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum
-from types import BuiltinFunctionType, FunctionType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from tensorclose._base.contents import ArraySearch, everything_in, is_numeric_data
+from tensorclose._base.classes import attributes_of, compares_by_identity
+from tensorclose._base.containers import MODULE, OBJECT
+from tensorclose._base.contents import is_numeric_data
 from tensorclose._base.libraries import loaded_types
+from tensorclose._base.unpacking import state_of
+from tensorclose._objects.agreement import Agreement, are_plainly_equal
 from tensorclose._objects.labels import is_bookkeeping
 
-_PLAIN = (type(None), bool, int, float, complex, str, tuple, list, dict, Enum)
-# The mode, and where transformers has loaded a model from.
-_NO_SETTINGS = ("training", "name_or_path")
+# The last keys in the paths of two settings that are no attributes.
+CLASS, ORDER = "(class)", "(order)"
+# These say how a module was loaded or is run, and not what it computes. Most are those of transformers.
+_NO_SETTINGS = frozenset(
+    ["_compiled_call_impl", "name_or_path", "_name_or_path", "_commit_hash", "_is_hf_initialized"]
+)
 
 
 def unsaved_buffers(module: Any, saved: Collection[str]) -> dict[str, object]:
     return {name: each for name, each in module.named_buffers(remove_duplicate=False) if name not in saved}
 
 
-def loose_arrays(module: Any) -> dict[str, object]:
-    """By dotted name, the attributes that hold arrays which are neither parameters nor buffers."""
-    search, arrays = ArraySearch(is_numeric_data), {}
-    own = {id(each) for each in (*module.modules(), *module.parameters(), *module.buffers())}
-    for name, value, is_public in _attributes(module):
-        holds = search.finds_in(value) if is_public else is_numeric_data(value)
-        # A reference to the module's own parts, such as to a parent, adds nothing.
-        if holds and not (
-            callable(value)
-            or all(id(each) in own or isinstance(each, _PLAIN) for each in everything_in(value))
-        ):
-            arrays[name] = value
-    return arrays
+def settings_of(module: Any) -> dict[str, object]:
+    """All that a module and its submodules have beside their parameters and buffers, by dotted name.
 
-
-def settings_of(module: Any, unsaved: Collection[str]) -> dict[str, str]:
-    """By dotted name and as text, the class of each submodule and its plain public attributes.
-
-    Of the `unsaved` arrays it has only that they are there.
+    That is the class of each, its attributes, and the order of its children if it can be iterated over.
     """
-    settings = {
-        f"the class of {name or 'the module'}": getattr(each, "original_name", type(each).__qualname__)
-        for name, each in module.named_modules(remove_duplicate=False)
-    }
-    plain = (*_PLAIN, *loaded_types("torch", "dtype"), *loaded_types("numpy", "generic"))
-    for name, value, is_public in _attributes(module):
-        if not is_public:
-            continue
-        if isinstance(value, FunctionType | BuiltinFunctionType):
-            settings[name] = value.__name__
-        elif all(isinstance(each, plain) for each in everything_in(value)):
-            settings[name] = repr(_normalised(value))
-    return settings | dict.fromkeys(unsaved, "an array")
+    import torch
 
-
-def _normalised(setting: Any) -> object:
-    """A form that prints alike for 1 and 1.0, for a list and a tuple, and in any order of keys."""
-    if isinstance(setting, list | tuple):
-        return tuple(map(_normalised, setting))
-    if isinstance(setting, dict):
-        return {key: _normalised(setting[key]) for key in sorted(setting, key=repr)}
-    if isinstance(setting, loaded_types("numpy", "generic")):
-        setting = setting.item()  # type: ignore[attr-defined]
-    return int(setting) if isinstance(setting, float) and setting.is_integer() else setting
-
-
-def _attributes(module: Any) -> Iterator[tuple[str, object, bool]]:
-    """The dotted name and the value of each attribute of each submodule, and whether it is public."""
+    # Every module has these: its mode, its hooks, and the stores of its parameters, buffers and children.
+    left_out = set(vars(torch.nn.Module()))
+    settings = {}
     for prefix, each in module.named_modules(remove_duplicate=False):
-        for name, value in vars(each).items():
-            if not (name in _NO_SETTINGS or is_bookkeeping(name)):
-                yield f"{prefix}.{name}" if prefix else name, value, not name.startswith("_")
+        own: dict[str, object] = {CLASS: type(each)}
+        if isinstance(each, Iterable):
+            own[ORDER] = list(each._modules)
+        # The `forward` of its class is what a graph computes.
+        is_graph = isinstance(each, loaded_types("torch.fx", "GraphModule"))
+        attributes = _telling(vars(each)).items()
+        own |= {
+            name: value
+            for name, value in attributes
+            if name not in left_out and not (is_graph and name.startswith("_"))
+        }
+        settings |= {f"{prefix}.{name}" if prefix else name: value for name, value in own.items()}
+    return settings
+
+
+def _telling(attributes: dict[str, object]) -> dict[str, object]:
+    return {
+        name: each for name, each in attributes.items() if not (name in _NO_SETTINGS or is_bookkeeping(name))
+    }
+
+
+def _members_of(module: Any) -> dict[str, object]:
+    named = (module.named_modules, module.named_parameters, module.named_buffers)
+    return {name: each for members in named for name, each in members(remove_duplicate=False)}
+
+
+class SettingsAgreement(Agreement):
+    """An agreement that looks into functions, classes and modules too, and leaves arrays to the caller."""
+
+    def __init__(self, modules: tuple[Any, Any], are_close: Callable[[Any, Any], bool], rtol: float) -> None:
+        super().__init__(rtol=rtol)
+        self._are_close = are_close
+        # A reference to a module's own member, such as to a parent, adds nothing.
+        self._assume_members(*modules)
+
+    def _assume_members(self, one: Any, other: Any) -> None:
+        ours, theirs = _members_of(one), _members_of(other)
+        for name in ours.keys() & theirs.keys():
+            self.assume(ours[name], theirs[name])
+
+    def _agree(self, one: Any, other: Any) -> bool:
+        if is_numeric_data(one) or is_numeric_data(other):
+            return self._are_close(one, other)
+        if MODULE.recognises(one) and MODULE.recognises(other):
+            ours, theirs = (unsaved_buffers(side, ()) | state_of(side) for side in (one, other))
+            if not self.holds(ours, theirs):
+                return False
+            self._assume_members(one, other)
+            return self.holds(settings_of(one), settings_of(other))
+        if type(one) is type(other):
+            if OBJECT.recognises(one):
+                ours, theirs = (_telling(attributes_of(side)) for side in (one, other))
+                # Two objects without attributes may be two markers.
+                return (bool(ours or callable(one)) and self.holds(ours, theirs)) or are_plainly_equal(
+                    one, other
+                )
+            if (makings := _makings_of(one)) is not None:
+                return self.holds(makings, _makings_of(other))
+        return super()._agree(one, other)
+
+
+def _makings_of(value: Any) -> object:
+    """What decides how a function, a class or a built-in object behaves; None if its own `==` knows."""
+    if isinstance(value, FunctionType):
+        used = {name: value.__globals__.get(name) for name in _names_in(value.__code__)}
+        return value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value), used
+    if isinstance(value, CodeType):
+        arguments = value.co_varnames[: value.co_argcount + value.co_kwonlyargcount]
+        return value.co_code, value.co_consts, value.co_names, arguments
+    if isinstance(value, type):
+        # Such as the class that torch makes anew for each graph and each parametrized module.
+        members = {
+            name: each
+            for name, each in vars(value).items()
+            if callable(each) or not name.startswith(("__", "_abc_"))
+        }
+        return value.__qualname__, value.__bases__, members
+    if isinstance(value, loaded_types("torch", "ScriptObject")):
+        return [value.__getstate__()]
+    if isinstance(value, CellType):
+        return [value.cell_contents]
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, property):
+        return value.fget, value.fset
+    if isinstance(value, weakref.ref):
+        return [value()]
+    if compares_by_identity(type(value)) and type(value) is not object and not isinstance(value, Enum):
+        # What a copy is made from. A string is only the name of a global.
+        recipe = value.__reduce_ex__(4)
+        return None if isinstance(recipe, str) else recipe
+    return None
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)

@@ -11,14 +11,18 @@ from tensorclose._base.containers import QUANTITY
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_ndarray, loaded_types
 from tensorclose._objects.agreement import are_plainly_equal
+from tensorclose._objects.labels import labels_of
 
 # A conversion multiplies by a factor that is itself rounded, perhaps several times over.
 _ROUNDINGS = 8
 _NUMBERS = (int, float, complex)
+_CONVERTIBLE = (*_NUMBERS, np.ndarray, np.number)
 
 
 @dataclass(frozen=True, eq=False)
 class Amount:
+    """A magnitude with its unit, whichever library the quantity was from."""
+
     magnitude: Any
     # astropy's or pint's. A bare number or array has None.
     unit: Any
@@ -39,6 +43,16 @@ class Amount:
     def dimension(self) -> object:
         return self.unit.dimensionality if self.is_from_pint else self.unit.physical_type
 
+    @property
+    def is_zero(self) -> bool:
+        """Whether all of it is zero, in a unit whose library lets zero go without one."""
+        if not isinstance(self.magnitude, _CONVERTIBLE) or np.any(np.asarray(self.magnitude)):
+            return False
+        return self.unit is None or are_plainly_equal(self._quantity(0), 0)
+
+    def _quantity(self, magnitude: Any) -> Any:
+        return type(1 * self.unit**0)(magnitude, self.unit) if self.is_from_pint else magnitude * self.unit
+
     def has_unit_of(self, other: Amount) -> bool:
         if self.is_from_pint != other.is_from_pint:
             return False
@@ -48,8 +62,7 @@ class Amount:
     def in_unit(self, unit: Any, magnitude: Any) -> Any:
         """A magnitude in this amount's unit, converted to another. astropy's equivalencies do not apply."""
         if self.is_from_pint:
-            quantity = type(1 * self.unit**0)(magnitude, self.unit)
-            return quantity.to(unit if isinstance(unit, str) else _name(unit)).magnitude
+            return self._quantity(magnitude).to(_name(unit)).magnitude
         converted = self.unit.to(unit, np.asarray(magnitude), equivalencies=None)
         return np.ma.MaskedArray(converted, magnitude.mask) if np.ma.isMaskedArray(magnitude) else converted
 
@@ -82,7 +95,9 @@ def in_one_unit(actual: Amount, expected: Amount, in_finer_unit: bool) -> Magnit
     Raises an `ErrorMeta` if the units differ in dimension, or cannot be converted.
     """
     if actual.unit is None or expected.unit is None:
-        return Magnitudes(*_of_one_type(_bare(actual), _bare(expected)))
+        if actual.is_zero and expected.is_zero:
+            return Magnitudes(*_of_one_type(actual.magnitude, expected.magnitude))
+        actual, expected = _with_unit(actual, expected), _with_unit(expected, actual)
     if actual.is_from_pint != expected.is_from_pint:
         raise ErrorMeta(TypeError, "A quantity of astropy cannot be compared with one of pint.")
     if actual.has_unit_of(expected):
@@ -107,15 +122,14 @@ def _is_finer(one: Amount, other: Amount) -> bool:
     return bool(abs(one.in_unit(other.unit, 2.0) - one.in_unit(other.unit, 1.0)) < 1)
 
 
-def _bare(amount: Amount) -> Any:
-    """The plain numbers that a quantity without a dimension stands for."""
-    if amount.unit is None:
-        return amount.magnitude
-    if amount.dimension not in ({}, "dimensionless"):
-        problem = f"A quantity in '{amount.unit}' cannot be compared with a value that has no unit."
+def _with_unit(amount: Amount, other: Amount) -> Amount:
+    """The amount, which if it is bare becomes a quantity without a dimension, in the other's library."""
+    if amount.unit is not None:
+        return amount
+    if other.dimension not in ({}, "dimensionless") or labels_of(amount.magnitude):
+        problem = f"A quantity in '{other.unit}' cannot be compared with a value that has no unit."
         raise ErrorMeta(TypeError, problem)
-    is_unscaled = amount.unit == ("dimensionless" if amount.is_from_pint else "")
-    return amount.magnitude if is_unscaled else amount.in_unit("", amount.magnitude)
+    return Amount(amount.magnitude, other.unit / other.unit)
 
 
 def _of_one_type(actual: Any, expected: Any) -> tuple[Any, Any]:
@@ -128,15 +142,21 @@ def _of_one_type(actual: Any, expected: Any) -> tuple[Any, Any]:
     return sides[0], sides[1]
 
 
+def converted_dtypes(*amounts: Amount) -> list[np.dtype[Any]]:
+    """The dtypes of the magnitudes after a conversion. Integers take that of the other side's floats."""
+    given = [np.asarray(each.magnitude) for each in amounts if isinstance(each.magnitude, _CONVERTIBLE)]
+    return [each.dtype for each in given if each.dtype.kind not in "biu"] or [np.dtype(float)]
+
+
 def _converted(actual: Amount, expected: Amount) -> Magnitudes:
-    if not all(isinstance(side.magnitude, (*_NUMBERS, np.ndarray, np.number)) for side in (actual, expected)):
+    if not all(isinstance(side.magnitude, _CONVERTIBLE) for side in (actual, expected)):
         # Such as a `Fraction` or a tensor, of which it is not known how a conversion rounds.
         if are_plainly_equal(actual.in_unit(expected.unit, actual.magnitude), expected.magnitude):
             return Magnitudes(expected.magnitude, expected.magnitude)
         raise TypeError("only numbers and NumPy arrays are converted.")
     given = [np.asanyarray(side.magnitude) for side in (actual, expected)]
     ours, theirs = (side.astype(np.result_type(side.dtype, np.float64)) for side in given)
-    floats = [side.dtype for side in given if side.dtype.kind not in "biu"] or [np.dtype(float)]
+    floats = converted_dtypes(actual, expected)
     converted = np.asanyarray(actual.in_unit(expected.unit, ours))
     with np.errstate(over="ignore"):
         one, other = converted.astype(floats[0]), theirs.astype(floats[-1])

@@ -27,7 +27,9 @@ class Entries(NamedTuple):
         return cls(shape, np.array(places, np.int64), stored.data, getattr(array, "fill_value", 0))
 
     def dense(self) -> NDArray[Any]:
-        return self._spread(self.shape, tuple(self.places))
+        # The one element of a 0-d array has no index, and `add.at` needs one.
+        places = tuple(self.places) or (np.zeros(len(self.values), int),)
+        return self._spread(self.shape or (1,), places).reshape(self.shape)
 
     def _spread(self, shape: tuple[int, ...], places: tuple[NDArray[Any], ...]) -> NDArray[Any]:
         spread = np.full(shape, self.filler, self.values.dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -104,6 +104,20 @@ class Options:
             named <= {"tolerances"} and self.tolerance_glob(path) is None and dtype.name not in self.by_dtype
         )
 
+    def keeps_default_atol(self, path: KeyPath, dtype_names: Iterable[str]) -> bool:
+        """Whether a leaf of floats gets an absolute tolerance that the caller has not chosen."""
+        is_listed = self.tolerance_glob(path) is not None or any(
+            name in self.by_dtype for name in dtype_names
+        )
+        return self.atol is None and not (is_listed or self._replaces_defaults)
+
+    @property
+    def _replaces_defaults(self) -> bool:
+        """Whether a criterion takes the place of the default tolerances in every leaf of floats."""
+        return self.bitwise or any(
+            limit is not None for limit in (self.max_ulps, self.max_rel_l2, self.baseline)
+        )
+
     def with_tolerance_alone(self, rtol: float, atol: float) -> Self:
         """These options with a tolerance in place of all their criteria."""
         criteria = {option.name: option.default for option in OPTIONS if option.role}
@@ -167,14 +181,9 @@ class Options:
         return resolve(dtypes, rtol, atol, path)
 
     def _with_limits(self, named: Limits | None, dtypes: Sequence[Dtype], are_logits: bool) -> Criteria:
-        replaces_defaults = (
-            self.bitwise
-            or are_logits
-            or any(limit is not None for limit in (self.max_ulps, self.max_rel_l2, self.baseline))
-        )
         # Integers have no rounding errors to count, and keep their usual rule.
         has_floats = not all(dtype.is_integer for dtype in dtypes)
-        replaced = bool(replaces_defaults) and has_floats
+        replaced = bool(self._replaces_defaults or are_logits) and has_floats
         factor = _DEFAULT_BASELINE_FACTOR if self.baseline_factor is None else self.baseline_factor
         if replaced:
             rtol, atol = named or (0, 0)

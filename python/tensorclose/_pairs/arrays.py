@@ -95,6 +95,18 @@ class ArrayPair:
             compares_by_value=compares_by_value,
         )
 
+    def under(self, criteria: Criteria) -> ArrayPair:
+        """A new pair of the same values, which must meet other criteria."""
+        return ArrayPair(
+            self.actual,
+            self.expected,
+            id=self.id,
+            criteria=criteria,
+            checks=self.checks,
+            mask=self.mask,
+            compares_by_value=self.compares_by_value,
+        )
+
     def local_pair(self) -> ArrayPair:
         """The pair whose arrays hold the values: for two DTensors, that of their shards."""
         return self

@@ -60,6 +60,9 @@ def differing_attribute(
         ours, theirs = actual.categories, expected.categories
         if not (actual.are_numbers and expected.are_numbers and None in (ours, theirs)):
             attributes.append(Attribute("dtype", Status.DTYPE, actual.dtype, expected.dtype))
-        if ours is not None and theirs is not None and (actual.is_ordered or set(ours) != set(theirs)):
-            attributes.append(Attribute("categories", Status.DTYPE, list(ours), list(theirs)))
+        if ours is not None and theirs is not None and actual.is_ordered:
+            # A category that only one side has is unused, or shows in the values.
+            shared = set(ours) & set(theirs)
+            orders = ([each for each in side if each in shared] for side in (ours, theirs))
+            attributes.append(Attribute("categories", Status.DTYPE, *orders))
     return next((each for each in attributes if each.actual != each.expected), None)

@@ -15,7 +15,7 @@ from tensorclose._base.errors import UnsupportedInputs
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_array, is_dtensor, loaded_types
 from tensorclose._base.paths import KeyPath
-from tensorclose._objects.array_likes import check_labels
+from tensorclose._objects.array_likes import label_failure_of_arrays
 from tensorclose._options.criteria import Criteria
 from tensorclose._options.options import Options
 from tensorclose._pairs.arrays import ArrayPair
@@ -107,7 +107,10 @@ def _tensor_likes(actual: Any, expected: Any, path: KeyPath, options: Options) -
     if not is_allowed:
         raise UnsupportedInputs
     pair = ArrayPair.of(actual, expected, path, options)
-    check_labels(actual, expected, path, (pair.actual, pair.expected))
+    if failure := label_failure_of_arrays(
+        actual, expected, path, (pair.actual, pair.expected), pair.criteria.rtol
+    ):
+        raise failure
     return pair
 
 
@@ -118,7 +121,8 @@ def _number_and_array(actual: Any, expected: Any, path: KeyPath, options: Option
         for one, other in ((actual, expected), (expected, actual))
     ):
         raise UnsupportedInputs
-    check_labels(actual, expected, path)
+    if failure := label_failure_of_arrays(actual, expected, path):
+        raise failure
     pair = _as_arrays(actual, expected, path, options)
     # A number has neither a device nor, unless bits are compared, a dtype to keep to.
     # But a tensor on the meta device has no value, and must not pass for lack of one.

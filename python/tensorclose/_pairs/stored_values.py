@@ -11,6 +11,7 @@ from tensorclose._arrays.kinds import Array, dtype_of
 from tensorclose._base.paths import KeyPath
 from tensorclose._metrics.metrics import Metrics
 from tensorclose._objects.sparse import Entries, where_either_stores
+from tensorclose._options.criteria import Criteria
 from tensorclose._options.options import Options
 from tensorclose._pairs.arrays import ArrayPair
 
@@ -27,6 +28,9 @@ class StoredValuesPair(ArrayPair):
         criteria = criteria.with_ratio_as_count(math.prod(expected.shape))
         checks = options.checks(criteria)._replace(stride=False)
         super().__init__(one, other, id=path, criteria=criteria, checks=checks)
+
+    def under(self, criteria: Criteria) -> ArrayPair:
+        return ArrayPair(*self._stored, id=self.id, criteria=criteria, checks=self.checks)
 
     def _in_comparable_layouts(self) -> tuple[Array, Array]:
         return self._stored

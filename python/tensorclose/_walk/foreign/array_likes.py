@@ -23,7 +23,7 @@ def open_array_likes(walk: OuterWalk, node: Node) -> Iterator[Step]:
     if are_related(actual, expected) and all(map(ARRAY_LIKE.recognises, sides)):
         ours, theirs = values = [values_of(side, lenient) for side in sides]
         are_read = ours is not None and theirs is not None
-        if are_read and not (failure := label_failure_of_array_likes(values, actual, expected, node.path)):
+        if are_read and not (failure := label_failure_of_array_likes(actual, expected, node.path, values)):
             return open_values(walk, node._replace(actual=ours, expected=theirs))
     if not lenient:
         raise failure or walk.unsupported(node)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import ItemsView, Iterator, Set
 from typing import Any
 
+from tensorclose._base.classes import compares_by_identity
 from tensorclose._base.containers import ITERATOR, SEQUENCE, VIEW, container_of
-from tensorclose._base.contents import holds_arrays
+from tensorclose._base.contents import ArraySearch, held_by, holds_arrays, is_array_or_foreign
 from tensorclose._base.errors import UnsupportedInputs
 from tensorclose._base.unpacking import by_name
-from tensorclose._objects.agreement import hold_the_same
+from tensorclose._objects.agreement import are_plainly_equal, hold_the_same
 from tensorclose._pairs.base import ObjectPair
 from tensorclose._walk.foreign.outer import OuterWalk, is_lenient, open_in_order, passing
 from tensorclose._walk.walk import Node, Step
@@ -23,13 +24,7 @@ def open_iterables(walk: OuterWalk, node: Node) -> Iterator[Step]:
         if not is_lenient(walk, node):
             raise UnsupportedInputs("both sides are one iterator, which can be read only once.")
         return iter([passing(node)])
-    # Such as two samplers in one state, which need not end.
-    if (
-        is_lenient(walk, node)
-        and ITERATOR.recognises(node.actual)
-        and holds_arrays(node.actual)
-        and hold_the_same(node.actual, node.expected, walk.options.equal_nan)
-    ):
+    if is_lenient(walk, node) and _are_equal_unread(walk, *sides):
         return iter([passing(node)])
     if all(isinstance(side, Set) for side in sides):
         return _open_sets(walk, node)
@@ -41,6 +36,18 @@ def open_iterables(walk: OuterWalk, node: Node) -> Iterator[Step]:
     if (actual := by_name(ours)) and (expected := by_name(theirs)):
         return open_in_order(walk, node._replace(actual=actual, expected=expected), node.path)
     return walk.open_sequences(node._replace(actual=ours, expected=theirs))
+
+
+def _are_equal_unread(walk: OuterWalk, actual: object, expected: object) -> bool:
+    """Whether two are equal as objects, such as two samplers in one state, which need not end."""
+    if ITERATOR.recognises(actual) and holds_arrays(actual):
+        return hold_the_same(actual, expected, walk.options.equal_nan)
+    # Their own `==` counts only if it has no array to misread.
+    held = [*held_by(actual), *held_by(expected)]
+    has_eq = not all(compares_by_identity(type(side)) for side in (actual, expected))
+    return (
+        has_eq and not ArraySearch(is_array_or_foreign).finds_in(held) and are_plainly_equal(actual, expected)
+    )
 
 
 def _open_sets(walk: OuterWalk, node: Node) -> Iterator[Step]:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Iterator
+from types import BuiltinFunctionType, FunctionType
+from typing import Any
 
 from tensorclose._base.containers import MODULE
+from tensorclose._base.contents import ArraySearch, holds_arrays, is_numeric_data
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
 from tensorclose._base.libraries import is_dtensor
-from tensorclose._base.text import printable
+from tensorclose._base.text import printable, shown
 from tensorclose._base.unpacking import state_of
-from tensorclose._objects.modules import loose_arrays, settings_of, unsaved_buffers
+from tensorclose._objects.agreement import ROUNDING
+from tensorclose._objects.modules import ORDER, SettingsAgreement, settings_of, unsaved_buffers
 from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._pairs.refusal import Refusal
 from tensorclose._walk.foreign.outer import OuterWalk, passing
@@ -18,6 +23,7 @@ from tensorclose._walk.walk import Leaf, Node, Step
 __tracebackhide__ = True
 
 SETTINGS = "(settings)"
+_ABSENT = object()
 
 
 def open_modules(walk: OuterWalk, node: Node) -> Iterator[Step]:
@@ -35,32 +41,69 @@ def open_modules(walk: OuterWalk, node: Node) -> Iterator[Step]:
     ours, theirs = buffers = list(map(unsaved_buffers, sides, states))
     yield from (inner.child(name, ours[name], theirs[name]) for name in theirs if name in ours)
     # Keys that differ have said already that the modules are built differently.
-    if states[0].keys() != states[1].keys() or walk.ignores((*node.path, SETTINGS)):
+    unmatched = states[0].keys() ^ states[1].keys()
+    if not all(walk.ignores((*node.path, name)) for name in unmatched) or walk.ignores(
+        (*node.path, SETTINGS)
+    ):
         return
-    # Equal states then do not show that the modules are the same. Nor need they differ: it may be a cache.
-    for difference in _differences_beside_state(walk, node, buffers):
-        problem = f"The modules differ outside their states: {difference}."
+    # Modules with equal states may still compute different things. But a setting that differs may be a mere
+    # cache, so this is a refusal, and no mismatch.
+    if difference := _difference_in_settings(walk, node, buffers):
+        problem = f"The modules differ outside their states: {printable(difference)}."
         yield Refusal(
             f"{problem} To compare only those, pass state_dict() of each.", id=(*node.path, SETTINGS)
         )
-        return
+    elif walk.options.ignore and not states[1]:
+        # Without a leaf, `ignore` would seem to have left nothing to compare.
+        yield passing(node.child(SETTINGS, None, None))
 
 
-def _differences_beside_state(walk: OuterWalk, node: Node, buffers: list[dict[str, object]]) -> Iterator[str]:
+def _difference_in_settings(walk: OuterWalk, node: Node, buffers: list[dict[str, object]]) -> str:
+    """The first setting that cannot be shown to be the same, in words; empty if there is none."""
     sides = node.actual, node.expected
-    arrays = [loose_arrays(side) for side in sides]
     ours, theirs = (
-        settings_of(side, [*one, *other]) for side, one, other in zip(sides, buffers, arrays, strict=True)
+        settings_of(side) | dict.fromkeys(unsaved, "a buffer")
+        for side, unsaved in zip(sides, buffers, strict=True)
+    )
+    inner = node._replace(allows_equality=True, in_attributes=True)
+
+    def are_close(one: object, other: object) -> bool:
+        return all(map(_is_close, walk.paired(walk.ends_below(inner.child(name, one, other)))))
+
+    agreement = SettingsAgreement(
+        sides, are_close, ROUNDING if walk.options.rtol is None else walk.options.rtol
     )
     for name in theirs | ours:
-        if ours.get(name) != theirs.get(name) and not walk.ignores((*node.path, name)):
-            one, other = (printable(side.get(name, "absent")) for side in (ours, theirs))
-            yield f"{printable(name)} is {one} in actual, and {other} in expected"
-    attached = node._replace(is_attached=True, in_attributes=True)
-    for name in filter(arrays[0].__contains__, arrays[1]):
-        leaves = walk.paired(walk.ends_below(attached.child(name, arrays[0][name], arrays[1][name])))
-        if not all(map(_is_close, leaves)):
-            yield f"the arrays in {printable(name)} are not close"
+        if walk.ignores((*node.path, name)):
+            continue
+        one, other = ours.get(name, _ABSENT), theirs.get(name, _ABSENT)
+        if name.endswith(ORDER) and _ABSENT not in (one, other):
+            one, other = _shared(one, other), _shared(other, one)
+        if not agreement.holds(one, other):
+            return _worded(name, one, other)
+    return ""
+
+
+def _shared(children: Any, others: Any) -> list[str]:
+    """The names of children that both sides have. Any other has settings that are absent, or ignored."""
+    return list(filter(set(others).__contains__, children))
+
+
+def _worded(name: str, *sides: object) -> str:
+    if all(map(ArraySearch(is_numeric_data).finds_in, sides)):
+        return f"the arrays in {name} are not close, or what is beside them differs"
+    one, other = (_described(side) for side in sides)
+    if one == other:
+        return f"{name} cannot be shown to be the same"
+    return f"{name} is {one} in actual, and {other} in expected"
+
+
+def _described(setting: object) -> str:
+    if holds_arrays(setting):
+        return "an array"
+    if isinstance(setting, type | FunctionType | BuiltinFunctionType):
+        return setting.__name__
+    return "absent" if setting is _ABSENT else shown(setting, reprlib.repr)
 
 
 def _is_close(leaf: Leaf) -> bool:

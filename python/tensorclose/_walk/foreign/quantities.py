@@ -8,7 +8,7 @@ from tensorclose._arrays.storage import check_storages_in
 from tensorclose._base.containers import QUANTITY, foreign_kind
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_array
-from tensorclose._objects.quantities import Amount, in_one_unit
+from tensorclose._objects.quantities import Amount, converted_dtypes, in_one_unit
 from tensorclose._pairs.arrays import ArrayPair
 from tensorclose._walk.foreign.outer import OuterWalk
 from tensorclose._walk.walk import Node, Step
@@ -29,14 +29,17 @@ def open_quantities(walk: OuterWalk, node: Node) -> Iterator[Step]:
     actual, expected = Amount.of(node.actual), Amount.of(node.expected)
     check_storages_in((actual.magnitude, expected.magnitude), node.path)
     # A default tolerance has no unit that the caller chose. In joules it would swallow any electronvolts.
-    magnitudes = in_one_unit(actual, expected, in_finer_unit=not walk.options.names_a_criterion)
+    dtypes = (dtype.name for dtype in converted_dtypes(actual, expected))
+    magnitudes = in_one_unit(actual, expected, walk.options.keeps_default_atol(node.path, dtypes))
     if walk.options.baseline is not None and not _fits_baseline(walk, node, expected):
         raise ErrorMeta(TypeError, f"The baseline must have the unit of expected, '{expected.unit}'.")
     # A magnitude may be a `Fraction`, which `strict` would refuse outside a dataclass.
     node = node._replace(actual=magnitudes.actual, expected=magnitudes.expected, allows_equality=True)
     for step in open_values(walk, node):
         if magnitudes.differ_by_rounding and _fails_by_values(step):
-            units = f"between '{actual.unit}' and '{expected.unit}'"
+            units = "between " + " and ".join(
+                f"'{1 if side.unit is None else side.unit}'" for side in (actual, expected)
+            )
             raise ErrorMeta(TypeError, f"Converting {units} rounds by more than the criteria allow.")
         yield step
 
