@@ -226,9 +226,9 @@ def test_an_attribute_that_is_not_ignored_keeps_its_container_from_being_skipped
 
 @pytest.mark.parametrize("wrap", [SimpleNamespace, Cache])
 def test_nested_objects_are_searched_a_few_times_each(wrap, monkeypatch):
-    searched, held_by = [], contents._held_by
+    searched, held_by = [], contents.held_by
     monkeypatch.setattr(
-        contents, "_held_by", lambda *given, **named: searched.append(None) or held_by(*given, **named)
+        contents, "held_by", lambda *given, **named: searched.append(None) or held_by(*given, **named)
     )
     sides = [ONES, ONES * 2]
     for _ in range(200):

@@ -50,7 +50,7 @@ def state_of(module: Any) -> dict[str, object]:
 
 def _opened(state: Any) -> object:
     """An entry of a state dict. A quantized layer packs its weights in objects that show only their state."""
-    if isinstance(state, loaded_types("torch", "ScriptObject")) and hasattr(state, "__getstate__"):
+    if type(state) in loaded_types("torch", "ScriptObject"):
         return _opened(state.__getstate__())
     return type(state)(map(_opened, state)) if type(state) in (list, tuple) else state
 

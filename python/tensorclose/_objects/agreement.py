@@ -75,7 +75,7 @@ class Agreement:
                 # `equals` passes over units.
                 return bool(one.equals(other)) and self.holds(parts_of(one), parts_of(other))
             if OBJECT.recognises(one) and attributes_of(one):
-                return self.holds(attributes_of(one), attributes_of(other)) or are_plainly_equal(one, other)
+                return self.holds(_state_of(one), _state_of(other)) or are_plainly_equal(one, other)
             if compares_by_identity(type(one)):
                 return self._skips_handles and not (isinstance(one, Enum | ModuleType) or callable(one))
         return are_plainly_equal(one, other) or bool(self._equal_nan and one != one and other != other)
@@ -105,6 +105,16 @@ class Agreement:
         return np.array_equal(np.asarray(one), np.asarray(other), equal_nan=has_nan)
 
 
+def _state_of(instance: object) -> dict[str, object]:
+    """The attributes, without the two that astropy's times and coordinates fill in as they are used."""
+    is_astropy = type(instance).__module__.startswith("astropy.")
+    return {
+        name: each
+        for name, each in attributes_of(instance).items()
+        if not (is_astropy and name in ("info", "cache"))
+    }
+
+
 def _on_host(array: Any) -> Any:
     if not is_tensor(array):
         return np.asanyarray(array)
@@ -127,4 +137,4 @@ def are_plainly_equal(one: object, other: object) -> bool:
 def hold_the_same(one: object, other: object, equal_nan: bool) -> bool:
     """Whether two instances of one Python class agree in all their attributes."""
     are_plain = type(one) is type(other) and OBJECT.recognises(one)
-    return are_plain and Agreement(equal_nan=equal_nan).holds(attributes_of(one), attributes_of(other))
+    return are_plain and Agreement(equal_nan=equal_nan).holds(_state_of(one), _state_of(other))

@@ -106,7 +106,9 @@ def _failure(
                 continue
         elif name in UNITS and are_plainly_equal(getattr(actual, name, one), getattr(expected, name, other)):
             continue
-        if not Agreement(values, name.startswith("_"), rtol=0 if name in known else rtol).holds(one, other):
+        # A label must be exactly the same, even where it equals the values.
+        agreement = Agreement() if name in known else Agreement(values, name.startswith("_"), rtol=rtol)
+        if not agreement.holds(one, other):
             reason = f"their {name!r} is not the same, and tensorclose does not know what that means."
             return refusal(actual, expected, path, f"{reason} Compare plain arrays instead.")
     return None

@@ -153,4 +153,7 @@ def is_same_label(one: Any, other: Any) -> bool:
         return len(one) == len(other) and all(map(is_same_label, one, other))
     if type(one) is type(other) and isinstance(one, np.datetime64 | np.timedelta64):
         return not _unequal_times(one, other) or bool(np.isnat(one) and np.isnat(other))
+    # NumPy would take a duration for a count.
+    if {type(one), type(other)} == {np.timedelta64, int}:
+        return False
     return one is other or bool(one == other) or bool(one != one and other != other)

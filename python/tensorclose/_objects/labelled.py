@@ -73,7 +73,9 @@ def _of_pandas(value: Any) -> Parts:
         labels = {INDEX: _of_pandas(value.index), COLUMNS: Parts("names", names=tuple(value.columns.names))}
         return Parts("data frame", members=columns, has_order=True, labels=labels)
     if isinstance(value, pandas.Series):
-        return Parts("series", _pandas_cells(value), labels={INDEX: _of_pandas(value.index)})
+        # One that was made from a quantity still holds that.
+        unit = unit_of(value.values) if isinstance(value.dtype, np.dtype) else None
+        return Parts("series", _pandas_cells(value), labels={INDEX: _of_pandas(value.index)}, unit=unit)
     if not isinstance(value, pandas.Index):
         return Parts("pandas array", _pandas_cells(value))
     levels = [_pandas_cells(value.get_level_values(level)) for level in range(value.nlevels)]

@@ -13,7 +13,7 @@ from tensorclose._base.contents import everything_in
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_among, is_array, is_ndarray, is_tensor, loaded_types
 
-UNITS = ("unit", "units")
+UNITS = ("unit", "units", "_unit", "_units")
 _LABELS = ("dims", "coords", "axes", "index", "columns", "labels", "names", "schema", "mask")
 _NO_UNIT = ("", "dimensionless")
 _BOOKKEEPING = re.compile(
@@ -113,7 +113,9 @@ def units_in(value: object) -> set[str | None]:
 
 def unit_in_attrs(value: object) -> str | None:
     attrs = _attribute(value, "attrs")
-    units = [attrs[name] for name in UNITS if name in attrs] if isinstance(attrs, Mapping) else []
+    units = (
+        [attrs[name] for name in attrs if str(name).lower() in UNITS] if isinstance(attrs, Mapping) else []
+    )
     return str(units[0]) if units else None
 
 

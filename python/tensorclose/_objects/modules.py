@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import Enum
+from functools import cache
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -20,7 +21,10 @@ from tensorclose._objects.labels import is_bookkeeping
 CLASS, ORDER = "(class)", "(order)"
 # These say how a module was loaded or is run, and not what it computes. Most are those of transformers.
 _NO_SETTINGS = frozenset(
-    ["_compiled_call_impl", "name_or_path", "_name_or_path", "_commit_hash", "_is_hf_initialized"]
+    [
+        *("_compiled_call_impl", "_is_hf_initialized", "_output_capturing_hooks_installed"),
+        *("name_or_path", "_name_or_path", "_commit_hash", "transformers_version", "_original_object_hash"),
+    ]
 )
 
 
@@ -33,31 +37,43 @@ def settings_of(module: Any) -> dict[str, object]:
 
     That is the class of each, its attributes, and the order of its children if it can be iterated over.
     """
-    import torch
-
-    # Every module has these: its mode, its hooks, and the stores of its parameters, buffers and children.
-    left_out = set(vars(torch.nn.Module()))
-    settings = {}
+    settings: dict[str, object] = {}
     for prefix, each in module.named_modules(remove_duplicate=False):
         own: dict[str, object] = {CLASS: type(each)}
-        if isinstance(each, Iterable):
-            own[ORDER] = list(each._modules)
-        # The `forward` of its class is what a graph computes.
-        is_graph = isinstance(each, loaded_types("torch.fx", "GraphModule"))
-        attributes = _telling(vars(each)).items()
-        own |= {
-            name: value
-            for name, value in attributes
-            if name not in left_out and not (is_graph and name.startswith("_"))
-        }
+        if hasattr(type(each), "__iter__"):
+            own[ORDER] = list(each._modules.keys())
+        # The result of `torch.compile` computes what its one child does.
+        if not isinstance(each, loaded_types("torch._dynamo.eval_frame", "OptimizedModule")):
+            left_out = _machinery(isinstance(each, loaded_types("torch.fx", "GraphModule")))
+            own |= {name: value for name, value in _telling(vars(each)).items() if name not in left_out}
         settings |= {f"{prefix}.{name}" if prefix else name: value for name, value in own.items()}
     return settings
+
+
+@cache
+def _machinery(is_graph: bool) -> frozenset[str]:
+    """The attributes of an empty module: its mode, hooks and stores. A graph's code is in its class."""
+    import torch
+
+    empty = torch.nn.Module()
+    return frozenset(vars(torch.fx.GraphModule(empty, torch.fx.Graph()) if is_graph else empty))
 
 
 def _telling(attributes: dict[str, object]) -> dict[str, object]:
     return {
         name: each for name, each in attributes.items() if not (name in _NO_SETTINGS or is_bookkeeping(name))
     }
+
+
+def _state_of_object(instance: Any) -> dict[str, object]:
+    """The attributes of an object. Of a config of transformers, those that saving and loading keep."""
+    if isinstance(
+        instance, loaded_types("transformers.configuration_utils", "PreTrainedConfig", "PretrainedConfig")
+    ):
+        config: Any = instance
+        # The modules' own classes and weights show these two.
+        return dict(config.to_dict(), architectures=None, dtype=None)
+    return attributes_of(instance)
 
 
 def _members_of(module: Any) -> dict[str, object]:
@@ -90,7 +106,7 @@ class SettingsAgreement(Agreement):
             return self.holds(settings_of(one), settings_of(other))
         if type(one) is type(other):
             if OBJECT.recognises(one):
-                ours, theirs = (_telling(attributes_of(side)) for side in (one, other))
+                ours, theirs = (_telling(_state_of_object(side)) for side in (one, other))
                 # Two objects without attributes may be two markers.
                 return (bool(ours or callable(one)) and self.holds(ours, theirs)) or are_plainly_equal(
                     one, other
@@ -116,7 +132,7 @@ def _makings_of(value: Any) -> object:
             if callable(each) or not name.startswith(("__", "_abc_"))
         }
         return value.__qualname__, value.__bases__, members
-    if isinstance(value, loaded_types("torch", "ScriptObject")):
+    if type(value) in loaded_types("torch", "ScriptObject"):
         return [value.__getstate__()]
     if isinstance(value, CellType):
         return [value.cell_contents]

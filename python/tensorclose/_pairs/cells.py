@@ -58,7 +58,9 @@ def differing_attribute(
         attributes.append(Attribute("time zone", Status.DTYPE, actual.zone, expected.zone))
     if check_dtype and not are_labels:
         ours, theirs = actual.categories, expected.categories
-        if not (actual.are_numbers and expected.are_numbers and None in (ours, theirs)):
+        # Numbers among other objects have their types compared one by one.
+        have_numbers = all(side.are_numbers or side.may_hold_numbers for side in (actual, expected))
+        if not (have_numbers and None in (ours, theirs)):
             attributes.append(Attribute("dtype", Status.DTYPE, actual.dtype, expected.dtype))
         if ours is not None and theirs is not None and actual.is_ordered:
             # A category that only one side has is unused, or shows in the values.

@@ -9,7 +9,10 @@ import h5py
 import numpy as np
 import pytest
 import torch
+import xarray as xr
 from astropy.coordinates import SkyCoord
+from astropy.table import Table
+from astropy.time import Time
 
 import tensorclose.numpy
 from tensorclose import pairs
@@ -96,6 +99,8 @@ def test_one_without_labels_is_an_array(tmp_path):
         file["a"], file["b"], file["c"] = VALUES, VALUES, VALUES + 1
         assert (verdict(file["a"], file["b"]), verdict(file["a"], file["c"])) == (SAME, DIFFERENT)
         file["a"].attrs["units"] = "m"
+        assert verdict(file["a"], file["b"]) == SAME
+        file["b"].attrs["units"] = "km"
         assert verdict(file["a"], file["b"]) == REFUSED
 
 
@@ -135,3 +140,36 @@ def test_labels_under_names_of_their_own(kind):
     ]:
         assert verdict(kind(VALUES + 1e-9, frame=one), kind(VALUES, frame=copy.copy(one))) == SAME
         assert verdict(kind(VALUES, frame=one), kind(VALUES, frame=other)) == REFUSED
+
+
+def test_attributes_that_make_no_difference():
+    signal = Subclass(VALUES, rate=8000, gains=VALUES * 2, name="a", _created=1.0)
+    assert verdict(signal.copy(), signal) == verdict(signal, signal + 0) == SAME
+    near = Subclass(VALUES, rate=8000, gains=VALUES * 2 + 1e-12, name="b", _created=2.0)
+    assert (verdict(near, signal), verdict(near, signal, rtol=0, atol=0)) == (SAME, REFUSED)
+    for one, other in [(1.7e9, 1.7e9 + 1e-3), (1e-20, 2e-20)]:
+        assert verdict(Subclass(VALUES, start=one), Subclass(VALUES, start=other)) == REFUSED
+    metres = Subclass(VALUES, unit="m")
+    assert verdict(metres.copy(), metres) == REFUSED
+
+
+def test_the_unit_of_a_labelled_attribute_counts():
+    def sampled(unit):
+        return Indexable(VALUES, times=xr.DataArray(VALUES, attrs={"units": unit}))
+
+    assert (verdict(sampled("s"), sampled("s")), verdict(sampled("s"), sampled("ms"))) == (SAME, REFUSED)
+
+
+def test_times_in_a_table():
+    def table(day):
+        return Table({"day": Time([day])})
+
+    used = table("2020-01-01")
+    str(used)
+    assert verdict(used, table("2020-01-01")) == SAME
+    assert verdict(used, table("2020-01-02")) == REFUSED
+
+
+def test_a_file_would_lose_an_attribute(tmp_path):
+    with pytest.raises(TypeError, match="such as 'rate'"):
+        tensorclose.save(Subclass(VALUES, rate=8000), tmp_path / "signal.safetensors")

@@ -1,7 +1,10 @@
+import copy
 import itertools
+from collections import OrderedDict, deque
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -149,3 +152,60 @@ def test_one_that_reuses_a_buffer_is_refused(make, mode):
 
     assert "has changed an item" in ours(batches(1.0, 3.0), batches(2.0, 3.0))[1]
     assert_close(itertools.repeat(make(1), 2), [make(1), make(1)])
+
+
+def set_item(buffer, value):
+    buffer[0] = value
+
+
+@pytest.mark.parametrize(
+    ("make", "write"),
+    [
+        (OrderedDict, set_item),
+        (lambda: deque([0]), set_item),
+        (lambda: bytearray(1), set_item),
+        (lambda: np.ma.zeros(1), lambda buffer, value: set_item(buffer, np.ma.masked if value < 3 else 0)),
+        (lambda: pd.Series([0.0]), set_item),
+        (dict, lambda buffer, value: (buffer.clear(), buffer.update({value: None}))),
+        (lambda: Result(0), lambda buffer, value: setattr(buffer, "value", value)),
+        (lambda: nn.Linear(1, 1), lambda buffer, value: buffer.bias.data.fill_(value)),
+    ],
+)
+def test_a_buffer_may_be_of_any_kind(make, write):
+    def steps(*values, give=lambda buffer: buffer):
+        buffer = make()
+        for value in values:
+            write(buffer, value)
+            yield give(buffer)
+
+    assert "Make it give copies" in ours(steps(1, 3), steps(2, 3))[1]
+    copies = list(steps(1, 3, give=copy.deepcopy))
+    assert_close(iter(copies), copies)
+
+
+def test_new_tables_over_one_buffer():
+    def steps(*values):
+        buffer = np.zeros(1)
+        for buffer[0] in values:
+            yield pd.Series(buffer, copy=False)
+
+    assert "has changed an item" in ours(steps(1, 3), steps(2, 3))[1]
+
+
+def test_their_own_equality_comes_first():
+    class Counter:
+        steps = 0
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            self.steps += 1
+
+        def __eq__(self, other):
+            return self.steps == other.steps
+
+    counter = Counter()
+    assert compare(counter, Counter())
+    assert counter.steps == 0
+    assert compare({"a": 1}.items(), {"a": 1.0}.items())

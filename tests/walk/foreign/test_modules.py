@@ -1,6 +1,10 @@
 import copy
 import dataclasses
+import functools
+from collections import OrderedDict
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -31,7 +35,7 @@ def test_parameters_and_buffers():
 
 
 def test_equal_states_do_not_pass_modules_that_are_built_differently():
-    assert "the class of 2 is Tanh in actual, and ReLU in expected" in ours(model(nn.Tanh), model())[1]
+    assert "2.(class) is Tanh in actual, and ReLU in expected" in ours(model(nn.Tanh), model())[1]
     other = model()
     other[3].p = 0.5
     assert failures(other, model()) == [(("(settings)",), "type")]
@@ -89,3 +93,60 @@ def test_one_that_has_not_run_yet():
     assert_close(Result(lazy), Result(lazy))
     with pytest.raises(ValueError, match="uninitialized"):
         assert_close(lazy, nn.LazyLinear(2))
+
+
+def holding(**attributes):
+    module = nn.Module()
+    vars(module).update(attributes)
+    return module
+
+
+SETTINGS = {
+    "partial": lambda n: functools.partial(torch.add, alpha=n),
+    "closure": lambda n: lambda x: x * n,
+    "functions": lambda n: [lambda x: x + 1, lambda x: x - 1, np.sin][n:],
+    "class": lambda n: (nn.ReLU, nn.Tanh)[n],
+    "set": lambda n: {n},
+    "slice": slice,
+    "bytes": bytes,
+    "float": lambda n: 10.0 ** (-12 - n),
+    "object": lambda n: SimpleNamespace(table=torch.ones(1), steps=n),
+    "modules": lambda n: [model((nn.ReLU, nn.Tanh)[n])],
+    "generator": lambda n: torch.Generator().manual_seed(n),
+}
+
+
+@pytest.mark.parametrize("setting", SETTINGS.values(), ids=SETTINGS)
+@pytest.mark.parametrize("name", ["public", "_private"])
+def test_any_attribute_must_be_shown_equal(setting, name):
+    one, same, other = (holding(**{name: setting(n)}) for n in (0, 0, 1))
+    assert failures(one, same) == failures(copy.deepcopy(one), one) == []
+    assert failures(one, other) == [(("(settings)",), "type")]
+
+
+def test_order_and_code():
+    layers = [("a", nn.ReLU()), ("b", nn.Sigmoid())]
+    assert not compare(nn.Sequential(OrderedDict(layers)), nn.Sequential(OrderedDict(layers[::-1])))
+
+    def graph(factor):
+        return torch.fx.symbolic_trace(lambda x: x * factor)
+
+    for factor in (2.0, torch.tensor(2.0)):
+        assert compare(graph(factor), graph(factor + 0))
+        assert not compare(graph(factor), graph(factor + 1))
+    assert verdict(nn.LayerNorm(2, eps=0.1 + 0.2), nn.LayerNorm(2, eps=0.3)) == SAME
+
+
+def test_ignore_skips_one_submodule_and_no_other():
+    def net(body, head):
+        return nn.Sequential(OrderedDict(body=body, head=head))
+
+    assert_close(net(nn.ReLU(), nn.Linear(1, 1)), net(nn.ReLU(), nn.Tanh()), ignore="head*")
+    assert not compare(net(nn.GELU(), nn.Linear(1, 1)), net(nn.ReLU(), nn.Tanh()), ignore="head.*")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_packed_weights():
+    one, other = (torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.LSTM(2, 2))) for _ in "ab")
+    assert_close(copy.deepcopy(one), one)
+    assert not compare(one, other)

@@ -1,13 +1,14 @@
 import decimal
 import math
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from pandas import DataFrame, Index, MultiIndex, Series
 
-from tensorclose import assert_close, compare, compare_functions
+from tensorclose import assert_allclose, assert_close, compare, compare_functions
 from tests.outcomes import message
 from tests.walk.foreign.verdicts import DIFFERENT, REFUSED, SAME, failures, verdict
 
@@ -137,7 +138,6 @@ def test_nan_follows_equal_nan():
     [
         (Series([1], dtype="Int32"), Series([1], dtype="Int64")),
         (Series(["a"], dtype="category"), Series(["a"])),
-        (Series(pd.Categorical(["a"], ["a", "b"])), Series(pd.Categorical(["a"]))),
         (Series(pd.Categorical([1], [1, 2], True)), Series(pd.Categorical([1], [2, 1], True))),
         (Series(DAYS.tz_localize("UTC")), Series(DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo"))),
     ],
@@ -183,3 +183,38 @@ def test_as_the_output_of_a_function():
 def test_paired_by_value():
     one, other = Series([1.0, 2.0]), DataFrame({"x": [3.0]})
     assert_close({"a": one.copy(), "b": other.copy()}, {"y": other, "z": one}, match="values")
+
+
+FAR, UTC = np.array(["3000-01-01"], "M8[s]"), DAYS.tz_localize("UTC")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "wanted"),
+    [
+        (Series(FAR), Series((FAR.view("i8") * 10**9).view("M8[ns]")), DIFFERENT),
+        (Series([10**9, 0.5], dtype=object), Series([10**9 + 1, 0.5], dtype=object), DIFFERENT),
+        (Series([1e-8, 1e-9], dtype="category"), Series([1e-9, 1e-8], dtype="category"), DIFFERENT),
+        (Series(1.0, UTC), Series(1.0, DAYS.astype(object)), DIFFERENT),
+        (Series(1.0, UTC), Series(1.0, UTC.tz_convert("Asia/Tokyo").astype(object)), SAME),
+        (Series(UTC), Series(UTC.tz_convert(dateutil.tz.tzutc())), SAME),
+        (Series([1, 2.5], dtype=object), Series([1.0, 2.5]), SAME),
+        (Series([1, 2], dtype=object), Series([1.0, 2.0], dtype=object), SAME),
+        (Series(pd.Categorical(["a"], ["a", "b"])), Series(pd.Categorical(["a"])), SAME),
+    ],
+)
+def test_cells_count_and_not_how_they_are_stored(one, other, wanted):
+    assert verdict(one, other) == verdict(other, one) == wanted
+
+
+def test_an_index_against_a_list():
+    assert compare(Index(["a", "b"]), ["a", "b"])
+    assert not compare(Index(["a", "b"]), ["b", "a"])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_deprecated_assertion_keeps_labels():
+    series = Series([1.0, 1.0])
+    assert_allclose(series, [1.0, 1.0])
+    assert_allclose(series, series + 1e-7)
+    with pytest.raises(AssertionError, match="labels differ"):
+        assert_allclose([series], [series[::-1]])

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 from astropy.utils.masked import Masked
 
-from tensorclose import assert_close, compare
+from tensorclose import assert_allclose, assert_close, compare
 from tests.outcomes import message
 from tests.walk.foreign.verdicts import DIFFERENT, REFUSED, SAME, verdict
 
@@ -42,7 +42,9 @@ def test_the_rounding_of_a_conversion_is_no_difference(quantity):
 
 @each_library
 def test_against_bare_values(quantity):
-    assert verdict(quantity(VALUES, "m"), VALUES) == verdict(0.0, quantity(0.0, "m")) == REFUSED
+    assert verdict(quantity(VALUES, "m"), VALUES) == verdict(1.0, quantity(1.0, "m")) == REFUSED
+    assert verdict(0, quantity(0.0, "m")) == SAME
+    assert verdict(0, quantity(1e-9, "m")) == REFUSED
     assert verdict(quantity(VALUES, ""), VALUES) == verdict(2, quantity(2.0, "")) == SAME
     assert verdict(quantity(VALUES * 1000, "m/km"), VALUES) == SAME
     assert verdict(quantity(VALUES, "m/km"), VALUES) == DIFFERENT
@@ -106,3 +108,40 @@ def test_no_unit_is_so_large_or_so_small_that_anything_passes(quantity):
     assert verdict(quantity(2.0, "nm"), quantity(2e-9, "m")) == SAME
     huge, infinite = np.array([[100], [np.inf]], "f2")
     assert verdict(quantity(huge, "km"), quantity(infinite, "m")) == REFUSED
+
+
+@each_library
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tolerances": {"other": (0, 1)}},
+        {"tolerances": {"float16": (0, 1)}},
+        {"max_mismatches": 0},
+        {"rtol": 1e-3},
+    ],
+    ids=str,
+)
+def test_a_default_atol_is_always_in_the_finer_unit(quantity, options):
+    assert not compare(
+        {"x": quantity([1.0], "nm"), "other": 1}, {"x": quantity([50e-9], "m"), "other": 1}, **options
+    )
+
+
+@each_library
+def test_a_bare_value_is_converted_like_any_other(quantity):
+    assert verdict(quantity(np.float32([1]), "um/m"), np.float32([5e-6])) == DIFFERENT
+    assert (
+        verdict(quantity([35.0, 57, 7], "percent"), np.array([0.35, 0.57, 0.07]), rtol=0, atol=0) == REFUSED
+    )
+
+
+@each_library
+@pytest.mark.filterwarnings("ignore")
+def test_the_deprecated_assertion_keeps_units(quantity):
+    assert_allclose(quantity(VALUES * 1000, "m"), quantity(VALUES, "km"))
+    for one, other in [
+        (quantity(VALUES, "m"), quantity(VALUES, "km")),
+        (quantity(VALUES, "nm"), quantity(VALUES * 2e-9, "m")),
+    ]:
+        with pytest.raises(AssertionError):
+            assert_allclose(one, other)

@@ -69,3 +69,11 @@ def test_against_dense_and_under_a_mask():
         verdict(sparse.csr_array(DENSE * [1, 1, 2]), sparse.csr_array(DENSE), mask=[True, True, False])
         == SAME
     )
+
+
+def test_the_hint_at_equal_nan_reads_the_stored_values():
+    def large(value):
+        return sparse.coo_array(([np.nan, value], ([0, 5], [1, 2])), shape=(2000, 2000))
+
+    assert "equal_nan" in str(compare(large(1.0), large(1.0)))
+    assert "equal_nan" not in str(compare(large(100.0), large(1.0)))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from tensorclose import assert_close
+from tensorclose import assert_close, compare
 from tests.walk.foreign.verdicts import DIFFERENT, REFUSED, SAME, failures, verdict
 
 
@@ -47,7 +47,10 @@ def test_units_in_attrs_are_not_converted():
     assert verdict(in_km, array()) == verdict(array().assign_attrs(units="s"), array()) == REFUSED
     other = array()
     other.depth.attrs["units"] = "km"
-    assert failures(other, array()) == [(("(coords)", "depth"), "type")]
+    assert failures(other, array()) == []
+    in_m = array()
+    in_m.depth.attrs["units"] = "m"
+    assert failures(other, in_m) == [(("(coords)", "depth"), "type")]
 
 
 def test_variables():
@@ -67,3 +70,4 @@ def test_options_reach_a_variable_by_its_name():
     assert_close(actual, expected, tolerances={"b": (0, 1)})
     assert_close(array().drop_vars("run"), array(), ignore="(coords).run")
     assert_close(dict(expected), expected)
+    assert not compare(dict(expected), expected.assign_coords(lone=[1]))

@@ -11,7 +11,7 @@ from tensorclose._arrays.attributes import Attribute
 from tensorclose._arrays.host import HostArray
 from tensorclose._base.containers import LABELLED, foreign_kind
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
-from tensorclose._base.libraries import is_array, loaded_types
+from tensorclose._base.libraries import is_among, is_array
 from tensorclose._base.text import printable
 from tensorclose._base.vocabulary import Status
 from tensorclose._objects.cells import Cells, Flags, is_same_label
@@ -34,7 +34,7 @@ def open_labelled(walk: OuterWalk, node: Node) -> Iterator[Step]:
         return walk.open_mappings(node)
     if is_lenient(walk, node) and any(isinstance(side, list | tuple) for side in sides):
         actual, expected = (
-            list(side) if isinstance(side, loaded_types("pandas", "Index")) else side for side in sides
+            list(side) if is_among(type(side), {"pandas": ("Index",)}) else side for side in sides
         )
         if not (foreign_kind(actual) or foreign_kind(expected)):
             return iter([node._replace(actual=actual, expected=expected)])

@@ -70,9 +70,8 @@ def _difference_in_settings(walk: OuterWalk, node: Node, buffers: list[dict[str,
     def are_close(one: object, other: object) -> bool:
         return all(map(_is_close, walk.paired(walk.ends_below(inner.child(name, one, other)))))
 
-    agreement = SettingsAgreement(
-        sides, are_close, ROUNDING if walk.options.rtol is None else walk.options.rtol
-    )
+    is_exact = walk.options.bitwise or (walk.options.rtol == 0 and not walk.options.atol)
+    agreement = SettingsAgreement(sides, are_close, rtol=0 if is_exact else ROUNDING)
     for name in theirs | ours:
         if walk.ignores((*node.path, name)):
             continue
