@@ -14,6 +14,7 @@ from tensorclose._arrays.storage import storage_failure_in
 from tensorclose._base.classes import attributes_of, compares_by_identity
 from tensorclose._base.containers import LABELLED, OBJECT
 from tensorclose._base.libraries import is_array, is_tensor
+from tensorclose._objects.equality import are_plainly_equal
 from tensorclose._objects.labels import labels_of
 
 # How far apart two floats may be that were computed in two ways. It limits the relative and the absolute
@@ -121,17 +122,6 @@ def _on_host(array: Any) -> Any:
     # A copy, since `numpy()` would leave the caller's storage unable to be resized. NumPy has no bfloat16.
     copy = array.detach().to("cpu", copy=True)
     return (copy.double() if copy.is_floating_point() else copy).numpy(force=True)
-
-
-def are_plainly_equal(one: object, other: object) -> bool:
-    """Whether `==` gives True, and neither an array nor an error."""
-    if storage_failure_in((one, other), ()):
-        return False
-    try:
-        verdict = one == other
-    except Exception:
-        return False
-    return isinstance(verdict, bool | np.bool_) and bool(verdict)
 
 
 def hold_the_same(one: object, other: object, equal_nan: bool) -> bool:

@@ -95,7 +95,8 @@ def _failure(
     ours, theirs = labels(actual), labels(expected)
     if not (ours or theirs):
         return None
-    from tensorclose._objects.agreement import Agreement, are_plainly_equal
+    from tensorclose._objects.agreement import Agreement
+    from tensorclose._objects.equality import are_plainly_equal
 
     known = labels_of(actual) | labels_of(expected)
     # Public names first, since the message is to mean something to the caller.

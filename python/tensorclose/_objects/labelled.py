@@ -69,19 +69,24 @@ def parts_of(value: Any) -> Parts:
 def _of_pandas(value: Any) -> Parts:
     pandas = sys.modules["pandas"]
     if isinstance(value, pandas.DataFrame):
-        columns = _by_unique_key((name, _pandas_cells(column)) for name, column in value.items())
+        columns = _by_unique_key((name, _pandas_column(column)) for name, column in value.items())
         labels = {INDEX: _of_pandas(value.index), COLUMNS: Parts("names", names=tuple(value.columns.names))}
         return Parts("data frame", members=columns, has_order=True, labels=labels)
     if isinstance(value, pandas.Series):
-        # One that was made from a quantity still holds that.
-        unit = unit_of(value.values) if isinstance(value.dtype, np.dtype) else None
-        return Parts("series", _pandas_cells(value), labels={INDEX: _of_pandas(value.index)}, unit=unit)
+        return Parts("series", _pandas_column(value), labels={INDEX: _of_pandas(value.index)})
     if not isinstance(value, pandas.Index):
         return Parts("pandas array", _pandas_cells(value))
     levels = [_pandas_cells(value.get_level_values(level)) for level in range(value.nlevels)]
     if len(levels) == 1:
         return Parts("index", levels[0], names=tuple(value.names))
     return Parts("index", members=dict(enumerate(levels)), names=tuple(value.names))
+
+
+def _pandas_column(series: Any) -> object:
+    """The cells of a Series. One that was made from a quantity still holds that, with its unit."""
+    cells = _pandas_cells(series)
+    unit = unit_of(series.values) if isinstance(series.dtype, np.dtype) else None
+    return cells if unit is None else Parts("column with a unit", cells, unit=unit)
 
 
 def _pandas_cells(column: Any) -> Cells:

@@ -14,7 +14,8 @@ from tensorclose._base.containers import MODULE, OBJECT
 from tensorclose._base.contents import is_numeric_data
 from tensorclose._base.libraries import loaded_types
 from tensorclose._base.unpacking import state_of
-from tensorclose._objects.agreement import Agreement, are_plainly_equal
+from tensorclose._objects.agreement import Agreement
+from tensorclose._objects.equality import are_plainly_equal
 from tensorclose._objects.labels import is_bookkeeping
 
 # The last keys in the paths of two settings that are no attributes.
@@ -22,7 +23,12 @@ CLASS, ORDER = "(class)", "(order)"
 # These say how a module was loaded or is run, and not what it computes. Most are those of transformers.
 _NO_SETTINGS = frozenset(
     [
-        *("_compiled_call_impl", "_is_hf_initialized", "_output_capturing_hooks_installed"),
+        *(
+            "_compiled_call_impl",
+            "_is_hf_initialized",
+            "_output_capturing_hooks_installed",
+            "_weight_conversions",
+        ),
         *("name_or_path", "_name_or_path", "_commit_hash", "transformers_version", "_original_object_hash"),
     ]
 )

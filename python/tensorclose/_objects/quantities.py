@@ -10,7 +10,7 @@ import numpy as np
 from tensorclose._base.containers import QUANTITY
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_ndarray, loaded_types
-from tensorclose._objects.agreement import are_plainly_equal
+from tensorclose._objects.equality import are_plainly_equal
 from tensorclose._objects.labels import labels_of
 
 # A conversion multiplies by a factor that is itself rounded, perhaps several times over.

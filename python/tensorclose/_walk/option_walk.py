@@ -162,7 +162,7 @@ class OptionWalk(Walk):
             return True
         if not any(map(self._foreign.finds_in, sides)):
             return False
-        from tensorclose._objects.agreement import are_plainly_equal
+        from tensorclose._objects.equality import are_plainly_equal
 
         return not (has_own_eq(type(node.actual)) and are_plainly_equal(*sides))
 

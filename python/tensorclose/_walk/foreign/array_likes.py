@@ -8,8 +8,9 @@ from tensorclose._arrays.conversion import are_related
 from tensorclose._base.containers import ARRAY_LIKE
 from tensorclose._base.contents import holds_arrays
 from tensorclose._base.errors import UnsupportedInputs
-from tensorclose._objects.agreement import are_plainly_equal, hold_the_same
+from tensorclose._objects.agreement import hold_the_same
 from tensorclose._objects.array_likes import label_failure_of_array_likes, values_of
+from tensorclose._objects.equality import are_plainly_equal
 from tensorclose._walk.foreign.outer import OuterWalk, is_lenient, passing
 from tensorclose._walk.foreign.quantities import open_values
 from tensorclose._walk.walk import Node, Step

@@ -10,7 +10,8 @@ from tensorclose._base.containers import ITERATOR, SEQUENCE, VIEW, container_of
 from tensorclose._base.contents import ArraySearch, held_by, holds_arrays, is_array_or_foreign
 from tensorclose._base.errors import UnsupportedInputs
 from tensorclose._base.unpacking import by_name
-from tensorclose._objects.agreement import are_plainly_equal, hold_the_same
+from tensorclose._objects.agreement import hold_the_same
+from tensorclose._objects.equality import are_plainly_equal
 from tensorclose._pairs.base import ObjectPair
 from tensorclose._walk.foreign.outer import OuterWalk, is_lenient, open_in_order, passing
 from tensorclose._walk.walk import Node, Step
