@@ -29,7 +29,15 @@ _NO_SETTINGS = frozenset(
             "_output_capturing_hooks_installed",
             "_weight_conversions",
         ),
-        *("name_or_path", "_name_or_path", "_commit_hash", "transformers_version", "_original_object_hash"),
+        *(
+            "name_or_path",
+            "_name_or_path",
+            "_commit_hash",
+            "_kernels_mode",
+            "_use_kernels",
+            "transformers_version",
+            "_original_object_hash",
+        ),
     ]
 )
 
