@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import datetime
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -10,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorclose._base.containers import LABELLED, QUANTITY, foreign_kind
+from tensorclose._base.containers import ASTROPY_CLASSES, LABELLED, QUANTITY, XARRAY_CLASSES, foreign_kind
 from tensorclose._base.libraries import is_among, is_ndarray, loaded_types
 from tensorclose._objects.cells import Cells
-from tensorclose._objects.labels import unit_in_attrs
-from tensorclose._objects.quantities import Measure, without_astropy_mask
+from tensorclose._objects.labels import unit_in_attrs, unit_of
+from tensorclose._objects.quantities import Amount, without_astropy_mask
 
 # The keys of labels in a path. They have brackets, since a column may well be called "index".
 INDEX, COLUMNS, DIMS, COORDS = "(index)", "(columns)", "(dims)", "(coords)"
@@ -37,10 +39,12 @@ class Parts:
     names: tuple[object, ...] = ()
     # A unit that is only text, so that nothing can convert it.
     unit: str | None = None
+    # The same from `attrs`, which arithmetic often drops. It counts only if both sides have one.
+    noted_unit: str | None = None
 
     @property
     def keys(self) -> list[Any]:
-        """The keys of the members, if those are all the values."""
+        """The names of the columns or variables. An object with values at its own path has none."""
         return list(self.members) if self.values is None else []
 
 
@@ -56,26 +60,33 @@ class Repeat:
 
 
 def parts_of(value: Any) -> Parts:
-    if is_among(type(value), {"astropy.table": ("Table", "Column", "MaskedColumn")}):
+    if is_among(type(value), ASTROPY_CLASSES):
         return _of_astropy(value)
-    is_xarray = is_among(type(value), {"xarray": ("DataArray", "Dataset", "DataTree", "Variable")})
-    return replace(_of_xarray(value) if is_xarray else _of_pandas(value), unit=unit_in_attrs(value))
+    is_xarray = is_among(type(value), XARRAY_CLASSES)
+    return replace(_of_xarray(value) if is_xarray else _of_pandas(value), noted_unit=unit_in_attrs(value))
 
 
 def _of_pandas(value: Any) -> Parts:
     pandas = sys.modules["pandas"]
     if isinstance(value, pandas.DataFrame):
-        columns = _by_unique_key((name, _pandas_cells(column)) for name, column in value.items())
+        columns = _by_unique_key((name, _pandas_column(column)) for name, column in value.items())
         labels = {INDEX: _of_pandas(value.index), COLUMNS: Parts("names", names=tuple(value.columns.names))}
         return Parts("data frame", members=columns, has_order=True, labels=labels)
     if isinstance(value, pandas.Series):
-        return Parts("series", _pandas_cells(value), labels={INDEX: _of_pandas(value.index)})
+        return Parts("series", _pandas_column(value), labels={INDEX: _of_pandas(value.index)})
     if not isinstance(value, pandas.Index):
         return Parts("pandas array", _pandas_cells(value))
     levels = [_pandas_cells(value.get_level_values(level)) for level in range(value.nlevels)]
     if len(levels) == 1:
         return Parts("index", levels[0], names=tuple(value.names))
     return Parts("index", members=dict(enumerate(levels)), names=tuple(value.names))
+
+
+def _pandas_column(series: Any) -> object:
+    """The cells of a Series. One that was made from a quantity still holds that, with its unit."""
+    cells = _pandas_cells(series)
+    unit = unit_of(series.values) if isinstance(series.dtype, np.dtype) else None
+    return cells if unit is None else Parts("column with a unit", cells, unit=unit)
 
 
 def _pandas_cells(column: Any) -> Cells:
@@ -91,14 +102,26 @@ def _pandas_cells(column: Any) -> Cells:
         return replace(
             cells, zone=known.zone, categories=tuple(dtype.categories), is_ordered=bool(dtype.ordered)
         )
-    if isinstance(dtype, pandas.DatetimeTZDtype):
-        return replace(Cells.of(pandas.DatetimeIndex(column).tz_convert(None).to_numpy()), zone=str(dtype.tz))
+    # pandas' times with a zone, and Arrow's with or without one.
+    if hasattr(getattr(dtype, "pyarrow_dtype", dtype), "tz"):
+        times = pandas.DatetimeIndex(column)
+        if times.tz is None:
+            return Cells.of(times.to_numpy())
+        return replace(Cells.of(times.tz_convert(None).to_numpy()), zone=_name_of_zone(times.tz))
+    if dtype.kind == "m" and hasattr(dtype, "pyarrow_dtype"):
+        return Cells.of(pandas.TimedeltaIndex(column).to_numpy())
     if (plain := getattr(dtype, "numpy_dtype", None)) is not None and plain.kind in "biufc":
         return Cells.of(column.to_numpy(plain, na_value=plain.type(0).item()), missing)
     if isinstance(dtype, np.dtype | pandas.StringDtype):
         return Cells.of(np.asarray(column, object), missing)
     # One by one, since a conversion of the whole may drop what an extension type adds, such as a unit.
     return Cells.of(np.fromiter(column, object, len(column)), missing)
+
+
+def _name_of_zone(zone: datetime.tzinfo) -> str:
+    """One name for a time zone, whichever library it is from. dateutil's is the path of a file."""
+    offset = zone.utcoffset(None)
+    return re.sub(r".*zoneinfo/(.*)'\)", r"\1", str(zone if offset is None else datetime.timezone(offset)))
 
 
 def _by_unique_key(columns: Iterable[tuple[object, object]]) -> dict[object, object]:
@@ -143,16 +166,18 @@ def _of_variable(variable: Any) -> Parts:
     elif type(data) is np.ndarray:
         data = Cells.of(data, np.asarray(sys.modules["pandas"].isna(data)) if data.dtype == object else None)
     dims = Cells.of(np.fromiter(variable.dims, object, variable.ndim))
-    return Parts("variable", data, labels={DIMS: dims}, unit=unit_in_attrs(variable))
+    return Parts("variable", data, labels={DIMS: dims}, noted_unit=unit_in_attrs(variable))
 
 
 def _of_coordinate(variable: Any) -> Parts:
     """A variable whose values are cells, whichever library holds them, so that no tolerance reaches them."""
     parts = _of_variable(variable)
     if foreign_kind(parts.values) is QUANTITY:
-        measure = Measure.of(parts.values)
-        return replace(parts, values=Cells.of(measure.magnitude), unit=str(measure.unit))
-    return parts if isinstance(parts.values, Cells) else replace(parts, values=Cells.of(variable.to_numpy()))
+        amount = Amount.of(parts.values)
+        return replace(parts, values=Cells.of(amount.magnitude), unit=str(amount.unit))
+    if isinstance(parts.values, Cells):
+        return parts
+    return replace(parts, values=Cells.of(variable.to_numpy()), unit=unit_of(parts.values))
 
 
 def _of_astropy(value: Any) -> Parts:
@@ -170,4 +195,4 @@ def _astropy_column(column: Any) -> object:
         return cells
     if not cells.are_numbers:
         return Parts("column with a unit", cells, unit=str(column.unit))
-    return Measure(cells.as_array(), column.unit)
+    return Amount(cells.as_array(), column.unit)
