@@ -66,6 +66,7 @@ def _crash(report):
 def run(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
     return lambda source, *flags: Run(tmp_path, source, *flags)
 
 
@@ -135,6 +136,52 @@ def test_a_fault_shows_and_the_run_goes_on(run, monkeypatch):
     remark = "tensorclose could not explain this failure: ZeroDivisionError('division by zero')"
     assert result.sections() == {"test_it": [remark]}
     assert ("test_next", "call", "passed", False) in result.outcomes()
+
+
+def test_a_mock_that_fails_the_test_does_not_end_the_run(run, monkeypatch):
+    monkeypatch.setattr(
+        "tensorclose._plugin.explaining.comparison.first_failure", lambda *_: pytest.fail("no")
+    )
+    result = run(ARRAYS + "def test_it(): assert np.allclose(y, x)\ndef test_next(): pass", "--tensorclose")
+    assert "could not explain" in result.sections()["test_it"][0]
+    assert ("test_next", "call", "passed", False) in result.outcomes()
+
+
+def test_a_fixtures_modes_see_nothing(run):
+    tests = """import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+t, u, seen = torch.tensor(x), torch.tensor(y), []
+def note(self, function, types, args=(), kwargs=None):
+    seen.append(function)
+    return function(*args, **kwargs or {})
+class Dispatch(TorchDispatchMode): __torch_dispatch__ = note
+class Function(torch.overrides.TorchFunctionMode): __torch_function__ = note
+@pytest.fixture(params=[Dispatch, Function])
+def mode(request):
+    with request.param(): yield
+def test_it(mode): assert torch.allclose(u, t)
+"""
+    without, flagged = (run(ARRAYS + tests, "--assert=plain", *flags) for flags in ([], ["--tensorclose"]))
+    assert flagged.module.seen == without.module.seen != []
+    assert [OFFSET in text for [text] in flagged.sections().values()] == [True, True]
+
+
+def test_pytests_message_shows_a_change_that_the_code_does_not(run):
+    tests = """
+def test_it():
+    try: assert np.allclose(y, x)
+    finally: _ = np.clip(y, 50, 60, y)
+"""
+    assert run(ARRAYS + tests, "--tensorclose").sections() == {"test_it": []}
+
+
+def test_equal_nan_is_suggested_only_to_a_function_that_takes_it(run):
+    tests = """x[0] = np.nan
+def test_takes(): assert np.array_equal(x, x.copy())
+def test_lacks(): assert np.array_equiv(x, x.copy())
+"""
+    sections = run(ARRAYS + tests, "--tensorclose").sections()
+    assert ["equal_nan=True" in text for [text] in sections.values()] == [True, False]
 
 
 def test_passing_and_expected_failures_read_nothing(run, monkeypatch):
@@ -227,12 +274,34 @@ def test_torchs_test_case(pytester):
             def test_precision(self):
                 self.precision = 4.5
                 self.assertEqual(t * 3, t)
+
+            def test_precision_that_is_put_back(self):
+                self.precision = 4.5
+                try:
+                    self.assertEqual([t + 1, t * 4], [t, t])
+                finally:
+                    self.precision = 0
         """,
     )
     result = pytester.runpytest_subprocess("-p", "no:benchmark", "--tensorclose", timeout=200)
-    result.assert_outcomes(failed=3)
+    result.assert_outcomes(failed=4)
+    result.stdout.no_fnmatch_line("*Actual is expected plus 1*")
     causes = "plus 5", "scaled by 3", "scaled by 2"
     result.stdout.fnmatch_lines([f"Actual is expected {cause}." for cause in causes])
+
+
+def test_the_audit_sees_through_wrappers(run, capsys):
+    tests = """def decorated(test): return lambda: test()
+def made(): np.testing.assert_allclose(x, x)
+test_made = decorated(made)
+def test_generated(): np.testing.assert_allclose(y, y)
+generated = {"inner": test_generated}
+exec("def test_generated(): inner()", generated)
+test_generated = generated["test_generated"]
+"""
+    result = run(ARRAYS + tests, "--tensorclose-audit")
+    lines = [line.split()[0] for line in capsys.readouterr().out.splitlines() if "same memory" in line]
+    assert lines == [f"{result.name}.py:{line}:" for line in (4, 6)]
 
 
 def test_the_audit_names_the_tests_line_and_a_tensor_against_itself(run, capsys):

@@ -79,4 +79,4 @@ class NumpyCall:
         return self._rules.as_close_arguments(*self._comparison)
 
 
-Call = TorchCall | NumpyCall
+RoutedCall = TorchCall | NumpyCall

@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
+
+import pytest
 
 from tensorclose._base.text import printable
 from tensorclose._plugin.sites import calling_frame
+from tensorclose._plugin.snapshots.names import shown_path
 from tensorclose._reports.wording import counted
 
 # A passing comparison that needs more of its tolerance than this has nearly failed.
@@ -24,57 +27,77 @@ class Topic(Enum):
     SAME = "where a tensor is compared with itself"
 
 
+class Count(NamedTuple):
+    calls: int = 0
+    seconds: float = 0
+
+
+class Site(NamedTuple):
+    topic: str
+    file: str
+    line: int
+
+
+class Remarks(NamedTuple):
+    """All that was noted at one site: how many calls, and the weight and text of the worst."""
+
+    calls: int
+    weight: float
+    text: str
+
+
 class Ledger:
-    def __init__(self, root: Path) -> None:
-        self._root, self._lock = root, RLock()
-        # How many calls, and their seconds.
-        self._counts: dict[str, tuple[int, float]] = {}
-        # By topic, file and line: how many calls, and the weight and text of the worst.
-        self._sites: dict[tuple[str, str, int], tuple[int, float, str]] = {}
+    def __init__(self, config: pytest.Config) -> None:
+        self._config, self._lock = config, RLock()
+        self._counts: dict[str, Count] = {}
+        self._sites: dict[Site, Remarks] = {}
 
     def count(self, what: str, seconds: float = 0, calls: int = 1) -> None:
         with self._lock:
-            before = self._counts.get(what, (0, 0))
-            self._counts[what] = before[0] + calls, before[1] + seconds
+            before = self._counts.get(what, Count())
+            self._counts[what] = Count(before.calls + calls, before.seconds + seconds)
 
     def remark(self, topic: Topic, weight: float, text: str) -> None:
         """Notes something about the call that is being made."""
         test = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[2].rpartition(" ")[0]
         frame = calling_frame(test)
-        file = Path(frame.f_code.co_filename)
-        shown = file.relative_to(self._root) if file.is_relative_to(self._root) else file
+        file = shown_path(Path(frame.f_code.co_filename), self._config)
         if test:
             text += f" ({printable(test)})"
-        self._enter((topic.name, str(shown), frame.f_lineno), 1, weight, text)
+        self._enter(Site(topic.name, file, frame.f_lineno), Remarks(1, weight, text))
 
-    def _enter(self, site: tuple[str, str, int], calls: int, weight: float, text: str) -> None:
+    def _enter(self, site: Site, new: Remarks) -> None:
         with self._lock:
-            before = self._sites.get(site, (0, weight, text))
-            self._sites[site] = before[0] + calls, *max(before[1:], (weight, text))
+            before = self._sites.get(site, new._replace(calls=0))
+            worst = max(before, new, key=lambda each: (each.weight, each.text))
+            self._sites[site] = worst._replace(calls=before.calls + new.calls)
 
     def export(self) -> tuple[Any, Any]:
-        return self._counts, self._sites
+        """pytest-xdist sends only Python's own types."""
+        counts = {what: tuple(count) for what, count in self._counts.items()}
+        return counts, {tuple(site): tuple(remarks) for site, remarks in self._sites.items()}
 
     def absorb(self, counts: Any, sites: Any) -> None:
         for what, (calls, seconds) in counts.items():
             self.count(what, seconds, calls)
-        for site, entry in sites.items():
-            self._enter(site, *entry)
+        for site, remarks in sites.items():
+            self._enter(Site(*site), Remarks(*remarks))
 
     def summary(self, topics: list[Topic]) -> Iterator[str]:
-        (calls, seconds), (verified, theirs), (left, _), (unaudited, _) = (
-            self._counts.get(what, (0, 0))
+        ours, verified, left, unaudited = (
+            self._counts.get(what, Count())
             for what in ("calls", "verified", "left to the originals", "not audited")
         )
-        rest = f", {left:,} of them left to the originals" if left else ""
-        yield f"tensorclose: {counted(calls, 'call')} in {seconds:.3f} s{rest}"
+        rest = f", {left.calls:,} of them left to the originals" if left.calls else ""
+        yield f"tensorclose: {counted(ours.calls, 'call')} in {ours.seconds:.3f} s{rest}"
         if Topic.DISAGREEMENT in topics:
-            yield f"{counted(verified, 'call')} verified against the originals, which took {theirs:.3f} s"
-        if unaudited:
-            yield f"{counted(unaudited, 'call')} could not be audited"
+            calls = counted(verified.calls, "call")
+            yield f"{calls} verified against the originals, which took {verified.seconds:.3f} s"
+        if unaudited.calls:
+            yield f"{counted(unaudited.calls, 'call')} could not be audited"
         for topic in topics:
-            sites = sorted(site for site in self._sites if site[0] == topic.name)
+            sites = sorted(site for site in self._sites if site.topic == topic.name)
             yield f"{counted(len(sites), 'call site')} {topic.value}{':' * bool(sites)}"
             for site in sites:
-                times, _, text = self._sites[site]
-                yield f"  {printable(site[1], longest=1000)}:{site[2]}: {counted(times, 'call')}, {text}"
+                remarks = self._sites[site]
+                yield f"  {site.file}:{site.line}: {counted(remarks.calls, 'call')}, {remarks.text}"

@@ -24,6 +24,11 @@ def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
+def function_of(value: Any) -> Any:
+    """The function of a bound method, or else the value."""
+    return value.__func__ if type(value) is MethodType else value
+
+
 def home_of(value: Any) -> str:
     """The module that defines a function or a class, or else the class of the value."""
     kind = type(value)

@@ -7,14 +7,24 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from tensorclose._base.text import printable
-from tensorclose._plugin.calls import Call
+from tensorclose._plugin.calls import RoutedCall
 from tensorclose._plugin.ledger import Ledger, Topic
 from tensorclose._plugin.patching import Function
 
 __tracebackhide__ = True
 
 # The attribute in which an exception has its sections. Not its notes, which `pytest.raises(match=...)` reads.
-EXPLANATIONS = "_tensorclose_explanations"
+_SECTIONS = "_tensorclose_sections"
+
+
+def sections_of(error: BaseException) -> list[list[str]] | None:
+    """The lines of each section, or None for an exception that has not been looked at."""
+    return vars(error).get(_SECTIONS)
+
+
+def set_sections(error: BaseException, sections: list[list[str]]) -> None:
+    # Not `setattr`, which a frozen dataclass refuses.
+    vars(error)[_SECTIONS] = sections
 
 
 class RoutedFailure(NamedTuple):
@@ -40,7 +50,7 @@ class Router:
         self._decide = self._verify if verify else self._route
         self.last_failure: RoutedFailure | None = None
 
-    def wrap(self, kind: type[Call], original: Function) -> Function:
+    def wrap(self, kind: type[RoutedCall], original: Function) -> Function:
         @functools.wraps(original)
         def rerouted(*args: Any, **kwargs: Any) -> None:
             start = perf_counter()
@@ -56,7 +66,7 @@ class Router:
             try:
                 self._decide(call, original, start)
             except AssertionError as error:
-                [lines] = getattr(error, EXPLANATIONS, [[]])
+                [lines] = sections_of(error) or [[]]
                 self.last_failure = RoutedFailure(message_of(error), lines) if lines else None
                 raise
             if self._audits:
@@ -65,7 +75,7 @@ class Router:
 
         return rerouted
 
-    def _route(self, call: Call, original: Function, start: float) -> None:
+    def _route(self, call: RoutedCall, original: Function, start: float) -> None:
         try:
             if not _by_tensorclose(call):
                 self._ledger.count("left to the originals")
@@ -73,12 +83,12 @@ class Router:
         finally:
             self._ledger.count("calls", perf_counter() - start)
 
-    def _verify(self, call: Call, original: Function, start: float) -> None:
+    def _verify(self, call: RoutedCall, original: Function, start: float) -> None:
         explanation: list[str] = []
         try:
             ours = _outcome(None) if _by_tensorclose(call) else None
         except Exception as error:
-            ours, [explanation] = _outcome(error), getattr(error, EXPLANATIONS)
+            ours, [explanation] = _outcome(error), sections_of(error) or [[]]
         middle = perf_counter()
         self._ledger.count("calls", middle - start)
         try:
@@ -96,7 +106,7 @@ class Router:
         if ours != theirs:
             self._ledger.remark(Topic.DISAGREEMENT, 0, _contrast(ours, theirs))
 
-    def _audit(self, call: Call) -> None:
+    def _audit(self, call: RoutedCall) -> None:
         from tensorclose._plugin.audit import audit
 
         try:
@@ -106,19 +116,19 @@ class Router:
             self._ledger.count("not audited")
 
 
-def _by_tensorclose(call: Call) -> bool:
+def _by_tensorclose(call: RoutedCall) -> bool:
     try:
         return call.by_tensorclose()
     except Exception as error:
-        setattr(error, EXPLANATIONS, [vars(error).pop("__notes__", [])])
+        set_sections(error, [vars(error).pop("__notes__", [])])
         raise
 
 
-def _by_original(call: Call, original: Function, explanation: list[str] | None = None) -> None:
+def _by_original(call: RoutedCall, original: Function, explanation: list[str] | None = None) -> None:
     try:
         call.by_original(original)
     except AssertionError as error:
-        setattr(error, EXPLANATIONS, [explanation or call.explanation()])
+        set_sections(error, [explanation or call.explanation()])
         raise
 
 

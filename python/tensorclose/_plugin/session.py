@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Generator
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
@@ -18,7 +18,7 @@ from tensorclose._plugin.router import Router
 
 class Session:
     def __init__(self, config: pytest.Config, *, verify: bool, audit: bool) -> None:
-        self._ledger = Ledger(config.rootpath)
+        self._ledger = Ledger(config)
         self._topics = [Topic.DISAGREEMENT] * verify + [Topic.TIGHT, Topic.LOOSE, Topic.SAME] * audit
         self._router = Router(self._ledger, verify=verify, audit=audit)
         self._began = time.time()
@@ -45,10 +45,14 @@ class Session:
             from tensorclose._plugin.explaining.explainer import Explainer
             from tensorclose._plugin.explaining.source import Sources
 
-            finalized = _fixtures_of(item) if phase == "teardown" else None
-            return Explainer(Sources(self._began), self._router.last_failure, finalized).explanations(error)
-        except Exception as fault:
-            return [[sentence_about(fault)]]
+            sources, routed = Sources(self._began), self._router.last_failure
+            explainer = Explainer(sources, routed, _fixtures_of(item), in_teardown=phase == "teardown")
+            return explainer.explanations(error)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as fault:
+            # A mock that we have met may call `pytest.fail` or `sys.exit`, and neither raises an Exception.
+            return [[sentence_about(cast("Exception", fault))]]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(session.config, "workeroutput"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from types import FrameType
+from types import FrameType, FunctionType
 
 from tensorclose._plugin.origins import is_library, is_runner, module_of
 
@@ -19,11 +19,21 @@ def calling_frame(test: str) -> FrameType:
         if not is_library(module_of(frame)):
             frames.append(frame)
         frame = frame.f_back
+    # Hypothesis generates a wrapper that has the test's name and first line, in a module with no file.
+    frames = [each for each in frames if "__file__" in each.f_globals] or frames
     name = test.partition("[")[0].rpartition("::")[2]
     # A decorator's frame lies outside the test's, and one that makes several tests adds to their name.
     tests = [each for each in frames if name.startswith(each.f_code.co_name)]
     shown = [each for each in frames if not _hides_itself(each)]
+    while not tests and len(shown) > 1 and _wraps(shown[-1], shown[-2]):
+        shown.pop()
     return (tests or shown or frames or [sys._getframe()])[-1]
+
+
+def _wraps(outer: FrameType, inner: FrameType) -> bool:
+    """Whether a frame is a decorator's, which has the function that it calls in its closure."""
+    enclosed = (outer.f_locals.get(name) for name in outer.f_code.co_freevars)
+    return any(type(each) is FunctionType and each.__code__ is inner.f_code for each in enclosed)
 
 
 def _hides_itself(frame: FrameType) -> bool:

@@ -50,6 +50,15 @@ def test_chex(name):
     )
 
 
+@chex.dataclass
+class Layer:
+    weights: dict
+
+
+def test_chex_names_the_leaf_that_is_explained():
+    chex.assert_trees_all_equal(Layer(weights={"a/b": [x + 5, x * 3]}), Layer(weights={"a/b": [x, x]}))
+
+
 def test_only_the_text_of_the_last_failure_is_kept():
     for offset in (3, 5):
         with pytest.raises(AssertionError) as caught:

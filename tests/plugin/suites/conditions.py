@@ -5,6 +5,7 @@ import contextlib
 import functools
 import gc
 import os
+import types
 import unittest
 import warnings
 from unittest import mock
@@ -262,6 +263,34 @@ def test_a_patch_leaves_locals_alone():
     assert np.allclose(actual, [1, 4, 2, 8, 5, 7, 3, 9])
 
 
+ATOL = 1e-3
+
+
+@mock.patch("os.getcwd", str)
+@mock.patch.dict(os.environ, MODE="eager")
+@torch.random.fork_rng()
+def test_unrelated_patches_and_blocks(tmp_path):
+    limits = {"rtol": 0}
+    with mock.patch.dict(os.environ, y="x"), (tmp_path / "log").open("w"), torch.backends.cudnn.flags():
+        assert np.allclose(y, x, atol=ATOL, **limits)
+
+
+def test_a_mapped_file_that_nothing_has_touched(tmp_path):
+    np.save(tmp_path / "actual.npy", y)
+    actual = np.asarray(np.load(tmp_path / "actual.npy", "r"))
+    assert np.allclose(actual, x)
+
+
+def test_a_message_that_reads_a_fitted_attribute():
+    fit = types.SimpleNamespace(coef_=y)
+    assert np.allclose(fit.coef_, x), f"got {fit.coef_}"
+
+
+def test_files_that_a_test_has_mocked(monkeypatch):
+    monkeypatch.setattr("pathlib.Path.read_bytes", lambda _: pytest.fail("no file may be read"))
+    assert np.allclose(y, x)
+
+
 def test_nothing_can_change_a_jax_array():
     actual, expected = k, j
     with contextlib.ExitStack():
@@ -317,6 +346,12 @@ class TestUnittest(unittest.TestCase):
 
     def test_stored_attributes_and_items(self):
         self.assertTrue(self.actual.allclose(self.outputs[-1], atol=self.atol))
+
+    def test_a_parameter_and_its_gradient(self):
+        model = torch.nn.Linear(1, 8, dtype=t.dtype)
+        model.bias.data, model.bias.grad = t, u
+        # That `tearDown` deletes an attribute of this name is nothing to the local.
+        self.assertTrue(model.bias.grad is not None and torch.allclose(model.bias.grad, model.bias))
 
     def test_a_report(self):
         self.assertTrue(compare(x + 5, x))

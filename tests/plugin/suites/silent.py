@@ -1,13 +1,16 @@
 """Failures about which nothing may be said. In most, a careless reading would find a false cause."""
 
 # ruff: noqa: PT008, PT009, PT018
+import asyncio
 import contextlib
+import functools
 import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.shared_memory import SharedMemory
 from unittest import mock
 
+import chex
 import numpy as np
 import pytest
 import torch
@@ -141,6 +144,8 @@ CHANGES = {
     "view": "torch.from_numpy(actual).mul_(2)",
     "own_function": "scale(actual)",
     "callback": "list(map(scale, [actual]))",
+    "positional_output": "np.clip(actual, 0, 1, actual)",
+    "setattr": "setattr(actual, 'shape', (8, 1))",
     "shape": "actual.shape = 8, 1",
 }
 
@@ -169,6 +174,106 @@ def test_memory_that_is_unmapped():
         assert np.allclose(actual, x)
     finally:
         memory.close()
+
+
+@pytest.mark.parametrize("load", [np.load, lambda file, _: torch.from_numpy(np.load(file, "r+"))])
+def test_a_mapped_file_that_is_cut_short(tmp_path, load):
+    expected, file = np.arange(9000.0), tmp_path / "actual.npy"
+    np.save(file, expected + 5)
+    actual = np.asarray(load(file, "r"))
+    try:
+        assert np.allclose(actual, expected)
+    finally:
+        file.write_bytes(b"")
+
+
+def test_rebound_by_a_later_operand():
+    def step():
+        nonlocal state
+        state = x * 3
+        return x
+
+    state = x + 5
+    assert np.allclose(state, step())
+
+
+def test_only_numpys_message_shows_the_change():
+    actual = x + 5
+    try:
+        np.testing.assert_array_equal(actual, x)
+    finally:
+        _ = np.clip(actual, 50, 60, actual)
+
+
+def test_a_cached_function():
+    actual = x + 5
+    reset = functools.cache(lambda: actual.fill(0))
+    try:
+        assert (actual == x).all()
+    finally:
+        reset()
+
+
+def test_the_generator_of_a_loop():
+    def cases():
+        try:
+            yield
+        finally:
+            actual.fill(0)
+
+    actual = x + 5
+    for _ in cases():
+        assert (actual == x).all()
+
+
+def test_another_task():
+    actual = x.copy()
+
+    async def check(values):
+        actual[:] = values
+        assert (actual == x).all()
+
+    async def both():
+        await asyncio.gather(check(y), check(x * 3))
+
+    asyncio.run(both())
+
+
+def test_a_context_of_monkeypatch(monkeypatch):
+    weight = t * 3
+    with monkeypatch.context() as patch:
+        patch.setattr(weight, "data", t + 5)
+        assert (weight == t).all()
+
+
+def test_a_functional_call():
+    class Model(torch.nn.Linear):
+        def forward(self):
+            assert self.bias.equal(t) and self.training
+
+    torch.func.functional_call(Model(1, 8), {"bias": t + 5}, ())
+
+
+def test_a_default_dtype_that_is_put_back():
+    actual = torch.tensor([2**24 + 1, 5])
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert (actual == 2.0**24).all()
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_chex_refuses_a_dtype():
+    chex.assert_trees_all_equal([x, y], [x.astype(int), x], strict=True)
+
+
+def test_chex_refuses_a_structure():
+    chex.assert_trees_all_equal([y], (x,))
+
+
+def test_a_mock_in_the_place_of_torch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", mock.MagicMock())
+    assert np.allclose(y, x)
 
 
 def test_rebound_by_an_inner_function():
@@ -242,6 +347,15 @@ def test_a_module_that_is_cast_afterwards():
         assert torch.equal(weight, t[None])
     finally:
         model[0].half()
+
+
+def test_a_cast_whose_result_is_kept():
+    models = [torch.nn.Linear(8, 1)]
+    weight = models[0].weight
+    try:
+        assert (weight == t).all()
+    finally:
+        _ = models[:1][0].half()
 
 
 def test_kept_and_raised_after_the_loop():
@@ -354,6 +468,11 @@ class TestLost(unittest.TestCase):
         actual = self.new_buffer()
         self.assertTrue(np.allclose(actual, x))
 
+    def test_a_cleanup_from_another_module(self):
+        actual = x + 5
+        helpers.zero_afterwards(self, actual)
+        self.assertTrue(np.allclose(actual, x))
+
     def new_buffer(self):
         array = x + 5
         self.addCleanup(scale, array)
@@ -365,6 +484,25 @@ class TestRebinding(unittest.TestCase):
         self.actual = x * 2
 
     def test_an_attribute(self):
+        self.actual = x + 5
+        self.assertTrue(np.allclose(self.actual, x))
+
+
+class TestCleanupOfAFixture(unittest.TestCase):
+    @pytest.fixture(autouse=True)
+    def _buffer(self):
+        self.actual = x + 5
+        self.addCleanup(scale, self.actual)
+
+    def test_it(self):
+        self.assertTrue(np.allclose(self.actual, x))
+
+
+class TestOwnCleanups(unittest.TestCase):
+    def doCleanups(self):
+        self.actual.fill(0)
+
+    def test_it(self):
         self.actual = x + 5
         self.assertTrue(np.allclose(self.actual, x))
 

@@ -5,10 +5,12 @@ by identity. So nothing happens until a test has failed, and none of the user's 
 
     explainer        the sections for one report
       assertions     a library's assertion, whose frame has the operands as arguments
-      conditions     a false condition, taken apart down to the comparison in it
+      conditions     a false condition, taken apart through its `reductions` down to the comparison in it
         arguments    the call there, of one of the `functions` whose rule is known
-        scope        what an expression was worth, from names and from pytest's `temporaries`
-      aftermath      the code that has run since the failure, `teardowns` included
+        scope        what an expression was worth, from names, `attributes` and pytest's `temporaries`
+      aftermath      the `changes` by the code that has run since the failure, `teardowns` included
         effects      what that code may have changed, read from its `source` and from `library_effects`
-      comparison     two `operands` and a rule, put before the judge
+        mappings     the arrays that change with a file
+      evidence       whether the operands still fit the failure's message
+      comparison     two `operands` after `promotion`, and a rule, put before the judge
 """

@@ -8,13 +8,14 @@ from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple
 
 from tensorclose._base.libraries import is_ordinary_tensor, loaded_types
+from tensorclose._plugin.explaining.attributes import LOST
 from tensorclose._plugin.explaining.comparison import Comparison
 from tensorclose._plugin.explaining.functions import ELEMENTS_EQUAL, rule_of
-from tensorclose._plugin.explaining.operands import library_of
-from tensorclose._plugin.explaining.scope import LOST, Scope
+from tensorclose._plugin.explaining.promotion import library_of
+from tensorclose._plugin.explaining.scope import Scope
 
 
-class Call(NamedTuple):
+class RecoveredCall(NamedTuple):
     function: Any
     args: list[Any]
     kwargs: dict[str, Any]
@@ -33,12 +34,12 @@ def comparison_in(node: ast.expr, scope: Scope, is_reduced: bool) -> Comparison 
     return None
 
 
-def call_of(node: ast.Call, scope: Scope) -> Call | None:
+def call_of(node: ast.Call, scope: Scope) -> RecoveredCall | None:
     """The call with its arguments spread out, and with those that its function was bound to."""
     if _rebinds_an_operand([node.func, *node.args, *(keyword.value for keyword in node.keywords)]):
         return None
     call = _unbound(scope.object(node.func))
-    if not all(map(scope.changes.spare, [*call.args, *call.kwargs.values()])):
+    if not all(map(scope.changes.leaves_intact, [*call.args, *call.kwargs.values()])):
         return None
     for argument in node.args:
         if not isinstance(argument, ast.Starred):
@@ -55,17 +56,17 @@ def call_of(node: ast.Call, scope: Scope) -> Call | None:
     return call
 
 
-def _unbound(function: Any) -> Call:
+def _unbound(function: Any) -> RecoveredCall:
     kind = type(function)
     if kind is functools.partial:
         inner = _unbound(function.func)
-        return Call(inner.function, [*inner.args, *function.args], inner.kwargs | function.keywords)
+        return RecoveredCall(inner.function, [*inner.args, *function.args], inner.kwargs | function.keywords)
     if kind is MethodType:
-        return Call(function.__func__, [function.__self__], {})
+        return RecoveredCall(function.__func__, [function.__self__], {})
     if kind is BuiltinMethodType and is_ordinary_tensor(function.__self__):
         [base] = loaded_types("torch._C", "TensorBase")
-        return Call(vars(base).get(function.__name__, LOST), [function.__self__], {})
-    return Call(function, [], {})
+        return RecoveredCall(vars(base).get(function.__name__, LOST), [function.__self__], {})
+    return RecoveredCall(function, [], {})
 
 
 def _rebinds_an_operand(operands: list[ast.expr]) -> bool:

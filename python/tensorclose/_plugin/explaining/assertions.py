@@ -3,55 +3,56 @@
 from __future__ import annotations
 
 import re
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
 from tensorclose._base.dtypes import DTYPES
-from tensorclose._plugin.explaining import operands
+from tensorclose._plugin.explaining import evidence, operands, promotion
+from tensorclose._plugin.explaining.attributes import LOST, attribute_of
+from tensorclose._plugin.explaining.changes import Changes
 from tensorclose._plugin.explaining.comparison import Comparison
-from tensorclose._plugin.explaining.scope import Changes, attribute_of
-from tensorclose._plugin.explaining.source import Stop
+from tensorclose._plugin.explaining.source import TracebackEntry
 from tensorclose._plugin.origins import is_library
 
 Arguments = Mapping[str, Any]
 
-_COUNT = re.compile(r"Mismatched elements: (\d+) / (\d+)")
+_CHEX_LEAF = re.compile(r"0 and 1 differ(?: in leaves '(.*?)')?:")
 _EXACT = {"rtol": 0, "atol": 0}
 
 
-def explain_assertion(stops: Sequence[Stop], message: str, changes: Changes) -> Iterator[list[str]]:
+def explain_assertion(
+    entries: Sequence[TracebackEntry], message: str, changes: Changes
+) -> Iterator[list[str]]:
     """The notes for a library's assertion that has raised at the end of these frames.
 
     The innermost one counts: `assert_equal` calls itself for the item of a container that differs.
     """
-    for stop in reversed(stops):
-        if not is_library(stop.module):
+    for entry in reversed(entries):
+        if not is_library(entry.module):
             return
-        if read := _READERS.get((stop.module, stop.code.co_name)):
+        if reader := _READERS.get((entry.module, entry.code.co_name)):
+            read, agrees = reader
             # `assertRaises` clears the frames of what it has caught.
-            arguments = stop.frame.f_locals
-            comparison = read(stop.code, arguments, changes) if arguments else None
+            arguments = entry.frame.f_locals
+            comparison = read(entry.code, arguments, message, changes) if arguments else None
             failure = comparison and comparison.failure()
-            # The library has counted too. Another count means other operands, or another rule.
-            if failure and failure.notes and _counts_agree(message, str(failure)):
+            # The library has measured too. Other figures mean other operands, or another rule.
+            if failure and failure.notes and agrees(message, str(failure)):
                 yield failure.notes
             return
 
 
-def _counts_agree(theirs: str, ours: str) -> bool:
-    return not (counts := _COUNT.findall(theirs)) or _COUNT.findall(ours)[:1] == counts[-1:]
-
-
-def _of_numpy(code: CodeType, arguments: Arguments, changes: Changes) -> Comparison | None:
+def _of_numpy(code: CodeType, arguments: Arguments, message: str, changes: Changes) -> Comparison | None:
     from tensorclose._api.numpy_rules import as_close_arguments
 
     # The operands' names differ between functions, and between versions of NumPy.
     sides = tuple(arguments[name] for name in code.co_varnames[:2])
     limits = {name: operands.as_tolerance(arguments[name]) for name in _NUMPY_LIMITS[code.co_name]}
-    if not changes.spare(sides) or None in limits.values() or arguments.get("dtype") is not None:
+    if not changes.leaves_intact(sides) or None in limits.values() or arguments.get("dtype") is not None:
         return None
-    arrays = operands.promoted("numpy", *map(operands.as_ndarray, sides), inexact=False)
+    arrays = promotion.promoted("numpy", *map(promotion.as_ndarray, sides), inexact=False)
     if arrays is None:
         return None
     rule: dict[str, Any] = limits or _EXACT
@@ -61,12 +62,14 @@ def _of_numpy(code: CodeType, arguments: Arguments, changes: Changes) -> Compari
         rule = {"max_ulps": int(ulps)}
     equal_nan = bool(limits.get("equal_nan", "nulp" not in limits))
     actual, expected, _ = as_close_arguments(*arrays, 0, 0, equal_nan, arguments.get("strict") is True)
-    return Comparison(actual, expected, rule | {"equal_nan": equal_nan})
+    return Comparison(
+        actual, expected, rule | {"equal_nan": equal_nan}, takes_equal_nan="equal_nan" in limits
+    )
 
 
-def _of_torch(code: CodeType, arguments: Arguments, changes: Changes) -> Comparison | None:
+def _of_torch(code: CodeType, arguments: Arguments, message: str, changes: Changes) -> Comparison | None:
     used = tuple(arguments[name] for name in ("x", "y", "rtol", "atol", "equal_nan", "exact_dtype"))
-    if not (operands.is_plain_tree(used) and changes.spare(used)):
+    if not (operands.is_plain_tree(used) and changes.leaves_intact(used)):
         return None
     actual, expected, rtol, atol, equal_nan, exact_dtype = used
     options: dict[str, Any] = {"equal_nan": bool(equal_nan), "check_dtype": bool(exact_dtype)}
@@ -85,20 +88,46 @@ def _of_torch(code: CodeType, arguments: Arguments, changes: Changes) -> Compari
             for name, dtype in DTYPES.items()
             if hasattr(torch, name)
         }
-    return Comparison(actual, expected, options)
+    return Comparison(actual, expected, options, takes_equal_nan=True)
 
 
-def _of_chex(code: CodeType, arguments: Arguments, changes: Changes) -> Comparison | None:
-    """`assert_trees_all_close` needs no reading, since it calls the rerouted `assert_allclose`."""
+def _of_chex(code: CodeType, arguments: Arguments, message: str, changes: Changes) -> Comparison | None:
+    """The leaves that chex names. `assert_trees_all_close` calls the rerouted `assert_allclose` instead."""
     trees, keywords = arguments.get("args", ()), arguments.get("kwargs", {})
-    if len(trees) != 2 or not (operands.is_plain_tree([trees, keywords]) and changes.spare(trees)):
-        return None
     rules = {
-        "assert_trees_all_equal": _EXACT,
-        "assert_trees_all_close_ulp": {"max_ulps": keywords.get("maxulp", 1)},
+        "assert_trees_all_equal": _EXACT | {"check_dtype": keywords.get("strict") is True},
+        "assert_trees_all_close_ulp": {"max_ulps": keywords.get("maxulp", 1), "check_dtype": True},
     }
-    rule = rules.get(arguments.get("name", ""))
-    return None if rule is None else Comparison(trees[0], trees[1], rule | {"equal_nan": True})
+    rule, named = rules.get(arguments.get("name", "")), _CHEX_LEAF.search(message)
+    if rule is None or named is None or len(trees) != 2 or not operands.is_plain_tree(keywords):
+        return None
+    actual, expected = (_leaf_at(named[1] or "", tree, changes) for tree in trees)
+    if not all(map(operands.is_plain_array, (actual, expected))):
+        return None
+    return Comparison(actual, expected, rule | {"equal_nan": True})
+
+
+def _leaf_at(path: str, tree: Any, changes: Changes) -> Any:
+    """The item at a path such as `layers/0/weight`, or LOST. A key may have slashes of its own."""
+    kind = type(tree)
+    if hasattr(kind, "__dataclass_fields__"):
+        tree = {
+            name: attribute_of(tree, name)
+            for name in kind.__dataclass_fields__
+            if name not in changes.attributes
+        }
+    if not changes.leaves_intact(tree):
+        return LOST
+    if not path:
+        return tree
+    if type(tree) in (dict, OrderedDict):
+        items = {str(key): item for key, item in tree.items() if type(key) in (str, int)}
+    elif kind in (list, tuple) or operands.is_plain_record(tree):
+        items = dict(zip(getattr(kind, "_fields", map(str, range(len(tree)))), tree, strict=True))
+    else:
+        return LOST
+    found = [key for key in items if f"{path}/".startswith(f"{key}/")]
+    return _leaf_at(path[len(found[0]) + 1 :], items[found[0]], changes) if len(found) == 1 else LOST
 
 
 # The parameters that make each function's rule.
@@ -111,7 +140,9 @@ _NUMPY_LIMITS = {
     "assert_array_max_ulp": ("maxulp",),
     "assert_equal": (),
 }
-_READERS = {("numpy.testing._private.utils", name): _of_numpy for name in _NUMPY_LIMITS} | {
-    ("torch.testing._internal.common_utils", "assertEqual"): _of_torch,
-    ("chex._src.asserts_internal", "_assert_on_host"): _of_chex,
+_READERS = {
+    ("numpy.testing._private.utils", name): (_of_numpy, evidence.agrees_with_numpy) for name in _NUMPY_LIMITS
+} | {
+    ("torch.testing._internal.common_utils", "assertEqual"): (_of_torch, evidence.agrees_with_torch),
+    ("chex._src.asserts_internal", "_assert_on_host"): (_of_chex, evidence.agrees_with_numpy),
 }

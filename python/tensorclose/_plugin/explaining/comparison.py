@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._engine.assertion import first_failure
 from tensorclose._engine.plans import plan_for
+from tensorclose._reports.hints import EQUAL_NAN_HINT
 
 
 class Comparison(NamedTuple):
@@ -16,11 +17,15 @@ class Comparison(NamedTuple):
     options: dict[str, Any]
     # What the function did to the operands, where a reader must know.
     remarks: tuple[str, ...] = ()
+    takes_equal_nan: bool = False
 
     def failure(self) -> ErrorMeta | None:
         """The mismatch, with its notes. None if the two are close, or cannot be compared."""
         failure = self._judged()
-        return failure if failure and failure.type is AssertionError else None
+        if failure is None or failure.type is not AssertionError:
+            return None
+        failure.notes = [note for note in failure.notes if self.takes_equal_nan or EQUAL_NAN_HINT not in note]
+        return failure
 
     def is_close(self) -> bool:
         return self._judged() is None

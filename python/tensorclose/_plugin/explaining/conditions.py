@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import ast
+import copy
 import dataclasses
 from collections.abc import Iterator, Sequence
 
 from tensorclose._api.compare import compare
 from tensorclose._base.text import printable
 from tensorclose._plugin.explaining.arguments import call_of, comparison_in
+from tensorclose._plugin.explaining.attributes import LOST
+from tensorclose._plugin.explaining.changes import Changes
 from tensorclose._plugin.explaining.comparison import Comparison
 from tensorclose._plugin.explaining.effects import Effects
-from tensorclose._plugin.explaining.functions import keeps_falsehood
-from tensorclose._plugin.explaining.operands import is_plain_tree
-from tensorclose._plugin.explaining.scope import LOST, Changes, Scope
-from tensorclose._plugin.explaining.source import Sources, Stop, end_of
-from tensorclose._plugin.explaining.temporaries import temporaries_of
+from tensorclose._plugin.explaining.evidence import is_shown_in
+from tensorclose._plugin.explaining.operands import is_plain_array, is_plain_tree
+from tensorclose._plugin.explaining.reductions import under_reduction
+from tensorclose._plugin.explaining.scope import Scope
+from tensorclose._plugin.explaining.source import Sources, TracebackEntry, end_of, start_of
+from tensorclose._plugin.explaining.temporaries import is_rewritten, temporaries_of
 from tensorclose._reports.report import Report
 
 # The functions that take a condition, by module and name, and the parameter that it is.
@@ -23,22 +27,21 @@ _TAKE_A_CONDITION = {
     ("unittest.case", "assertTrue"): "expr",
     ("numpy.testing._private.utils", "assert_"): "val",
 }
-# The methods whose result is false only where the array has an element that is false, and their keywords.
-_KEEP_FALSEHOOD = ("all", "bool", "cpu", "detach", "item", "numpy")
-_AXES = {"axis", "dim", "keepdim", "keepdims"}
 
 
-def explain_condition(stops: Sequence[Stop], sources: Sources, changes: Changes) -> Iterator[list[str]]:
+def explain_condition(
+    entries: Sequence[TracebackEntry], sources: Sources, message: str, changes: Changes
+) -> Iterator[list[str]]:
     """The explanations for an `assert` or an `assertTrue` that has raised at the end of these frames."""
-    last = stops[-1]
+    last = entries[-1]
     parameter = _TAKE_A_CONDITION.get((last.module, last.code.co_name))
-    stop = stops[-2] if parameter and len(stops) > 1 else last
-    if not last.raises or not (statements := sources.statements_around(stop)):
+    entry = entries[-2] if parameter and len(entries) > 1 else last
+    if not last.raises or not (statements := sources.statements_around(entry)):
         return
     statement = statements[-1]
     parts: list[ast.expr]
     kept: dict[ast.AST, object]
-    if parameter and (call := _call_at(stop, statement)):
+    if parameter and (call := _call_at(entry, statement)):
         keywords = sorted(call.keywords, key=lambda keyword: keyword.arg != parameter)
         if not (call.args or (keywords and keywords[0].arg == parameter)):
             return
@@ -46,16 +49,27 @@ def explain_condition(stops: Sequence[Stop], sources: Sources, changes: Changes)
         kept = {parts[0]: last.frame.f_locals.get(parameter, LOST)}
     elif isinstance(statement, ast.Assert) and not parameter:
         parts = [statement.test, *filter(None, [statement.msg])]
-        kept = {} if changes.temporaries else temporaries_of(statement, stop)
+        kept = {} if changes.overwrites_temporaries else temporaries_of(statement, entry)
     else:
         return
-    scope = dataclasses.replace(Scope.of_frame(stop.frame), changes=changes, kept=kept)
-    yield from _Condition(scope, sources).explanations(parts[0], parts[1:])
+    kept |= dict.fromkeys(_rebound_by_later_calls(parts[0], sources, entry), LOST)
+    scope = dataclasses.replace(Scope.of_frame(entry.frame), changes=changes, kept=kept)
+    shown = message if is_rewritten(entry) and not parameter else None
+    yield from _Condition(scope, sources, shown).explanations(parts[0], parts[1:])
 
 
-def _call_at(stop: Stop, statement: ast.stmt) -> ast.Call | None:
+def _rebound_by_later_calls(condition: ast.expr, sources: Sources, entry: TracebackEntry) -> list[ast.Name]:
+    """Such as `state` in `allclose(state, step())`, if some function may bind it. No temporary has a name."""
+    nodes = list(ast.walk(condition))
+    last_call = max((start_of(node) for node in nodes if isinstance(node, ast.Call)), default=(0, 0))
+    earlier = [node for node in nodes if isinstance(node, ast.Name) and start_of(node) < last_call]
+    rebindable = sources.rebindable_names(entry.code) if earlier else set()
+    return [node for node in earlier if node.id in rebindable]
+
+
+def _call_at(entry: TracebackEntry, statement: ast.stmt) -> ast.Call | None:
     """The call that has failed, if it is the whole statement. A comprehension's variables are gone."""
-    _, line, _, column = stop.span
+    _, line, _, column = entry.span
     match statement:
         case ast.Expr(ast.Call() as call) | ast.Return(ast.Call() as call) if end_of(call) == (line, column):
             return call
@@ -65,8 +79,9 @@ def _call_at(stop: Stop, statement: ast.stmt) -> ast.Call | None:
 class _Condition:
     """In each method, `later` is the syntax of the same statement that may have run after the node."""
 
-    def __init__(self, scope: Scope, sources: Sources) -> None:
-        self._scope, self._sources = scope, sources
+    def __init__(self, scope: Scope, sources: Sources, shown: str | None) -> None:
+        """`shown` is the message of a rewritten `assert`, in which pytest has printed the operands."""
+        self._scope, self._sources, self._shown = scope, sources, shown
 
     def explanations(
         self, node: ast.expr, later: list[ast.expr], is_reduced: bool = False
@@ -76,7 +91,7 @@ class _Condition:
         match node:
             case _ if issubclass(type(report := scope.object(node)), Report):
                 yield from _of_report(report)
-            case _ if reduced := self._under_reduction(node):
+            case _ if reduced := under_reduction(node, self._scope):
                 yield from self.explanations(reduced, later, is_reduced=True)
             case ast.BoolOp(ast.And()):
                 yield from self._of_first_false(node, later)
@@ -91,9 +106,15 @@ class _Condition:
                 yield from self.explanations(inner, later)
             case ast.Call() if (call := call_of(node, scope)) and call.function is compare:
                 # The report was not kept. Other ranks would not answer a second collective call.
-                if is_plain_tree([call.args, call.kwargs]) and "collective" not in call.kwargs:
+                if (
+                    is_plain_tree([call.args, call.kwargs])
+                    and "collective" not in call.kwargs
+                    and self._fits_message(node, scope)
+                ):
                     yield from _of_report(compare(*call.args, **call.kwargs))
-            case _ if comparison := comparison_in(node, scope, is_reduced):
+            case _ if (comparison := comparison_in(node, scope, is_reduced)) and self._fits_message(
+                node, scope
+            ):
                 yield from _of_comparison(comparison, node)
 
     def _of_first_false(self, chain: ast.BoolOp, later: list[ast.expr]) -> Iterator[list[str]]:
@@ -117,32 +138,35 @@ class _Condition:
         scope = self._scope_before(later)
         if scope.object(node) is True:
             return True
-        if (inner := self._under_reduction(node)) is not None:
+        match node:
+            case ast.Compare(left, [ast.IsNot()], [ast.Constant(None)]):
+                return all(scope.object(left) is not each for each in (None, LOST))
+        if (inner := under_reduction(node, self._scope)) is not None:
             return self._was_true(inner, later, is_reduced=True)
         comparison = comparison_in(node, scope, is_reduced)
         return comparison is not None and comparison.is_close()
 
-    def _under_reduction(self, node: ast.expr) -> ast.expr | None:
-        """The `x` of `x.all()`, `x.item()`, `np.all(x)`, `bool(x)` and the like."""
-        if not isinstance(node, ast.Call) or any(keyword.arg not in _AXES for keyword in node.keywords):
-            return None
-        if not all(map(_is_literal, [*node.args[1:], *(keyword.value for keyword in node.keywords)])):
-            return None
-        if node.args and keeps_falsehood(self._scope.object(node.func)):
-            return node.args[0]
-        if isinstance(node.func, ast.Attribute) and node.func.attr in _KEEP_FALSEHOOD:
-            return node.func.value if all(map(_is_literal, node.args)) else None
-        return None
+    def _fits_message(self, node: ast.expr, scope: Scope) -> bool:
+        """Whether each array that pytest has printed for this comparison is still as it was printed."""
+        if self._shown is None:
+            return True
+        values = map(scope.value, _printed_parts(node))
+        return all(is_shown_in(self._shown, value) for value in values if is_plain_array(value))
 
     def _scope_before(self, later: list[ast.expr]) -> Scope:
-        changes = dataclasses.replace(self._scope.changes, names=set(self._scope.changes.names))
+        changes = copy.deepcopy(self._scope.changes)
         present = dataclasses.replace(self._scope, changes=Changes(), kept={})
-        Effects(self._sources, changes).of_code(later, present, is_traced=True)
+        Effects(self._sources, changes).add_code(later, present, is_traced=True)
         return dataclasses.replace(self._scope, changes=changes)
 
 
-def _is_literal(node: ast.expr) -> bool:
-    return not any(isinstance(each, ast.Call | ast.NamedExpr | ast.Starred) for each in ast.walk(node))
+def _printed_parts(node: ast.expr) -> list[ast.expr]:
+    """The operands that pytest prints. Of `a + b` it prints only the parts, and of `a == b` too little."""
+    if not isinstance(node, ast.Call):
+        return []
+    receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
+    parts = [*receiver, *node.args, *(keyword.value for keyword in node.keywords)]
+    return [part for part in parts if isinstance(part, ast.Name | ast.Attribute | ast.Subscript | ast.Call)]
 
 
 def _of_report(report: Report) -> Iterator[list[str]]:

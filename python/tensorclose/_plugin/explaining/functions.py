@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorclose._base.libraries import loaded_types
-from tensorclose._plugin.explaining import operands
+from tensorclose._plugin.explaining import operands, promotion
 from tensorclose._plugin.explaining.comparison import Comparison
 from tensorclose._plugin.origins import is_function
 
-_MODULES = {"torch": "torch", "numpy": "numpy", "jax": "jax.numpy"}
+MODULES = {"torch": "torch", "numpy": "numpy", "jax": "jax.numpy"}
 # The names that the three libraries give the two operands.
 _SIDES = {"input": 0, "other": 1, "a": 0, "b": 1, "a1": 0, "a2": 1}
 
@@ -36,13 +36,14 @@ class Rule(NamedTuple):
 
         one, other = sides[0], sides[1]
         if library == "numpy" and not self.numbers_yield:
-            one, other = operands.as_ndarray(one), operands.as_ndarray(other)
-        arrays = operands.promoted(library, one, other, inexact="rtol" in self.parameters)
+            one, other = promotion.as_ndarray(one), promotion.as_ndarray(other)
+        arrays = promotion.promoted(library, one, other, inexact="rtol" in self.parameters)
         if arrays is None:
             return None
-        actual, expected = operands.broadcast(*arrays) if self.broadcasts else arrays
+        actual, expected = promotion.broadcast(*arrays) if self.broadcasts else arrays
         options["equal_nan"] = bool(options["equal_nan"])
-        return Comparison(actual, expected, options, _about_broadcasting(*arrays, actual, expected))
+        remarks = _about_broadcasting(*arrays, actual, expected)
+        return Comparison(actual, expected, options, remarks, takes_equal_nan="equal_nan" in self.parameters)
 
 
 def _about_broadcasting(*arrays: Any) -> tuple[str, ...]:
@@ -69,18 +70,10 @@ def rule_of(function: object) -> tuple[str, Rule] | None:
     """The library and the rule of a function, or of a method of `torch.Tensor` that is not yet bound."""
     for library, rules in _RULES.items():
         for name, rule in rules.items():
-            if is_function(function, _MODULES[library], name):
+            if is_function(function, MODULES[library], name):
                 return library, rule
     for base in loaded_types("torch._C", "TensorBase"):
         for name, rule in _OF_TORCH.items():
             if function is vars(base)[name]:
                 return "torch", rule
     return None
-
-
-def keeps_falsehood(function: object) -> bool:
-    """Whether a function's result is false only where its argument has an element that is false."""
-    methods = [vars(base)["all"] for base in loaded_types("torch._C", "TensorBase")]
-    return any(function is each for each in (bool, *methods)) or any(
-        is_function(function, module, "all") for module in ("builtins", *_MODULES.values())
-    )

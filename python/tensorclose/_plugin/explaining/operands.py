@@ -1,26 +1,24 @@
-"""The values that can be read without running the user's code, and what each library makes of two of them.
+"""The values that can be read without running the user's code.
 
 Types are matched exactly. A subclass may have rules of its own, and `isinstance` may call a property.
 """
 
 from __future__ import annotations
 
-import sys
 from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
-from tensorclose._arrays.kinds import is_plain
 from tensorclose._base.libraries import is_ordinary_tensor, loaded_types
 
-_NUMBERS = (bool, int, float, complex)
-_CONSTANTS = (*_NUMBERS, str, bytes, type(None))
+NUMBERS = (bool, int, float, complex)
+_CONSTANTS = (*NUMBERS, str, bytes, type(None))
 # Past this, a container holds itself or is no result of a test.
 _DEEPEST = 32
 
 
 def is_number(value: object) -> bool:
-    return type(value) in _NUMBERS or issubclass(type(value), loaded_types("numpy", "number", "bool_"))
+    return type(value) in NUMBERS or issubclass(type(value), loaded_types("numpy", "number", "bool_"))
 
 
 def is_jax_array(value: Any) -> bool:
@@ -43,14 +41,14 @@ def is_plain_tree(value: Any, depth: int = 0) -> bool:
     items: Iterable[object]
     if type(value) in (dict, OrderedDict):
         items = [*value, *value.values()]
-    elif type(value) in (list, tuple, range) or _is_plain_record(value):
+    elif type(value) in (list, tuple, range) or is_plain_record(value):
         items = value
     else:
         return is_immutable(value) or is_plain_array(value)
     return depth < _DEEPEST and all(is_plain_tree(item, depth + 1) for item in items)
 
 
-def _is_plain_record(value: object) -> bool:
+def is_plain_record(value: object) -> bool:
     """Whether this is a named tuple, a `torch.Size`, or the result of a function such as `torch.sort`."""
     kind = type(value)
     return issubclass(kind, tuple) and (
@@ -58,107 +56,9 @@ def _is_plain_record(value: object) -> bool:
     )
 
 
-def library_of(one: object, other: object) -> str | None:
-    """The library whose `==` compares these two."""
-    if is_ordinary_tensor(one) or is_ordinary_tensor(other):
-        return "torch"
-    if is_jax_array(one) or is_jax_array(other):
-        return "jax"
-    return "numpy" if is_plain_array(one) or is_plain_array(other) else None
-
-
-def promoted(library: str, one: Any, other: Any, *, inexact: bool) -> tuple[Any, Any] | None:
-    """Two arrays with the values that the library compares, or None if those cannot be told.
-
-    Args:
-        inexact: Whether the function turns integers into floats, as `isclose` does.
-    """
-    if not (is_plain_tree(one) and is_plain_tree(other)):
-        return None
-    return _in_torch(one, other) if library == "torch" else _on_host(library, one, other, inexact)
-
-
-def _in_torch(one: Any, other: Any) -> tuple[Any, Any] | None:
-    import torch
-
-    if not all(is_number(side) or (is_ordinary_tensor(side) and is_plain(side)) for side in (one, other)):
-        return None
-    one, other = (
-        side.item() if is_number(side) and type(side) not in _NUMBERS else side for side in (one, other)
-    )
-    dtype, device = torch.result_type(one, other), (one if is_ordinary_tensor(one) else other).device
-    widest = {float: torch.float64, complex: torch.complex128}
-    one, other = (
-        side.detach()
-        if is_ordinary_tensor(side)
-        else torch.tensor(side, dtype=widest.get(type(side)), device="cpu")
-        for side in (one, other)
-    )
-    if _widens_exactly(one, other, dtype, one.is_floating_point() and other.is_floating_point()):
-        return one, other
-    return one.to(device, dtype), other.to(device, dtype)
-
-
-def _on_host(library: str, one: Any, other: Any, inexact: bool) -> tuple[Any, Any] | None:
-    import numpy as np
-
-    arrays = [as_ndarray(side) for side in (one, other)]
-    if arrays[0] is None or arrays[1] is None:
-        return None
-    # A Python number takes on the dtype of the other side, and so does a weakly typed array of JAX's.
-    typed = [
-        side if type(side) in _NUMBERS or (library == "jax" and is_jax_array(side)) else array
-        for side, array in zip((one, other), arrays, strict=True)
-    ]
-    kinds = {array.dtype.kind for array in arrays}
-    if library == "jax":
-        result_type = sys.modules["jax.numpy"].result_type
-        if any(is_jax_array(side) and result_type(side) != side.dtype for side in typed):
-            # It was made with 64 bits enabled, which they no longer are.
-            return None
-        dtype = result_type(*typed)
-    elif kinds <= set("biu"):
-        return arrays[0], arrays[1]
-    else:
-        dtype = np.result_type(*typed, *[1.0] * inexact)
-    if _widens_exactly(arrays[0], arrays[1], dtype, kinds == {"f"}):
-        return arrays[0], arrays[1]
-    return arrays[0].astype(dtype, copy=False), arrays[1].astype(dtype, copy=False)
-
-
-def _widens_exactly(one: Any, other: Any, dtype: Any, are_floats: bool) -> bool:
-    """Whether two floats meet in the wider one. The judge does that too, and its causes name their dtypes."""
-    return are_floats and dtype == max(one.dtype, other.dtype, key=lambda each: each.itemsize)
-
-
-def as_ndarray(value: Any) -> Any:
-    """What NumPy makes of a value, or None if that is no array of numbers."""
-    import numpy as np
-
-    if not is_plain_tree(value):
-        return None
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):
-        # A ragged list, or a tensor that NumPy cannot take.
-        return None
-    # The kind of bfloat16 is that of a record.
-    return array if array.dtype.kind in "biufcV" and not issubclass(array.dtype.type, np.void) else None
-
-
-def broadcast(one: Any, other: Any) -> tuple[Any, Any]:
-    """Both arrays in one shape, or as they are if there is none."""
-    library = sys.modules["torch" if is_ordinary_tensor(one) else "numpy"]
-    try:
-        shape = library.broadcast_shapes(one.shape, other.shape)
-    except (ValueError, RuntimeError):
-        return one, other
-    return library.broadcast_to(one, shape), library.broadcast_to(other, shape)
-
-
 def as_tolerance(value: Any) -> float | None:
     """The number, or None for what the judge does not take, such as a tolerance for each element."""
     if not (is_number(value) or (is_plain_array(value) and not value.shape)):
         return None
-    number = value if type(value) in _NUMBERS else value.item()
+    number = value if type(value) in NUMBERS else value.item()
     return number if type(number) is not complex and number >= 0 else None

@@ -5,51 +5,20 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import inspect
-from collections import ChainMap, OrderedDict
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import (
     FrameType,
     FunctionType,
-    MemberDescriptorType,
-    MethodDescriptorType,
     MethodType,
     ModuleType,
-    WrapperDescriptorType,
 )
 from typing import Any
 
-from tensorclose._plugin.explaining.operands import is_immutable, is_number, is_plain_array
-
-# Stands for a value that cannot be known.
-LOST: Any = object()
-CONTAINERS = (list, dict, OrderedDict)
-
-
-@dataclass
-class Changes:
-    """What some code may have changed."""
-
-    # The variables and attributes that it binds or deletes.
-    names: set[str] = field(default_factory=set)
-    # Whether it may have bound any global, attribute or item at all.
-    bindings: bool = False
-    # Whether it may have written into any array.
-    values: bool = False
-    # Whether it has an `assert`, which takes over the temporaries of the one that failed.
-    temporaries: bool = False
-
-    def assume_anything(self) -> None:
-        self.bindings = self.values = True
-
-    def spare(self, value: Any) -> bool:
-        """Whether an object is certain to hold what it held before."""
-        if type(value) in CONTAINERS:
-            return not (self.bindings or self.values)
-        if issubclass(type(value), tuple):
-            return all(map(self.spare, tuple.__iter__(value)))
-        return not (self.values and is_plain_array(value)) or is_immutable(value)
+from tensorclose._plugin.explaining.attributes import LOST, attribute_of
+from tensorclose._plugin.explaining.changes import MUTABLE_BUILTINS, Changes
+from tensorclose._plugin.explaining.operands import is_number
 
 
 @dataclass
@@ -86,7 +55,7 @@ class Scope:
         value = self.object(node)
         # A list that is written out in the statement is in nobody else's hands.
         parts = value if isinstance(node, ast.List) and value is not LOST else [value]
-        return value if all(map(self.changes.spare, parts)) else LOST
+        return value if all(map(self.changes.leaves_intact, parts)) else LOST
 
     def object(self, node: ast.AST) -> Any:
         """The object that the expression gave, whatever has been written into it since, or LOST."""
@@ -99,12 +68,12 @@ class Scope:
                 # Such as `2**-10`, which Python's compiler takes for a constant too.
                 with contextlib.suppress(ArithmeticError, TypeError, ValueError):
                     return eval(compile(ast.Expression(node), "<constant>", "eval"))
-            case ast.Name(name) | ast.NamedExpr(ast.Name(name)) if name not in self.changes.names:
+            case ast.Name(name) | ast.NamedExpr(ast.Name(name)) if name not in self.changes.variables:
                 if name in self.private:
                     return self.private[name]
-                return self._if_still_bound(self.shared.get(name, LOST))
-            case ast.Attribute(owner, name) if name not in self.changes.names:
-                return self._if_still_bound(attribute_of(self.object(owner), name))
+                return self._if_still_bound(name, self.shared.get(name, LOST))
+            case ast.Attribute(owner, name) if name not in self.changes.variables:
+                return self._if_still_bound(name, attribute_of(self.object(owner), name))
             case ast.Subscript(container, key):
                 return _item_of(self.value(container), self.value(key))
             case ast.List(elements) | ast.Tuple(elements):
@@ -113,33 +82,12 @@ class Scope:
                     return items if isinstance(node, ast.List) else tuple(items)
         return LOST
 
-    def _if_still_bound(self, value: Any) -> Any:
+    def _if_still_bound(self, name: str, value: Any) -> Any:
         """Code that we cannot follow may rebind any data, but is trusted to leave the imports alone."""
+        if name in self.changes.attributes:
+            return LOST
         is_import = type(value) is ModuleType or (callable(value) and type(value) is not MethodType)
-        return value if is_import or not self.changes.bindings else LOST
-
-
-def attribute_of(owner: Any, name: str) -> Any:
-    """A stored attribute or a method. What a property or `__getattr__` would compute is LOST."""
-    if owner is LOST:
-        return LOST
-    if type(inspect.getattr_static(type(owner), "__getattribute__")) is not WrapperDescriptorType:
-        return LOST
-    found: Any = inspect.getattr_static(owner, name, LOST)
-    is_class = issubclass(type(owner), type)
-    if not is_class and found is not inspect.getattr_static(type(owner), name, LOST):
-        # The instance's own, which is never bound.
-        return found
-    if type(found) is staticmethod:
-        return found.__func__
-    if type(found) is classmethod:
-        return MethodType(found.__func__, owner if is_class else type(owner))
-    if type(found) in (FunctionType, MethodDescriptorType):
-        return found if is_class else MethodType(found, owner)
-    if type(found) is MemberDescriptorType and not is_class:
-        with contextlib.suppress(AttributeError):
-            return found.__get__(owner)
-    return found if inspect.getattr_static(type(found), "__get__", None) is None else LOST
+        return value if is_import or not self.changes.may_rebind else LOST
 
 
 def _is_arithmetic(node: ast.AST) -> bool:
@@ -147,7 +95,7 @@ def _is_arithmetic(node: ast.AST) -> bool:
 
 
 def _item_of(container: Any, key: Any) -> Any:
-    if type(container) in (*CONTAINERS, tuple) and (type(key) is str or is_number(key)):
+    if type(container) in (*MUTABLE_BUILTINS, tuple) and (type(key) is str or is_number(key)):
         with contextlib.suppress(LookupError, TypeError):
             return container[key]
     return LOST

@@ -6,9 +6,10 @@ import ast
 import dis
 import functools
 import itertools
-import time
 from collections.abc import Iterator
-from pathlib import Path
+from io import FileIO
+from os import fstat
+from time import time
 from types import CodeType, FrameType, TracebackType
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ Position = tuple[int, int]
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
-class Stop(NamedTuple):
+class TracebackEntry(NamedTuple):
     """One entry of a traceback: a frame, and the instruction at which the exception passed through it."""
 
     frame: FrameType
@@ -48,9 +49,9 @@ class Stop(NamedTuple):
         return next(itertools.islice(self.code.co_positions(), self.offset // 2, None))
 
 
-def stops_of(traceback: TracebackType | None) -> Iterator[Stop]:
+def entries_of(traceback: TracebackType | None) -> Iterator[TracebackEntry]:
     while traceback is not None:
-        yield Stop(traceback.tb_frame, traceback.tb_lasti)
+        yield TracebackEntry(traceback.tb_frame, traceback.tb_lasti)
         traceback = traceback.tb_next
 
 
@@ -68,10 +69,10 @@ class Sources:
     def __init__(self, began: float) -> None:
         self._began = began
 
-    def statements_around(self, stop: Stop) -> list[ast.stmt]:
+    def statements_around(self, entry: TracebackEntry) -> list[ast.stmt]:
         """The statements of the frame's function that hold the instruction, outermost first, if known."""
-        line, _, column, _ = stop.span
-        tree = self._tree(stop.code)
+        line, _, column, _ = entry.span
+        tree = self._tree(entry.code)
         return [] if tree is None or line is None or column is None else statements_at(tree, (line, column))
 
     def definition(self, code: CodeType) -> Definition | None:
@@ -79,12 +80,18 @@ class Sources:
         found = _definitions_in(tree).get((code.co_name, code.co_firstlineno), []) if tree else []
         return found[0] if len(found) == 1 else None
 
+    def rebindable_names(self, code: CodeType) -> set[str]:
+        """The variables that some function of the same file declares `global` or `nonlocal`."""
+        nodes = ast.walk(tree) if (tree := self._tree(code)) else ()
+        return {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+
     def _tree(self, code: CodeType) -> ast.Module | None:
-        file = Path(code.co_filename)
         try:
-            edited = file.stat().st_mtime
-            # A time in the future comes from another machine's clock, and not from an edit.
-            return None if self._began < edited <= time.time() else _parsed(file, edited)
+            # Not through `open` or `Path`, which the test's mocks may still stand in for.
+            with FileIO(code.co_filename) as file:
+                # A time in the future comes from another machine's clock, and not from an edit.
+                is_edited = self._began < fstat(file.fileno()).st_mtime <= time()
+                return None if is_edited else _parsed(file.readall())
         except (OSError, SyntaxError, ValueError):
             return None
 
@@ -107,8 +114,8 @@ def _statements_in(node: ast.AST) -> Iterator[ast.stmt]:
 
 
 @functools.lru_cache(maxsize=16)
-def _parsed(file: Path, edited: float) -> ast.Module:
-    return ast.parse(file.read_bytes())
+def _parsed(source: bytes) -> ast.Module:
+    return ast.parse(source)
 
 
 @functools.lru_cache(maxsize=16)

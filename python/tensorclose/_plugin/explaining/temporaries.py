@@ -8,17 +8,21 @@ from typing import Any
 
 from _pytest.assertion.rewrite import AssertionRewriter
 
-from tensorclose._plugin.explaining.source import Stop
+from tensorclose._plugin.explaining.source import TracebackEntry
 
 _PREFIX = "@py_assert"
 
 
-def temporaries_of(statement: ast.Assert, stop: Stop) -> dict[ast.AST, object]:
+def is_rewritten(entry: TracebackEntry) -> bool:
+    return "@pytest_ar" in entry.code.co_names
+
+
+def temporaries_of(statement: ast.Assert, entry: TracebackEntry) -> dict[ast.AST, object]:
     """The value of each part that has a local. A part that was skipped may show an earlier assert's value.
 
     The locals are numbered differently from one pytest to the next, so pytest itself rewrites a copy.
     """
-    if "@pytest_ar" not in stop.code.co_names:
+    if not is_rewritten(entry):
         return {}
     twin = copy.deepcopy(statement)
     originals = dict(zip(ast.walk(twin), ast.walk(statement), strict=True))
@@ -32,7 +36,7 @@ def temporaries_of(statement: ast.Assert, stop: Stop) -> dict[ast.AST, object]:
             return rewritten
 
     Recorder(None, None, b"").run(ast.Module([twin], []))
-    values = stop.frame.f_locals
+    values = entry.frame.f_locals
     return {
         originals[node]: values[name]
         for node, name in names.items()
