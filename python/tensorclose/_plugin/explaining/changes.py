@@ -37,6 +37,8 @@ class Changes:
 
     def leaves_intact(self, value: Any) -> bool:
         """Whether an object, and all that it contains, is certain to hold what it held before."""
+        if not (self.may_rebind or self.may_write_arrays or self.may_write_files):
+            return True
         parts = list(_parts_of(value))
         if (self.may_rebind or self.may_write_arrays) and any(
             type(part) in MUTABLE_BUILTINS for part in parts

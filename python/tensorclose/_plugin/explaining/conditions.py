@@ -99,7 +99,9 @@ class _Condition:
                 for place, part in enumerate(parts):
                     yield from self.explanations(part, [*parts[place + 1 :], *later])
             case ast.NamedExpr(_, inner):
-                yield from self.explanations(inner, later, is_reduced)
+                # pytest prints nothing of what is under a `:=`.
+                unprinted = _Condition(self._scope, self._sources, shown=None)
+                yield from unprinted.explanations(inner, later, is_reduced)
             case ast.Compare(inner, [ast.Eq() | ast.Is()], [ast.Constant(True)]) | ast.Attribute(
                 inner, "ok"
             ) if not is_reduced:
