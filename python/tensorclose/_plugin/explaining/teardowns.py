@@ -56,12 +56,15 @@ def _names_reached(
         for name in code.co_names:
             for value in [names[name] for names in spaces if name in names]:
                 pending += [(each.__code__, each.__globals__) for each in _own_functions(value)]
-                is_module = type(value) is ModuleType
-                if (is_module or issubclass(type(value), type)) and not is_library(
-                    value.__name__ if is_module else home_of(value)
-                ):
+                if _is_users_module_or_class(value):
                     spaces.append(vars(value))
     return {name for code in reached for name in code.co_names}
+
+
+def _is_users_module_or_class(value: Any) -> bool:
+    if type(value) is ModuleType:
+        return not is_library(value.__name__)
+    return issubclass(type(value), type) and not is_library(home_of(value))
 
 
 def _own_functions(value: Any) -> Iterator[FunctionType]:
