@@ -9,8 +9,6 @@ from pathlib import Path
 from threading import RLock
 from typing import Any, NamedTuple
 
-import pytest
-
 from tensorclose._base.text import printable
 from tensorclose._plugin.sites import calling_frame
 from tensorclose._plugin.snapshots.names import shown_path
@@ -47,8 +45,8 @@ class Remarks(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, config: pytest.Config) -> None:
-        self._config, self._lock = config, RLock()
+    def __init__(self, root: Path) -> None:
+        self._root, self._lock = root, RLock()
         self._counts: dict[str, Count] = {}
         self._sites: dict[Site, Remarks] = {}
 
@@ -61,7 +59,7 @@ class Ledger:
         """Notes something about the call that is being made."""
         test = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[2].rpartition(" ")[0]
         frame = calling_frame(test)
-        file = shown_path(Path(frame.f_code.co_filename), self._config)
+        file = shown_path(Path(frame.f_code.co_filename), self._root)
         if test:
             text += f" ({printable(test)})"
         self._enter(Site(topic.name, file, frame.f_lineno), Remarks(1, weight, text))

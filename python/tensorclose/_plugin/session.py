@@ -18,7 +18,7 @@ from tensorclose._plugin.router import Router
 
 class Session:
     def __init__(self, config: pytest.Config, *, verify: bool, audit: bool) -> None:
-        self._ledger = Ledger(config)
+        self._ledger = Ledger(config.rootpath)
         self._topics = [Topic.DISAGREEMENT] * verify + [Topic.TIGHT, Topic.LOOSE, Topic.SAME] * audit
         self._router = Router(self._ledger, verify=verify, audit=audit)
         self._began = time.time()

@@ -62,9 +62,8 @@ def is_snapshot(path: Path) -> bool:
     return path.suffix == SUFFIX and path.parent.parent.name == FOLDER
 
 
-def shown_path(path: Path, config: pytest.Config) -> str:
-    """A path as text, from the folder in which pytest was started if it lies below that."""
-    start = config.invocation_params.dir
+def shown_path(path: Path, start: Path) -> str:
+    """A path as text, from the folder `start` if it lies below that."""
     return printable(str(path.relative_to(start) if path.is_relative_to(start) else path), longest=1000)
 
 

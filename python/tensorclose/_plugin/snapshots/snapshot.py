@@ -36,7 +36,11 @@ def fail(problem: str) -> NoReturn:
 class Snapshot:
     def __init__(self, path: Path, config: pytest.Config, keywords: Mapping[str, Any]) -> None:
         """`keywords` are those of `assert_close`. An invalid one raises as it does there."""
-        self._path, self._shown, self._keywords = path, shown_path(path, config), keywords
+        self._path, self._shown, self._keywords = (
+            path,
+            shown_path(path, config.invocation_params.dir),
+            keywords,
+        )
         of_leaves = {name: value for name, value in keywords.items() if name not in ("msg", "collective")}
         self._options = plan_for((), of_leaves).options
 

@@ -104,12 +104,12 @@ class Update:
             terminalreporter.write_line(line)
 
     def _summary(self) -> Iterator[str]:
-        written = sorted(self._usage.written)
+        written, start = sorted(self._usage.written), self._config.invocation_params.dir
         yield f"tensorclose: wrote {counted(len(written), 'snapshot')}{':' * bool(written)}"
-        yield from (f"  {shown_path(path, self._config)}" for path in written)
+        yield from (f"  {shown_path(path, start)}" for path in written)
         if self._is_full_run() and (unused := self._usage.unused()):
             yield f"tensorclose: {counted(len(unused), 'unused snapshot')}, which you can delete:"
-            yield from (f"  {shown_path(path, self._config)}" for path in unused)
+            yield from (f"  {shown_path(path, start)}" for path in unused)
 
     def _is_full_run(self) -> bool:
         config = self._config
