@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tensorclose._base.contents import holds_arrays, holds_numbers
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.flattener import Flattener
 from tensorclose._base.libraries import is_array
@@ -16,7 +15,7 @@ from tensorclose._base.vocabulary import SIDES, Status
 from tensorclose._models.layers.calls import ROOT, Call
 from tensorclose._models.layers.masking import MaskScope, Verdicts
 from tensorclose._models.layers.options import LayerOptions
-from tensorclose._models.layers.recordings import FIRST_CALL, Partners, Recording
+from tensorclose._models.layers.recordings import FIRST_CALL, Partners, Recording, holds_values
 from tensorclose._models.walk import OUTPUT, LayerWalk, check_values_compared
 from tensorclose._pairing.by_value import paired_by_value
 from tensorclose._reports.finding import Finding
@@ -104,8 +103,7 @@ class OutputComparison:
             Unmatched(leaf.path, status, leaf.value)
             for leaves, status in zip((unpaired, recorded), statuses, strict=True)
             for leaf in leaves
-            if (holds_numbers(leaf.value) or holds_arrays(leaf.value))
-            and not self._options.ignores_within(leaf.path)
+            if holds_values(leaf.value) and not self._options.ignores_within(leaf.path)
         ]
 
     def arrays_in(self, output: Output) -> list[ComparedArrays]:

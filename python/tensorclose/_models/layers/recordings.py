@@ -97,7 +97,7 @@ class MappedOutputs(Recording):
                 # `record` leaves None where it could not keep a value, such as a dtype.
                 if recorded.value is not None or live.value is None or holds_numbers(live.value):
                     partners.append(Partners(live, recorded))
-            elif holds_numbers(live.value) or holds_arrays(live.value):
+            elif holds_values(live.value):
                 unpaired.append(live)
         arrays = [leaf for leaf in unpaired if holds_arrays(leaf.value)]
         if arrays and not partners and (whole := self._nested_otherwise(name, output, arrays)):
@@ -149,6 +149,11 @@ class MappedOutputs(Recording):
             is_bare = len(leaves) == 1 and not leaves[0].path
             entries = NamedValues({leaf.name: leaf for leaf in leaves})
             yield Call.named(name), leaves[0].value if is_bare else entries
+
+
+def holds_values(leaf: object) -> bool:
+    """Whether a leaf has numbers or arrays, so that its absence on one side is worth a word."""
+    return holds_numbers(leaf) or holds_arrays(leaf)
 
 
 def _path_of(name: str, leaf: Named) -> KeyPath:
