@@ -3,6 +3,8 @@
 torchrun --standalone --nproc-per-node=2 examples/sharded_checkpoint.py
 """
 
+import os
+
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
@@ -24,8 +26,10 @@ try:
     assert_close(model.state_dict(), checkpoint, collective=True)
 except AssertionError as error:
     if dist.get_rank() == 0:
-        print(error)
+        print(error, flush=True)
 
-# gloo's threads abort the process if Python exits before they have let go of the last tensors.
 dist.barrier()
 dist.destroy_process_group()
+# gloo's threads outlive a group that has had a device mesh. One that lets go of a tensor while Python
+# shuts down aborts the process, so leave without shutting down.
+os._exit(0)
