@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+import torch.utils.backend_registration
 
 from tensorclose import _native
 from tensorclose._api import assertions, compare
@@ -12,6 +13,12 @@ from tests.placing import compare_on
 
 # In the environment, so that it reaches the processes that tests start.
 os.environ["TENSORCLOSE_RAISE_FAULTS"] = "1"
+
+HAS_STANDIN = hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend")
+if HAS_STANDIN:
+    import tests.standin_device  # noqa: F401  Importing it registers the device.
+else:
+    collect_ignore = ["backends/device"]
 
 
 @pytest.fixture
@@ -27,15 +34,18 @@ def without_fast_path(monkeypatch):
         monkeypatch.setattr(module, "plan_for", _native.OptionCache(plans._new_plan).get)
 
 
+STANDIN = pytest.param(
+    "standin", marks=pytest.mark.skipif(not HAS_STANDIN, reason="this torch takes no device written in Python")
+)
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 
-@pytest.fixture(params=["standin", CUDA])
+@pytest.fixture(params=[STANDIN, CUDA])
 def device(request):
     return torch.device(request.param, 0)
 
 
-@pytest.fixture(params=["kernel", "torch-ops", "standin", CUDA])
+@pytest.fixture(params=["kernel", "torch-ops", STANDIN, CUDA])
 def backend(request, monkeypatch):
     """Runs a test as users meet it, through torch's operators in tiny chunks, and on each device."""
     if request.param != "kernel":

@@ -6,7 +6,7 @@ from tensorclose import _native
 from tensorclose._base.libraries import is_tensor
 from tensorclose._pairs import whole
 from tensorclose._pairs.arrays import ArrayPair
-from tests import outcomes, standin_device  # noqa: F401  Importing it registers the device.
+from tests import outcomes
 
 
 def compare_on(device, monkeypatch):

@@ -13,6 +13,7 @@ from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_array, is_ndarray, is_tensor, torch_is_loaded
 from tensorclose._base.paths import KeyPath
+from tensorclose._base.torch_release import supported_torch_is_loaded
 
 # DLPack's numbers for the CPU, and for host memory pinned by CUDA or ROCm.
 _HOST_DEVICES = (1, 3, 11)
@@ -73,7 +74,7 @@ def through_numpy(source: object, values: object) -> Array:
 
 def _from_device(producer: Any) -> Array:
     """A tensor on the producer's device, if torch is loaded and has that device. Otherwise a copy."""
-    if torch_is_loaded():
+    if supported_torch_is_loaded():
         from torch.utils.dlpack import from_dlpack
 
         with contextlib.suppress(Exception):

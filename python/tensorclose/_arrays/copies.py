@@ -13,14 +13,14 @@ from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.kinds import Array, dtype_of
 from tensorclose._arrays.sparse import stored_values
 from tensorclose._base.dtypes import GREATEST_EXACT_INTEGER
-from tensorclose._base.libraries import torch_is_loaded
+from tensorclose._base.torch_release import supported_torch_is_loaded
 
 if TYPE_CHECKING:
     import torch
 
 
 def as_tensor_if_faithful(array: Array) -> Array:
-    if not isinstance(array, HostArray) or array.needs_copy or not torch_is_loaded():
+    if not isinstance(array, HostArray) or array.needs_copy or not supported_torch_is_loaded():
         return array
     import torch
 

@@ -13,6 +13,7 @@ from tensorclose._base.contents import tensors_reachable_from
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.libraries import is_tensor, torch_is_loaded
 from tensorclose._base.paths import KeyPath
+from tensorclose._base.torch_release import require_supported_torch
 
 if TYPE_CHECKING:
     import torch
@@ -37,6 +38,7 @@ def check_storage(value: object, path: KeyPath = (), outer: tuple[int, ...] = ()
     # A tensor that Rust agrees to read has passed the same check there, which is the quicker one.
     if not is_tensor(value) or _native.Array.from_tensor(value):
         return
+    require_supported_torch()
     import torch
 
     if torch.nn.parameter.is_lazy(value):
@@ -63,6 +65,14 @@ def is_wrapper(tensor: torch.Tensor) -> bool:
     return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
+def is_transformed(tensor: torch.Tensor) -> bool:
+    """Whether `torch.func.vmap`, `grad` or their like have wrapped the tensor around another."""
+    import torch
+
+    # `torch.func.debug_unwrap` is the public way to ask, but torch 2.6 lacks it.
+    return torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
 def components_of(tensor: torch.Tensor) -> list[torch.Tensor]:
     """What a sparse or quantized tensor keeps in other storages than its own."""
     if tensor.is_quantized and "channel" in str(tensor.qscheme()):
@@ -80,8 +90,7 @@ def _inner_tensors(tensor: Any) -> Iterable[torch.Tensor]:
         return [inner for inner in attributes if is_tensor(inner)]
     if components := components_of(tensor):
         return components
-    unwrapped = torch.func.debug_unwrap(tensor)
-    return () if unwrapped is tensor else [unwrapped]
+    return [torch._C._functorch.get_unwrapped(tensor)] if is_transformed(tensor) else ()
 
 
 def _bytes_needed_and_held(tensor: torch.Tensor) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorclose._base.errors import ErrorMeta
+from tensorclose._base.torch_release import require_supported_torch
 from tensorclose._models.layers.sides import checked_model, compare_sides
 from tensorclose._reports.report import Report
 
@@ -68,10 +69,10 @@ def record(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | None 
         args: The positional arguments, as a plain tuple. Anything else is the only argument.
         kwargs: The keyword arguments.
     """
-    model, inputs = checked_model("module", module), _as_inputs(args, kwargs)
-    from tensorclose._models.layers.record import recorded
-
     try:
+        model, inputs = checked_model("module", module), _as_inputs(args, kwargs)
+        from tensorclose._models.layers.record import recorded
+
         return recorded(model, inputs)
     except ErrorMeta as invalid:
         raise invalid.as_plain_text().to_error() from None
@@ -109,10 +110,13 @@ def compare_functions(
         if not callable(function):
             raise TypeError(f"{side} must be callable, but got {type(function)}.")
     inputs = _as_inputs(args, kwargs)
-    from tensorclose._models.functions import compare_calls
-
     options.pop("msg", None)
     try:
+        import torch  # noqa: F401
+
+        require_supported_torch()
+        from tensorclose._models.functions import compare_calls
+
         return compare_calls(actual, expected, inputs, bool(gradients), {"strict": False} | options)
     except ErrorMeta as invalid:
         raise invalid.as_plain_text().to_error() from None

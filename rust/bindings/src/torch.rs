@@ -33,6 +33,8 @@ pub struct Torch {
     exchange: Option<Exchange>,
     /// Private functions that count the active modes. Without them no tensor is read.
     mode_counters: Option<[Py<PyAny>; 2]>,
+    /// No tensor of such a torch is read either. Python refuses it, and says why.
+    is_too_old: bool,
 }
 
 impl Torch {
@@ -52,7 +54,9 @@ impl Torch {
         let exportable = Dtype::all()
             .filter(|dtype| !matches!(dtype.name(), "bcomplex32" | "float8_e5m3fnu"))
             .filter_map(|dtype| Some((module.getattr(dtype.name()).ok()?.unbind(), dtype)));
+        let release = module.py().import("tensorclose._base.torch_release")?;
         Ok(Self {
+            is_too_old: release.call_method0("is_too_old")?.is_truthy()?,
             exchange: Exchange::of(&tensor),
             plain_types: [tensor.unbind(), parameter.unbind()],
             exportable: exportable.collect(),
@@ -120,7 +124,10 @@ impl Torch {
     pub fn import(&self, tensor: &Bound<'_, PyAny>) -> Option<Memory> {
         let py = tensor.py();
         let holds = |answer: PyResult<Bound<'_, PyAny>>| answer.ok()?.is_truthy().ok();
-        if !self.is_plain(tensor) || !holds(tensor.getattr(intern!(py, "is_cpu")))? {
+        if self.is_too_old
+            || !self.is_plain(tensor)
+            || !holds(tensor.getattr(intern!(py, "is_cpu")))?
+        {
             return None;
         }
         let dtype = tensor.getattr(intern!(py, "dtype")).ok()?;

@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from tensorclose._base.torch_release import is_too_old
 from tensorclose._checkpoints.trouble import Unreadable
 
 
@@ -15,7 +16,9 @@ def library_of_extra(module: str, extra: str, format_name: str) -> Any:
 
 
 def torch_if_installed() -> Any:
+    """torch, or None if it is missing or too old."""
     try:
-        return importlib.import_module("torch")
+        torch = importlib.import_module("torch")
     except ImportError:
         return None
+    return None if is_too_old() else torch

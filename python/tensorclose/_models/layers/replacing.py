@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from tensorclose._arrays.kinds import is_dense
-from tensorclose._arrays.storage import is_wrapper
+from tensorclose._arrays.storage import is_transformed, is_wrapper
 from tensorclose._base.contents import item_at
 from tensorclose._base.paths import KeyPath
 from tensorclose._models.inputs import Inputs
@@ -19,7 +19,7 @@ __tracebackhide__ = True
 
 def is_replaceable(value: object) -> bool:
     """Whether a value is a tensor that a copy with other values can stand in for."""
-    if not isinstance(value, torch.Tensor) or torch.func.debug_unwrap(value) is not value:
+    if not isinstance(value, torch.Tensor) or is_transformed(value):
         return False
     return is_dense(value) and not (value.is_quantized or value.is_meta or is_wrapper(value))
 

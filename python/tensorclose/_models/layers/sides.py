@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorclose._base.libraries import loaded_types
+from tensorclose._base.torch_release import require_supported_torch
 from tensorclose._models.layers.options import LayerOptions
 from tensorclose._models.layers.recordings import MappedOutputs
 from tensorclose._models.layers.replay import replayed
@@ -69,6 +70,7 @@ def _as_side(side: str, value: Any, renaming: Renaming | None = None) -> nn.Modu
 def checked_model(side: str, model: Any) -> nn.Module:
     if not isinstance(model, loaded_types("torch.nn", "Module")):
         raise TypeError(f"{side} must be a torch.nn.Module, but got {type(model)}.")
+    require_supported_torch()
     module: nn.Module = model  # type: ignore[assignment]
     if any(weight.is_meta for weight in module.parameters()):
         raise ValueError(f"{side} has weights on the meta device, so its outputs have no values.")
