@@ -35,7 +35,8 @@ def without_fast_path(monkeypatch):
 
 
 STANDIN = pytest.param(
-    "standin", marks=pytest.mark.skipif(not HAS_STANDIN, reason="this torch takes no device written in Python")
+    "standin",
+    marks=pytest.mark.skipif(not HAS_STANDIN, reason="this torch takes no device written in Python"),
 )
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 

@@ -104,7 +104,8 @@ class Call:
             for name, finding in zip(keys, findings_of_keys(list(keys.values())), strict=True):
                 pieces[name] = pieces[name]._replace(finding=portable(finding))
         pieces = {
-            name: each._replace(finding=walk.with_actual_path(each.finding)) for name, each in pieces.items()
+            name: each._replace(finding=walk.actual_paths.applied_to(each.finding))
+            for name, each in pieces.items()
         }
         pieces[_CALL] = Piece(Finding((), Status.CLOSE), signature_of_call(options, wanted))
         return _Record(pieces, None if options.mask is None else fingerprint(options.mask))

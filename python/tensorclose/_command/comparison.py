@@ -81,7 +81,7 @@ def _report(
     wanted = Wanted.ALL_METRICS if arguments.json else Wanted.METRICS_OF_FAILURES
     with with_progress(ends, wanted=not arguments.quiet) as watched:
         findings = findings_of(walk.paired(watched), wanted)
-    return Report([walk.with_actual_path(finding) for finding in with_hint_as_flag(findings)])
+    return Report([walk.actual_paths.applied_to(finding) for finding in with_hint_as_flag(findings)])
 
 
 def _has_a_tensor(end: Step) -> bool:

@@ -55,7 +55,9 @@ def first_failure(walked: _native.Walked, options: Options, msg: Message) -> tup
         return failure.as_plain_text(), None
     if has_notes:
         are_tensors = not walked.cleared_others and all(isinstance(pair, ArrayPair) for pair in pairs)
-        failures = [(walk.with_actual_path(with_hint(finding, pair)), pair) for finding, pair in failures]
+        failures = [
+            (walk.actual_paths.applied_to(with_hint(finding, pair)), pair) for finding, pair in failures
+        ]
         failure.notes = list(notes_about(failures, total, are_tensors, with_causes))
     return failure.as_plain_text(), msg
 

@@ -38,7 +38,9 @@ def report_of(walked: _native.Walked, options: Options) -> Report:
     walk.check_compared(len(collector.findings))
     findings = collector.finish()
     if walk.has_paired:
-        named = [walk.with_actual_path(each) if isinstance(each, Finding) else each for each in findings]
+        named = [
+            walk.actual_paths.applied_to(each) if isinstance(each, Finding) else each for each in findings
+        ]
         return RemarkedReport(named, walk.remarks)
     return Report(findings)
 

@@ -54,7 +54,7 @@ def compare_calls(
     findings, remarks = _findings_and_remarks(
         partial(outputs.of_kernel, actual), outputs.of_reference(expected), inputs, wants_gradients, keywords
     )
-    return RemarkedReport(list(map(outputs.with_actual_path, findings)), [*remarks, *outputs.remarks])
+    return RemarkedReport(list(map(outputs.actual_paths.applied_to, findings)), [*remarks, *outputs.remarks])
 
 
 def _findings_and_remarks(

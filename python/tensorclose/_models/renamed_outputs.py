@@ -11,7 +11,7 @@ from tensorclose._base.paths import UNNAMED, KeyPath, dotted
 from tensorclose._models.walk import OUTPUT
 from tensorclose._options.options import Options
 from tensorclose._pairing.partners import Pairing
-from tensorclose._reports.finding import Finding
+from tensorclose._reports.actual_paths import ActualPaths
 
 __tracebackhide__ = True
 
@@ -26,6 +26,7 @@ class RenamedOutputs:
         # The reference's name for each of the kernel's paths. The first run decides for all.
         self._names: dict[KeyPath, str] | None = None
         self.remarks: list[str] = []
+        self.actual_paths = ActualPaths()
 
     def of_reference(self, function: Function) -> Function:
         def flat(*args: Any, **kwargs: Any) -> object:
@@ -44,6 +45,9 @@ class RenamedOutputs:
                     leaf.path: dotted(path) if path else UNNAMED for path, leaf, _ in pairing.partners if leaf
                 }
                 self.remarks = pairing.remarks
+                for own, name in self._names.items():
+                    if own not in ((), (name,)):
+                        self.actual_paths.add((OUTPUT, name), (OUTPUT, *own))
             return self._flat(output, self._names)
 
         return renamed
@@ -53,9 +57,3 @@ class RenamedOutputs:
         renamed = (leaf._replace(path=(names.get(leaf.path, leaf.name),)) for leaf in leaves)
         flat = {name: leaf.value for name, leaf in leaves_by_name("the output", renamed).items()}
         return flat[UNNAMED] if flat.keys() == {UNNAMED} else flat
-
-    def with_actual_path(self, finding: Finding) -> Finding:
-        for own, name in (self._names or {}).items():
-            if finding.path[:2] == (OUTPUT, name) and own not in ((), (name,)):
-                return finding._replace(actual_path=(OUTPUT, *own, *finding.path[2:]))
-        return finding

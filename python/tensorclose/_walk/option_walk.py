@@ -29,7 +29,7 @@ from tensorclose._options.options import Options
 from tensorclose._pairing.partners import Pairing, Partners
 from tensorclose._pairs.base import Pair
 from tensorclose._pairs.choice import AnyPair, choose_pair
-from tensorclose._reports.finding import Finding
+from tensorclose._reports.actual_paths import ActualPaths
 from tensorclose._walk.walk import Node, Step, Walk, key_failure
 
 __tracebackhide__ = True
@@ -43,7 +43,7 @@ class OptionWalk(Walk):
         # What a reader must know about how leaves were paired.
         self.remarks: list[str] = []
         self.has_paired = False
-        self._actual_paths: dict[KeyPath, KeyPath] = {}
+        self.actual_paths = ActualPaths()
         self._forget()
 
     def _forget(self) -> None:
@@ -128,7 +128,7 @@ class OptionWalk(Walk):
         self.has_paired = True
         for path, actual, _ in pairing.partners:
             if actual and (own := without_arrays(actual.path)) != without_arrays(path):
-                self._actual_paths[without_arrays((*node.path, *path))] = (*node.path, *own)
+                self.actual_paths.add((*node.path, *path), (*node.path, *own))
         return self.steps_of(node, pairing.partners)
 
     def steps_of(self, node: Node, partners: list[Partners]) -> Iterator[Step]:
@@ -139,14 +139,6 @@ class OptionWalk(Walk):
         for path, actual, expected in partners:
             if actual and expected:
                 yield _paired(node, path, actual, expected)
-
-    def with_actual_path(self, finding: Finding) -> Finding:
-        """The finding, with actual's own path if its leaf was paired with one at another."""
-        path = without_arrays(finding.path) if self._actual_paths else ()
-        for length in range(len(path), -1, -1):
-            if (own := self._actual_paths.get(path[:length])) is not None:
-                return finding._replace(actual_path=(*own, *path[length:]))
-        return finding
 
     def _has_arrays_to_compare(self, node: Node) -> bool:
         actual, expected = node.actual, node.expected

@@ -18,6 +18,7 @@ from tensorclose._models.layers.options import LayerOptions
 from tensorclose._models.layers.recordings import FIRST_CALL, Partners, Recording, holds_values
 from tensorclose._models.walk import OUTPUT, LayerWalk, check_values_compared
 from tensorclose._pairing.by_value import paired_by_value
+from tensorclose._reports.actual_paths import ActualPaths
 from tensorclose._reports.finding import Finding
 from tensorclose._reports.wording import listed
 from tensorclose._walk.option_walk import Unmatched
@@ -55,7 +56,7 @@ class OutputComparison:
         self._walk = LayerWalk(options)
         self.masking = MaskScope(options)
         self.outputs: list[Output] = []
-        self._actual_paths: dict[KeyPath, KeyPath] = {}
+        self._actual_paths = ActualPaths()
         # What has no namesake, each with the place that it would take among the outputs.
         self._unpaired: list[tuple[int, Named]] = []
 
@@ -83,7 +84,7 @@ class OutputComparison:
         actual, expected = partners if self._is_actual_live else partners[::-1]
         own_path = self._own_path(actual.path)
         if dotted(own_path).replace(f"{FIRST_CALL}.", ".") != dotted(path):
-            self._actual_paths[path] = own_path
+            self._actual_paths.add(path, own_path)
         return list(self._walk.ends([Node(actual.value, expected.value, path)]))
 
     def _own_path(self, path: KeyPath) -> KeyPath:
@@ -153,7 +154,8 @@ class OutputComparison:
         for output in self.outputs:
             self.settle(output)
         self.masking.check_applied()
-        return [self._with_actual_path(each) for output in self.outputs for each in self.settle(output)]
+        settled = (each for output in self.outputs for each in self.settle(output))
+        return [self._actual_paths.applied_to(self._walk.actual_paths.applied_to(each)) for each in settled]
 
     def check_compared(self, findings: list[Finding]) -> None:
         """Refuse to pass two sides of which no value was compared."""
@@ -168,13 +170,6 @@ class OutputComparison:
 
     def _by_side(self, live: list[str], recorded: list[str]) -> tuple[list[str], list[str]]:
         return (live, recorded) if self._is_actual_live else (recorded, live)
-
-    def _with_actual_path(self, finding: Finding) -> Finding:
-        finding = self._walk.with_actual_path(finding)
-        for length in range(len(finding.path), 0, -1) if self._actual_paths else ():
-            if (own := self._actual_paths.get(finding.path[:length])) is not None:
-                return finding._replace(actual_path=(*own, *(finding.actual_path or finding.path)[length:]))
-        return finding
 
     def remarks(self) -> Iterator[str]:
         yield from self._walk.remarks
