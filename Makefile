@@ -5,7 +5,7 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lint-python lint-rust test-rust test-python test-page test-exhaustive test-gpu bench build
-.PHONY: test-pytests test-port wheel test-wheel test-aarch64
+.PHONY: test-oldest test-pytests test-port wheel test-wheel test-aarch64
 
 demo: .venv/.created
 	$(BIN)/pip install --quiet .
@@ -40,6 +40,9 @@ test-page: build .venv/.browser
 
 test-pytests: build
 	scripts/test_pytests.sh $(BIN)/python
+
+test-oldest:
+	scripts/test_oldest.sh $(PYTHON)
 
 # Downloads distilbert/distilgpt2.
 test-port: build .venv/.peers
