@@ -119,7 +119,9 @@ def read_distributed(path: Path) -> Checkpoint:
     }
     checkpoint.add_asides(copies)
     unlisted = sorted(
-        file.name for file in path.parent.glob("*.distcp") if file.name not in files and file.stat().st_size
+        file.name
+        for file in path.parent.glob("[!.]*.distcp")
+        if file.name not in files and file.stat().st_size
     )
     checkpoint.leave_out("it lists nothing in them", unlisted)
     return checkpoint
