@@ -50,8 +50,6 @@ def _start_of(path: Path) -> bytes:
         start = file.read(_START_BYTES)
     if not start:
         raise Trouble(path, "the file is empty")
-    if re.match(rb"version \S*git-lfs", start):
-        raise Trouble(path, "this is a Git LFS pointer, not the data: run `git lfs pull`")
     return start
 
 

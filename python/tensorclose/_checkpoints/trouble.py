@@ -1,5 +1,6 @@
 """How a reader refuses a file: in one line, and in our own words."""
 
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from tensorclose._base.text import printable
 
 # In characters. A longer text loses its middle.
 LONGEST_PATH, LONGEST_CAUSE = 1000, 400
+_POINTER, _POINTER_BYTES = re.compile(rb"version \S*git-lfs"), 256
 
 
 class Trouble(Exception):
@@ -33,9 +35,13 @@ def named_twice(name: str) -> Refusal:
 
 
 def check_regular(path: Path) -> None:
+    """Refuse what is not a regular file, or only stands in for one."""
     # Opening a pipe could wait for ever.
     if not stat.S_ISREG(path.stat().st_mode):
         raise Trouble(path, "not a regular file")
+    with path.open("rb") as file:
+        if _POINTER.match(file.read(_POINTER_BYTES)):
+            raise Trouble(path, "this is a Git LFS pointer, not the data: run `git lfs pull`")
 
 
 def cause_of(error: Exception) -> str:
