@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -21,6 +22,8 @@ _DOCUMENT = re.compile(
     r"|licen[cs]e[^.]*|notice|readme",
     re.IGNORECASE | re.DOTALL,
 )
+# What macOS and Windows leave in a folder. `._model.safetensors` holds only the attributes of its namesake.
+_BY_THE_SYSTEM = re.compile(r"\._.*|Icon\r|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier", re.IGNORECASE)
 _NAMES_SHOWN = 12
 
 
@@ -52,7 +55,7 @@ class Folder:
                 continue
             entered.add(target)
             with blaming(folder):
-                entries = sorted(folder.iterdir())
+                entries = sorted(each for each in folder.iterdir() if not _BY_THE_SYSTEM.fullmatch(each.name))
                 shown = [
                     each
                     for each in entries
@@ -63,13 +66,15 @@ class Folder:
             pending.extend(each for each in folders if each.is_symlink())
             files = sorted(set(shown).difference(folders))
             # A hidden checkpoint is not read, and so is named.
-            hidden = [each for each in entries if each.name[0] == "." and each.suffix[1:] in ENDINGS]
+            hidden = [each for each in entries if each.name[0] == "." and each.suffix[1:].lower() in ENDINGS]
             self._files += files + hidden
             yield files
 
     def key_of(self, source: Source) -> str:
         """What a checkpoint is called on either side: its folder and stem, as in `unet/model`."""
-        return "/".join([*source.path.parent.relative_to(self.root).parts, source.stem])
+        key = "/".join([*source.path.parent.relative_to(self.root).parts, source.stem])
+        # A copy that has been through macOS may have each accent as a character of its own.
+        return unicodedata.normalize("NFC", key)
 
     @property
     def model(self) -> Source | None:
@@ -122,7 +127,7 @@ def _snapshot_of(folder: Path) -> Path:
     """The snapshot that the root of a download cache stands for. Any other folder stands for itself."""
     snapshots, branch = folder / "snapshots", folder / "refs" / "main"
     if snapshots.is_dir() and branch.is_file():
-        wanted = branch.read_text(errors="replace").strip()
+        wanted = branch.read_text("utf-8-sig", errors="replace").strip()
         if wanted not in os.listdir(snapshots):
             raise Trouble(branch, "it names a snapshot that is not in the cache")
         return snapshots / wanted
