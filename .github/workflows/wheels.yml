@@ -65,6 +65,23 @@ jobs:
         run: |
           python -m pip install dist/*.whl
           python -I scripts/check_install.py
+      # abi3 does not cover a free-threaded Python, so that gets a wheel of its own.
+      - uses: actions/setup-python@v6
+        with:
+          python-version: 3.14t
+      - uses: PyO3/maturin-action@v1
+        with:
+          target: ${{ matrix.target }}
+          manylinux: "2014"
+          # On Linux the build runs in a container, which has its own Pythons.
+          args: >-
+            --release --locked --out dist --interpreter
+            ${{ runner.os == 'Linux' && 'python3.14t' || 'python' }}
+      - name: Run on the free-threaded Python
+        # Python warns if a module turns the GIL back on.
+        run: |
+          python -m pip install dist/*-cp314t-*.whl
+          python -I -W "error:The global interpreter lock" scripts/check_install.py
       - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.target }}
