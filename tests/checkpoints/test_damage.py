@@ -50,9 +50,9 @@ def npy(shape, data=b"", descr="<f4"):
     return file.getvalue() + data
 
 
-def zipped(name, content, claimed_size=None):
+def zipped(name, content, claimed_size=None, compression=zipfile.ZIP_DEFLATED):
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(file, "w", compression) as archive:
         archive.writestr(name, content)
         archive.infolist()[0].file_size = claimed_size or len(content)
     return file.getvalue()
