@@ -64,14 +64,16 @@ build: .venv/.dev
 
 # With --sdist, maturin builds the wheel from the sdist, so a file that is missing there fails the build.
 # It looks for zig through the PATH. The sdist's files have a fixed date, so a cache could hide an edit.
+# INTERPRETER names a free-threaded Python, which needs a wheel of its own.
 wheel: .venv/.wheel
 	rm -f dist/tensorclose-*
 	env -u CARGO_TARGET_DIR PATH="$(CURDIR)/$(BIN):$$PATH" maturin build --release --locked --sdist --zig \
-		--compatibility manylinux2014 $(if $(TARGET),--target $(TARGET)) --out dist
+		--compatibility manylinux2014 $(if $(TARGET),--target $(TARGET)) \
+		$(if $(INTERPRETER),--interpreter $(INTERPRETER)) --out dist
 	$(BIN)/python scripts/audit_dist.py dist/*.tar.gz dist/*.whl
 
 test-wheel: wheel
-	scripts/test_wheel.sh dist/*.whl $(or $(PYTHONS),$(PYTHON))
+	scripts/test_wheel.sh dist/*.whl $(or $(PYTHONS),$(INTERPRETER),$(PYTHON))
 
 # The kernel's tests on NEON, emulated.
 test-aarch64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER := aarch64-linux-gnu-gcc

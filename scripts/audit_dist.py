@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-EXTENSION = "tensorclose/_native.abi3.so"
 SDIST_TOP = {"Cargo.lock", "Cargo.toml", "LICENSE", "PKG-INFO", "README.md", "pyproject.toml"}
 
 
@@ -34,16 +33,21 @@ def sdist_faults(sdist: Path) -> Iterator[str]:
 
 
 def wheel_faults(wheel: Path) -> Iterator[str]:
+    *_, python, abi, platforms = wheel.stem.split("-")
+    # The stable ABI does not cover free-threaded builds, so such a wheel serves one version.
+    is_free_threaded = abi == f"{python}t"
+    machine = platforms.rpartition("manylinux2014_")[2]
+    suffix = f"cpython-{abi.removeprefix('cp')}-{machine}-linux-gnu" if is_free_threaded else "abi3"
     with zipfile.ZipFile(wheel) as archive:
         found = {name for name in archive.namelist() if ".dist-info/" not in name and name[-1] != "/"}
-    wanted = {EXTENSION} | {name.removeprefix("python/") for name in package_files()}
+    wanted = {f"tensorclose/_native.{suffix}.so"} | {name.removeprefix("python/") for name in package_files()}
     yield from differences(wheel, found, wanted)
 
-    *_, python, abi, platforms = wheel.stem.split("-")
-    if (python, abi) != ("cp311", "abi3"):
-        yield f"{wheel.name} is not tagged cp311-abi3"
-    if subprocess.run([sys.executable, "-m", "abi3audit", "--strict", "--summary", wheel]).returncode:
-        yield f"{wheel.name} fails abi3audit"
+    if not is_free_threaded:
+        if (python, abi) != ("cp311", "abi3"):
+            yield f"{wheel.name} is tagged neither cp311-abi3 nor as free-threaded"
+        if subprocess.run([sys.executable, "-m", "abi3audit", "--strict", "--summary", wheel]).returncode:
+            yield f"{wheel.name} fails abi3audit"
 
     # `auditwheel show` succeeds whatever it finds, so its verdict is held to the wheel's name.
     shown = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", "--json", wheel])

@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+import sysconfig
 
 import numpy as np
 
@@ -63,7 +64,11 @@ if __name__ == "__main__":
     os.environ["TENSORCLOSE_NUM_THREADS"] = "2"
     for name in DTYPES:
         check(np.dtype(name))
+    is_free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+    if is_free_threaded:
+        # Python turns it on when it imports a module that does not declare that it needs none.
+        require(sys._is_gil_enabled(), False, "whether the GIL is on")
     print(
         f"tensorclose {tensorclose.__version__} passed in {len(DTYPES)} dtypes: {platform.machine()},",
-        f"Python {platform.python_version()}, NumPy {np.__version__}",
+        f"Python {platform.python_version()}{' without the GIL' * is_free_threaded}, NumPy {np.__version__}",
     )

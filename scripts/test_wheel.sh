@@ -6,7 +6,8 @@ set -euo pipefail
 command -v qemu-x86_64 >/dev/null || { echo "Needs: apt-get install qemu-user" >&2; exit 1; }
 wheel=$1
 shift
-check=$(dirname "$0")/check_install.py
+root=$(dirname "$0")/..
+check=$root/scripts/check_install.py
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -15,8 +16,10 @@ for python in "$@"; do
     first=${first:-$bin}
     "$python" -m venv "${bin%/bin}"
     # With nothing else on the PATH, there is no Rust and no C compiler.
-    PATH=$bin pip install --quiet --disable-pip-version-check --only-binary :all: "$wheel"
+    PATH=$bin pip install --quiet --disable-pip-version-check --only-binary :all: "$wheel" pytest
     PATH=$bin python -I "$check"
+    # The suite's own conftest needs torch.
+    PATH=$bin python -I -m pytest --quiet --noconftest "$root/tests/test_threads.py"
 done
 
 echo "Nehalem (SSE4.2):"

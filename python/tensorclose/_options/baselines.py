@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,13 +9,10 @@ from typing import Any, NamedTuple
 from tensorclose._arrays.conversion import as_array
 from tensorclose._arrays.kinds import Array, has_values, is_nested
 from tensorclose._arrays.storage import check_storage
-from tensorclose._base.contents import everything_in
 from tensorclose._base.errors import ErrorMeta, UnsupportedInputs
 from tensorclose._base.libraries import is_array, loaded_types
 from tensorclose._base.paths import KeyPath
 from tensorclose._options.tolerances import as_limit
-
-_CACHED_TYPES = (list, tuple, dict, str, int, float, bool, type(None))
 
 
 class Leniency(NamedTuple):
@@ -28,12 +24,6 @@ class Leniency(NamedTuple):
     slices: float = 1.0
     maximum: float = 1.0
     bias: float = 1.0
-
-
-def as_baseline(name: str, value: Any) -> object:
-    # Options of these types are cached by value, and the caller may change a list after the call.
-    is_cached = all(type(each) in _CACHED_TYPES for each in everything_in(value))
-    return copy.deepcopy(value) if is_cached else value
 
 
 def as_factor(name: str, value: Any) -> float:

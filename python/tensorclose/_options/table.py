@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from tensorclose._base.errors import ErrorMeta
-from tensorclose._options.baselines import as_baseline, as_factor
+from tensorclose._options.baselines import as_factor
 from tensorclose._options.globs import as_globs
 from tensorclose._options.masks import as_mask
 from tensorclose._options.names import as_renaming, as_way_to_match
@@ -114,7 +114,7 @@ OPTIONS = (
         Flag("this share of the rows of logits must have the same top 1", float),
         role=Role.WHOLE,
     ),
-    Option("baseline", None, as_baseline, role=Role.WHOLE),
+    Option("baseline", None, role=Role.WHOLE),
     Option("baseline_factor", None, as_factor, Flag("times the baseline's error (default: 2)", float)),
     Option("mask", None, as_mask),
     Option("ignore", None, as_globs),

@@ -60,11 +60,13 @@ impl Exchange {
 
     /// # Safety
     ///
-    /// `instance` must be of the class that this was taken from.
+    /// `instance` must be of the class that this was taken from, or of one that inherits its table.
+    /// The description keeps no memory alive.
     pub unsafe fn describe(self, instance: &Bound<'_, PyAny>) -> PyResult<Description> {
         let mut tensor = std::mem::MaybeUninit::<DLTensor>::zeroed();
-        // SAFETY: the interpreter is held. Success fills in the struct, whose pointers are valid
-        // until Python code runs again; `describe` copies from them first.
+        // SAFETY: the thread is attached. Success fills in the struct, whose pointers are valid
+        // until the tensor is changed in place. `describe` copies from them before this thread
+        // runs Python code again, and other threads must leave the tensor alone, as for its values.
         unsafe {
             match (self.0)(instance.as_ptr().cast(), tensor.as_mut_ptr()) {
                 0 => describe(tensor.assume_init_ref()),

@@ -11,6 +11,9 @@
 //! memory                                         a strided array, and what keeps it alive
 //! errors, modules
 //! ```
+//!
+//! Nothing here counts on the GIL. Every class is frozen, the two caches have locks that are never
+//! held while Python code runs, and a list or a plain dict is copied before it is iterated.
 
 mod array;
 mod backend;
@@ -29,7 +32,7 @@ mod torch;
 
 use pyo3::prelude::*;
 
-#[pymodule]
+#[pymodule(gil_used = false)]
 mod _native {
     use pyo3::prelude::*;
 

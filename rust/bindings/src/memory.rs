@@ -32,8 +32,9 @@ pub struct Memory {
 impl Memory {
     /// # Safety
     ///
-    /// While `owner` lives, what `layout` reaches from `address` must be readable. The memory of a
-    /// storage may be read only after `is_intact` has held, and before Python code runs again.
+    /// While `owner` lives, the span of `layout` from `address` must be readable, with its gaps.
+    /// The memory of a storage may be read only after `is_intact` has held, and before this thread
+    /// runs Python code again.
     pub unsafe fn new(layout: Layout, address: usize, owner: Owner) -> PyResult<Self> {
         let is_scalar = layout.shape().is_empty();
         let layout = if is_scalar { one_element(&layout)? } else { layout };
@@ -88,8 +89,8 @@ impl Memory {
         let bytes = match self.reached.len() {
             0 => &[],
             // SAFETY: the range is not null, fits an `isize`, and is readable by the contract of
-            // `new`. As with any operator of torch or NumPy, other threads must leave it alone
-            // meanwhile; the kernel takes no address or length from the values.
+            // `new`. As with any operator of torch or NumPy, other threads must neither write
+            // nor free it meanwhile; the kernel takes no address or length from the values.
             len => unsafe { std::slice::from_raw_parts(self.reached.start as *const u8, len) },
         };
         View::new(&self.layout, bytes).map_err(value_error)

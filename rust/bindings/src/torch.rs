@@ -150,7 +150,7 @@ impl Torch {
 
     fn export(&self, tensor: &Bound<'_, PyAny>) -> PyResult<Description> {
         match self.exchange {
-            // SAFETY: `import` has checked the type.
+            // SAFETY: `import` has checked that the type is `Tensor`, or `Parameter`, its subclass.
             Some(exchange) => unsafe { exchange.describe(tensor) },
             None => {
                 let exporter = self.module.bind(tensor.py()).getattr("utils")?.getattr("dlpack")?;

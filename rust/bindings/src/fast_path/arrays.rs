@@ -234,8 +234,9 @@ fn library_of(value: &Value<'_>) -> Option<Library> {
     let py = value.py();
     let is_exactly = |class: &PyOnceLock<Py<PyAny>>, module: &Bound<'_, PyString>, name| {
         let find = || Some(loaded_module(module)?.getattr(name).ok()?.unbind());
-        let class = class.get_or_try_init(py, || find().ok_or(()));
-        class.is_ok_and(|class| value.is_exact_instance(class.bind(py)))
+        // To try within the lock would make threads take turns for as long as the library is absent.
+        let class = class.get(py).or_else(|| find().map(|found| class.get_or_init(py, || found)));
+        class.is_some_and(|class| value.is_exact_instance(class.bind(py)))
     };
     if is_builtin(value) {
         None

@@ -68,7 +68,7 @@ impl<'py> Walk<'_, 'py> {
         else {
             return Ok(false);
         };
-        let (mut missing, mut matched) = (Vec::new(), 0);
+        let mut missing = Vec::new();
         for key in expected_keys {
             let Some(theirs) = expected.get_item(&key)? else { continue };
             let Some(ours) = actual.get_item(&key)? else {
@@ -79,13 +79,15 @@ impl<'py> Walk<'_, 'py> {
                 }
                 continue;
             };
-            matched += 1;
             self.visit_item(Key::Name(key), &ours, &theirs)?;
         }
         let mut extra = Vec::new();
-        for key in actual_keys.iter().filter(|_| matched < actual_keys.len()) {
-            if let (false, Some(ours)) = (expected.contains(key)?, actual.get_item(key)?) {
-                extra.push((key.clone(), ours));
+        // To count the matches would not do: one with a key that came meanwhile would hide another.
+        for key in actual_keys {
+            if !expected.contains(&key)?
+                && let Some(ours) = actual.get_item(&key)?
+            {
+                extra.push((key, ours));
             }
         }
         if !(missing.is_empty() && extra.is_empty()) {
@@ -187,6 +189,10 @@ fn is_plain_key(key: &Bound<'_, PyAny>) -> bool {
 
 /// The keys in the mapping's own order, if all are strings or integers.
 fn plain_keys<'py>(dict: &Bound<'py, PyDict>) -> PyResult<Option<Vec<Value<'py>>>> {
-    let keys: Vec<_> = dict.try_iter()?.collect::<PyResult<_>>()?;
+    let keys: Vec<_> = match dict.is_exact_instance_of::<PyDict>() {
+        // In one step, since another thread may resize it.
+        true => dict.keys().iter().collect(),
+        false => dict.try_iter()?.collect::<PyResult<_>>()?,
+    };
     Ok(keys.iter().all(is_plain_key).then_some(keys))
 }
