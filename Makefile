@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FUZZ_SECONDS ?= 600
 export VIRTUAL_ENV := $(CURDIR)/.venv
 # Most of torch is never imported, so bytecode is written on first use, not on install.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lint-python lint-rust test-rust test-python test-page test-exhaustive test-gpu bench build
-.PHONY: test-oldest test-pytests test-port wheel test-wheel test-aarch64
+.PHONY: test-oldest test-pytests test-port wheel test-wheel test-aarch64 test-memory fuzz fuzz-files fuzz-kernel
 
 demo: .venv/.created
 	$(BIN)/pip install --quiet .
@@ -52,6 +53,10 @@ test-port: build .venv/.peers
 test-exhaustive:
 	cargo test --locked --release --package tensorclose-core --lib -- --ignored
 
+# The bindings' unsafe code under AddressSanitizer.
+test-memory: build
+	scripts/test_memory.sh $(BIN)/python
+
 test-gpu: build
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('No CUDA device.')"
 	$(BIN)/pytest --quiet -m gpu tests benches/test_cuda.py --benchmark-quiet
@@ -85,11 +90,25 @@ test-aarch64:
 		{ echo "Needs: rustup target add aarch64-unknown-linux-gnu, or see docs/installing.md" >&2; exit 1; }
 	cargo test --locked --profile checked --package tensorclose-core --target aarch64-unknown-linux-gnu
 
+fuzz: fuzz-files fuzz-kernel
+
+# The corpora, the logs and each input that fails stay in target/fuzz-files/.
+fuzz-files: build .venv/.fuzz
+	$(BIN)/python -m fuzz.files --seconds $(FUZZ_SECONDS)
+
+# The kernel has no unsafe code, so its own checks stand in for a sanitizer, and stable Rust will do.
+# The corpus and each input that fails stay in fuzz/kernel/.
+fuzz-kernel:
+	@cargo fuzz --version >/dev/null 2>&1 || { echo "Needs: cargo install cargo-fuzz" >&2; exit 1; }
+	cargo fuzz run --fuzz-dir fuzz/kernel --sanitizer none --debug-assertions --codegen-units 16 views -- \
+		-max_total_time=$(FUZZ_SECONDS) -rss_limit_mb=2048 -timeout=60 -max_len=1024 \
+		-entropic_scale_per_exec_time=1 -print_final_stats=1
+
 .venv/.created:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 	touch $@
 
-.venv/.browser .venv/.dev .venv/.peers .venv/.wheel: .venv/.%: pyproject.toml .venv/.created
+.venv/.browser .venv/.dev .venv/.fuzz .venv/.peers .venv/.wheel: .venv/.%: pyproject.toml .venv/.created
 	$(BIN)/pip install --quiet --no-compile --group $*
 	touch $@

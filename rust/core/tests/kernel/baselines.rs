@@ -49,7 +49,7 @@ fn naive(arrays: &[Array; 3], mask: Option<&Array>, scale: Scale) -> Deviations 
     Deviations { rows, columns, whole }
 }
 
-fn check(seed: [u8; 32], shapes: &[&[usize]]) -> Result<(), TestCaseError> {
+fn check_random(seed: [u8; 32], shapes: &[&[usize]]) -> Result<(), TestCaseError> {
     use Dtype::*;
     let rng = &mut rng(seed);
     let shape = pick(rng, shapes);
@@ -80,13 +80,20 @@ fn check(seed: [u8; 32], shapes: &[&[usize]]) -> Result<(), TestCaseError> {
     let multiplier = pick(rng, &[1.0, 1.0, 0.25]);
     let ceiling = pick(rng, &[f64::INFINITY, f64::INFINITY, 64.0]);
     let scale = Scale { multiplier, epsilon: 1.0 / 1024.0, least_normal: 1.0 / 16384.0, ceiling };
-    let wants_columns = below(rng, 3) > 0;
-    let views = arrays.each_ref().map(Array::view);
-    let pass =
-        DeviationPass::new(views, mask.as_ref().map(Array::view), scale, wants_columns).unwrap();
+    check(&arrays, mask.as_ref(), scale, below(rng, 3) > 0)
+}
+
+pub fn check(
+    arrays: &[Array; 3],
+    mask: Option<&Array>,
+    scale: Scale,
+    wants_columns: bool,
+) -> Result<(), TestCaseError> {
+    let (shape, views) = (arrays[0].layout.shape(), arrays.each_ref().map(Array::view));
+    let pass = DeviationPass::new(views, mask.map(Array::view), scale, wants_columns).unwrap();
     let found = pass.run(Execution::new(1)).unwrap();
 
-    let mut wanted = naive(&arrays, mask.as_ref(), scale);
+    let mut wanted = naive(arrays, mask, scale);
     wanted.columns.truncate(if wants_columns { usize::MAX } else { 0 });
     prop_assert_eq!(
         (found.rows.len(), found.columns.len()),
@@ -126,7 +133,7 @@ proptest! {
 
     #[test]
     fn small_arrays(seed: [u8; 32]) {
-        check(seed, &[&[1], &[3], &[16], &[7, 1], &[5, 9], &[70, 18], &[3, 1, 5, 2], &[2, 515], &[1030]])?;
+        check_random(seed, &[&[1], &[3], &[16], &[7, 1], &[5, 9], &[70, 18], &[3, 1, 5, 2], &[2, 515], &[1030]])?;
     }
 }
 
@@ -135,6 +142,6 @@ proptest! {
 
     #[test]
     fn arrays_of_several_tasks(seed: [u8; 32]) {
-        check(seed, &[&[150_001], &[523, 601], &[3, 70_001], &[90_001, 3]])?;
+        check_random(seed, &[&[150_001], &[523, 601], &[3, 70_001], &[90_001, 3]])?;
     }
 }

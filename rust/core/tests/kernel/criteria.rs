@@ -11,12 +11,12 @@ use crate::levels;
 use crate::properties::{config, random_dtypes, rng};
 use crate::reference::{self, Options, Value};
 
-struct Leaf {
-    arrays: [Array; 2],
-    mask: Option<Array>,
-    options: Options,
+pub struct Leaf {
+    pub arrays: [Array; 2],
+    pub mask: Option<Array>,
+    pub options: Options,
     /// Those on single elements only.
-    criteria: Criteria,
+    pub criteria: Criteria,
 }
 
 /// What the reference finds among the pairs that the mask keeps.
@@ -168,7 +168,7 @@ impl Leaf {
 }
 
 /// Screens all cases of all leaves in one call.
-fn check(leaves: &[Leaf]) -> Result<(), TestCaseError> {
+pub fn check(leaves: &[Leaf]) -> Result<(), TestCaseError> {
     let cases: Vec<_> = leaves
         .iter()
         .flat_map(|leaf| leaf.cases().into_iter().map(move |case| (leaf, case)))

@@ -9,6 +9,10 @@ use crate::oracle::parts;
 use crate::properties::{config, random_dtypes, rng};
 use crate::{levels, patterns};
 
+/// The bits of the fraction and the least normal exponent of some floats.
+pub const FORMATS: [(u8, i16); 6] =
+    [(2, -14), (3, -6), (7, -126), (10, -14), (22, -126), (23, -126)];
+
 fn prediction(guess: Guess, expected: f64) -> f64 {
     let rounded = match guess.rounding {
         Some((fraction_bits, least_exponent)) if expected.is_finite() => {
@@ -49,18 +53,17 @@ fn misfits(guess: Guess, [actual, expected]: &[Array; 2]) -> Misfits {
 }
 
 fn random_guess(rng: &mut TestRng) -> Guess {
-    let formats = [(2, -14), (3, -6), (7, -126), (10, -14), (22, -126), (23, -126)];
     Guess {
         scale: pick(rng, &[1.0, 1.0, 1.0, 1.01, 1.0 + 1e-5, -0.3, 0.0, 1e-30, 1e30, 1e-50]),
         offset: pick(rng, &[0.0, 0.0, 0.0, 0.1, -1000.1, 1e-37, 1e39]),
-        rounding: (below(rng, 3) == 0).then(|| pick(rng, &formats)),
+        rounding: (below(rng, 3) == 0).then(|| pick(rng, &FORMATS)),
         rtol: pick(rng, &[0.0, 0.0, 1e-7, 4.8e-7, 1e-5, 0.03, 5.0, f64::INFINITY]),
         atol: pick(rng, &[0.0, 0.0, 1e-42, 1e-36, 1e-5, 0.1, 1e30]),
         counts_misfits: below(rng, 3) > 0,
     }
 }
 
-fn check(arrays: &[Array; 2], guesses: &[Guess]) -> Result<(), TestCaseError> {
+pub fn check(arrays: &[Array; 2], guesses: &[Guess]) -> Result<(), TestCaseError> {
     let wanted: Vec<_> = guesses.iter().map(|&guess| misfits(guess, arrays)).collect();
     let fit = Fit::new(arrays[0].view(), arrays[1].view(), guesses).unwrap();
     for (level, threads) in levels().into_iter().zip([1, 2, 5].into_iter().cycle()) {
@@ -76,6 +79,12 @@ fn check(arrays: &[Array; 2], guesses: &[Guess]) -> Result<(), TestCaseError> {
     Ok(())
 }
 
+/// Rounding is meant for values far from the end of float64's range.
+pub fn can_round(expected: &Array) -> bool {
+    let has_finite_part = |index| parts(expected.get(index)).iter().any(|part| part.is_normal());
+    (0..expected.layout.numel()).all(|index| expected.is_moderate(index) || !has_finite_part(index))
+}
+
 fn check_random_arrays(rng: &mut TestRng) -> Result<(), TestCaseError> {
     let shapes: [&[usize]; 7] = [&[], &[0, 2], &[16], &[700], &[9, 1, 33], &[64, 48], &[520, 530]];
     let sizes = if below(rng, 100) == 0 { &shapes[6..] } else { &shapes[..6] };
@@ -84,11 +93,7 @@ fn check_random_arrays(rng: &mut TestRng) -> Result<(), TestCaseError> {
     let mut guesses: Vec<_> = (0..below(rng, 7)).map(|_| random_guess(rng)).collect();
     let relation = guesses.first().map_or([1.0, 0.0], |guess| [guess.scale, guess.offset]);
     patterns::fill(rng, &mut arrays, options, relation);
-
-    // Rounding is meant for values far from the end of float64's range.
-    let expected = &arrays[1];
-    let has_finite_part = |index| parts(expected.get(index)).iter().any(|part| part.is_normal());
-    if (0..expected.layout.numel()).any(|i| !expected.is_moderate(i) && has_finite_part(i)) {
+    if !can_round(&arrays[1]) {
         guesses.iter_mut().for_each(|guess| guess.rounding = None);
     }
     check(&arrays, &guesses)

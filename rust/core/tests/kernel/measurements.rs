@@ -14,12 +14,12 @@ use crate::properties::{config, random_dtypes, rng};
 use crate::reference::{self, Options, Value};
 use crate::{levels, patterns};
 
-struct Leaf {
-    arrays: [Array; 2],
-    mask: Option<Array>,
-    options: Options,
-    criteria: Criteria,
-    frame: Frame,
+pub struct Leaf {
+    pub arrays: [Array; 2],
+    pub mask: Option<Array>,
+    pub options: Options,
+    pub criteria: Criteria,
+    pub frame: Frame,
 }
 
 impl Leaf {
@@ -139,7 +139,7 @@ impl Leaf {
 }
 
 /// Checks leaves that are measured in one call, and returns their metrics.
-fn check(leaves: &[Leaf]) -> Result<Vec<Metrics>, TestCaseError> {
+pub fn check(leaves: &[Leaf]) -> Result<Vec<Metrics>, TestCaseError> {
     let measurements: Vec<_> = leaves.iter().map(Leaf::measurement).collect();
     let all = measure(&measurements, Execution::new(1)).unwrap();
     leaves.iter().zip(&all).try_for_each(|(leaf, metrics)| leaf.check(metrics))?;

@@ -33,7 +33,7 @@ pub fn random_dtypes(rng: &mut TestRng) -> [Dtype; 2] {
     if below(rng, 3) == 0 { dtypes } else { [dtypes[0]; 2] }
 }
 
-fn check(actual: &Array, expected: &Array, options: Options) -> Result<(), TestCaseError> {
+pub fn check(actual: &Array, expected: &Array, options: Options) -> Result<(), TestCaseError> {
     let dtype = actual.layout.dtype().promote(expected.layout.dtype());
     let pairs = (0..actual.layout.numel()).map(|index| (actual.get(index), expected.get(index)));
     let wanted = reference::summarize(dtype, pairs, options);
