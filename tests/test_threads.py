@@ -133,7 +133,9 @@ def test_shared_values_get_the_answers_that_one_thread_gets():
         return failure(actual, expected, **options), str(compare(actual, expected, **options))
 
     def in_turn_from(first):
-        return {number % len(cases): answers(number % len(cases)) for number in range(first, first + len(cases))}
+        return {
+            number % len(cases): answers(number % len(cases)) for number in range(first, first + len(cases))
+        }
 
     together, alone = on_each_thread(in_turn_from), in_turn_from(0)
     assert together == [alone] * THREADS

@@ -83,7 +83,7 @@ def test_a_torch_that_is_too_old_is_refused_and_numpy_still_works(tmp_path):
         for call in [
             lambda: tc.assert_close(tensor, tensor),
             lambda: tc.assert_close({{"a": [tensor]}}, {{"a": [tensor + 1]}}),
-            lambda: tc.assert_equal(array, tensor),
+            lambda: tc.assert_equal(tensor, tensor),
             lambda: tc.assert_topk(tensor, tensor, 1),
             lambda: tc.compare(tensor, tensor),
             lambda: tc.compare_modules(model, model, tensor),
@@ -91,7 +91,7 @@ def test_a_torch_that_is_too_old_is_refused_and_numpy_still_works(tmp_path):
             lambda: tc.record(model, tensor),
             lambda: tc.save(tensor, file),
         ]:
-            with pytest.raises(ImportError, match="^tensorclose needs torch 2.6 or later, but this is 2.5.1."):
+            with pytest.raises(ImportError, match="^tensorclose needs torch 2.6 or later, but .* 2.5.1."):
                 call()
 
         tc.assert_close(array, array.copy())

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fuzz.files.foreseen import is_foreseen
 from tensorclose import compare
 from tensorclose._arrays.host import HostArray
 from tensorclose._base.errors import ErrorMeta
@@ -22,6 +21,8 @@ from tensorclose._checkpoints.trouble import Refusal, Trouble
 
 # Larger tensors are read, but not compared. Few bytes can stand for one, if it is expanded or sparse.
 _MOST_COMPARED = 1 << 16
+# No input excuses these, even where a reader puts every exception in its own words.
+_BUGS = (NameError, ImportError, SystemError, MemoryError)
 
 
 class Find(Exception):
@@ -82,11 +83,12 @@ def _check_trouble(trouble):
     line = str(trouble)
     if not line.isprintable():
         raise Find("trouble is not one plain line", line)
-    # The readers turn any exception into trouble. Each one that this has hidden must be a foreseen one.
+    # Any exception becomes trouble. It was foreseen only if a reader has refused the file for it.
     outer, inner = trouble, trouble.__context__
     while inner and isinstance(inner, Refusal | Trouble | ErrorMeta):
         outer, inner = inner, inner.__context__
-    if inner and not is_foreseen(inner, place_of(inner), is_refused=isinstance(outer, Refusal)):
+    is_foreseen = isinstance(outer, Refusal) or (isinstance(inner, OSError) and inner.errno)
+    if inner and (isinstance(inner, _BUGS) or not is_foreseen):
         raise Find(f"{type(inner).__name__} in {place_of(inner)} passes for trouble", line) from inner
 
 

@@ -25,7 +25,7 @@ _LONGEST_RUN = 12
 
 
 def with_other_words(data, words_of, donor, rng):
-    """The data with one value exchanged, which keeps its syntax valid, or else with a run of words changed."""
+    """The data with one value exchanged, which keeps its syntax valid, or with a run of words changed."""
     words, donated = words_of(data), words_of(donor)
     starts = _STARTS_OF_VALUES[words_of]
     places = [place for place, word in enumerate(words) if word[0] in starts]

@@ -21,7 +21,7 @@ import tensorclose
 
 # Beyond what the libraries have mapped by the time that the seeds are written.
 _MOST_BYTES = 2 << 30
-_INPUTS_PER_TALLY = 5000
+_INPUTS_PER_TALLY = 1000
 
 
 def _instrument():

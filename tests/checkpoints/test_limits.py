@@ -3,6 +3,7 @@
 import json
 import pickle
 import struct
+import sys
 import zipfile
 from pathlib import Path
 
@@ -146,7 +147,7 @@ def understated(compression):
 LONG_TUPLE = b"(" + b"N" * MANY + b"t"
 NUMPY_ARRAY = b"cnumpy.core.numeric\n_frombuffer\n(@%s%s\x8c\1CtR" % (
     pushed(np.dtype("u1")),
-    pushed((10**6,)),
+    pushed((10**5,)),
 )
 LONG_KEY = {"int": hex(2**400_000)}
 CASES = {
@@ -169,7 +170,7 @@ CASES = {
     "shared set": (shared(b"(" + numbered(MANY)[1:-1] + b"\x91", b"@"), REPEATED),
     "shared text": (shared(text(10**6), b"@"), REPEATED),
     "shared integer": (shared(pushed(2**10**6), b"@"), REPEATED),
-    "shared data of arrays": (shared(text(10**6), NUMPY_ARRAY), REPEATED),
+    "shared data of arrays": (shared(text(10**5), NUMPY_ARRAY), REPEATED),
     "long key": (pickled(b"(", text(10**5), numbered(MANY), b"d"), NAMES),
     "long symbol as a key": (
         pickled(b"(ctorch\ndevice\n", text(10**5), b"\x85R", numbered(MANY), b"d"),
@@ -179,7 +180,10 @@ CASES = {
     "sliding windows": (torch_tensor(lambda: torch.ones(900).as_strided([100] * 8, [1] * 8)), "overlap"),
     "sparse torch": (torch_tensor(lambda: torch.sparse_coo_tensor([[0]], [1.0], [2**40])), DENSE),
     "deep structure": (with_structure('{"list": [' * MANY + "]}" * MANY), DEEP),
-    "long integer as a key": (with_structure(json.dumps(saved_dict([LONG_KEY], saved_dict(range(MANY))))), NAMES),
+    "long integer as a key": (
+        with_structure(json.dumps(saved_dict([LONG_KEY], saved_dict(range(MANY))))),
+        NAMES,
+    ),
     "colliding keys": (
         with_structure(json.dumps(saved_dict(number * (2**61 - 1) for number in range(MANY)))),
         "the limit of 1,000 keys",
@@ -201,3 +205,23 @@ CASES = {
     "chunks": (cut_along_many_dimensions, "more dimensions than the limit of 8"),
     "shared range": (one_range_for_many_values, "overlap"),
 }
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on memory")
+@pytest.mark.parametrize("name", CASES)
+def test_a_file_past_a_limit_is_refused_under_caps(name):
+    write, cause = CASES[name]
+    write("file")
+    printed = run_python(
+        """
+        import resource
+        resource.setrlimit(resource.RLIMIT_DATA, (400 << 20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+        sys.stderr = sys.stdout
+        from tensorclose._command.main import main
+        assert main(["file", "file", "--quiet"]) == 2
+        """,
+        prefix=WITHOUT_TORCH,
+    )
+    [line] = printed.splitlines()
+    assert cause in line

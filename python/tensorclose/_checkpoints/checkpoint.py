@@ -14,6 +14,9 @@ from tensorclose._checkpoints.flattening import flattened
 from tensorclose._checkpoints.trouble import Trouble, cause_of, named_twice
 from tensorclose._reports.wording import listed
 
+# One long key can be a part of any number of names.
+_MOST_CHARACTERS_IN_NAMES = 100_000_000
+
 
 @dataclass
 class Checkpoint:
@@ -41,6 +44,7 @@ class Checkpoint:
 
     def __post_init__(self) -> None:
         self._stamps = {file: _stamp_of(file) for file in self.files}
+        self._characters_in_names = 0
 
     def add_file(self, file: Path) -> None:
         self.files.append(file)
@@ -49,6 +53,10 @@ class Checkpoint:
     def add(self, name: str, value: object) -> None:
         if name in self.values:
             raise Trouble(self.files[0], str(named_twice(name)))
+        self._characters_in_names += len(name)
+        if self._characters_in_names > _MOST_CHARACTERS_IN_NAMES:
+            limit = f"the limit of {_MOST_CHARACTERS_IN_NAMES:,} characters"
+            raise Trouble(self.files[0], f"its names are longer in all than {limit}")
         self.values[name] = value
 
     def add_tensor(

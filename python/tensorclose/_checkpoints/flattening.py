@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tensorclose._base.contents import ArraySearch
 from tensorclose._base.paths import UNNAMED
 from tensorclose._base.text import shown
+from tensorclose._checkpoints.symbol import Symbol
 from tensorclose._checkpoints.trouble import Refusal
 
-# A few containers that share their items can stand for any number of names, of any length.
+# A few containers that share their items can stand for any number of entries.
 MAX_REPEATED_ENTRIES = 1_000_000
-_MAX_CHARACTERS_IN_NAMES = 100_000_000
+# A long text or number counts as one entry for so many of its bytes.
+_BYTES_IN_AN_ENTRY = 1024
 MAX_FILE_DEPTH = 100
 
 # The key of a tensor in the dict that holds it and its attributes. It adds nothing to the name.
@@ -57,10 +60,9 @@ def _items_of(value: Any) -> Any:
 
 
 class _Extent(NamedTuple):
-    """What a container stands for, once all that it shares is written out."""
+    """What a value stands for, once all that it shares is written out."""
 
     entries: int
-    characters: int
     depth: int
 
 
@@ -72,29 +74,32 @@ class _Limits:
         self._repeated = 0
 
     def measure(self, value: object, depth: int) -> _Extent:
-        if type(value) not in (dict, list, tuple) or not value:
-            return _Extent(0, 0, 0)
+        is_container = type(value) in (dict, list, tuple, set) and bool(value)
+        if not is_container and not (entries := _entries_in_atom(value)):
+            return _Extent(0, 0)
         if extent := self._extents.get(id(value)):
             self._repeated += extent.entries
+        elif not is_container:
+            extent = self._extents[id(value)] = _Extent(entries, 0)
         elif depth < MAX_FILE_DEPTH:
             extent = self._extents[id(value)] = self._measure_items(value, depth)
         if extent is None or depth + extent.depth > MAX_FILE_DEPTH:
             raise too_deep()
         if self._repeated > MAX_REPEATED_ENTRIES:
             raise too_repeated()
-        if extent.characters > _MAX_CHARACTERS_IN_NAMES:
-            raise Refusal(
-                f"its names are longer in all than the limit of {_MAX_CHARACTERS_IN_NAMES:,} characters"
-            )
         return extent
 
     def _measure_items(self, container: object, depth: int) -> _Extent:
-        entries = characters = deepest = 0
+        entries = deepest = 0
         for key, item in _items_of(container):
             inner = self.measure(item, depth + 1)
-            entries += 1 + inner.entries
-            characters += inner.characters + (len(key) if isinstance(key, str | bytes) else 0) * (
-                1 + inner.entries
-            )
+            entries += 1 + inner.entries + (self.measure(key, 0).entries if type(container) is dict else 0)
             deepest = max(deepest, inner.depth)
-        return _Extent(entries, characters, deepest + 1)
+        return _Extent(entries, deepest + 1)
+
+
+def _entries_in_atom(value: object) -> int:
+    content = value.text if type(value) is Symbol else value
+    return (
+        sys.getsizeof(content) // _BYTES_IN_AN_ENTRY if type(content) in (str, bytes, bytearray, int) else 0
+    )

@@ -18,9 +18,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO
-from zipfile import ZIP_STORED, ZipFile, ZipInfo
+from zipfile import ZIP_BZIP2, ZIP_STORED, ZipFile, ZipInfo
 
 from tensorclose._checkpoints.formats.regions import Region
+from tensorclose._checkpoints.formats.sizes import MAX_EXPANSION
 from tensorclose._checkpoints.trouble import Refusal, named_twice, parsing
 
 _MEMBER_MAGIC, _DESCRIPTOR_MAGIC, _END_MAGIC = b"PK\x03\x04", b"PK\x07\x08", b"PK\x05\x06"
@@ -34,8 +35,6 @@ _END_RECORD = struct.Struct("<4s16xH")
 _DESCRIPTORS = {layout.size: layout for layout in map(struct.Struct, ("<4xII", "<4xQQ"))}
 _LONGEST_DESCRIPTOR = len(_DESCRIPTOR_MAGIC) + max(_DESCRIPTORS)
 _IS_ENCRYPTED, _HAS_DESCRIPTOR = 1, 1 << 3
-# Deflate cannot expand its input further.
-MAX_EXPANSION = 1032
 _CORRUPT = "damaged: its data cannot be unpacked, or does not match its checksum"
 _DAMAGED = "a truncated or damaged zip archive"
 
@@ -56,6 +55,8 @@ class Archive:
             if member.file_size > MAX_EXPANSION * member.compress_size:
                 claim = f"{member.filename} claims {member.file_size:,} bytes"
                 raise Refusal(f"damaged: {claim}, over {MAX_EXPANSION} times what is stored")
+            if member.compress_type == ZIP_BZIP2:
+                _check_bzip2(whole.part(self._data_offsets[member], member.compress_size), member.file_size)
 
     def region_of(self, member: ZipInfo) -> Region | None:
         """Where a member's data lies, unless it is compressed."""
@@ -65,7 +66,8 @@ class Archive:
     def read(self, member: ZipInfo) -> bytes:
         if (region := self.region_of(member)) is None:
             with self.open(member) as file:
-                data = file.read()
+                # Without a size, a member that understates its own would be unpacked whole.
+                data = file.read(member.file_size)
         else:
             data = bytes(region.data())
         # torch can be told to write zeros in place of checksums.
@@ -89,6 +91,16 @@ def check_distinct(names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise named_twice(name)
+
+
+def _check_bzip2(stored: Region, claimed: int) -> None:
+    """Check a member's size. `zipfile` would first unpack it all, and a few bytes can stand for gigabytes."""
+    # Imported late, since a Python can be built without it.
+    import bz2
+
+    with parsing(_CORRUPT), bz2.open(stored.open()) as file:
+        if file.seek(claimed + 1) != claimed:
+            raise Refusal(_CORRUPT)
 
 
 def _check_end(file: IO[bytes], comment: bytes) -> None:

@@ -138,6 +138,8 @@ def _safetensors_in(file: Region, ranges: Sequence[_Range]) -> Contents | None:
     start = max((each.start + each.size for each in ranges if not each.is_tensor), default=0)
     first_tensor = min((each.start for each in ranges if each.is_tensor), default=None)
     with blaming(file.path):
+        if sum(each.size for each in ranges if not each.is_tensor) > start:
+            raise Refusal("damaged: the values that are listed in it overlap")
         if first_tensor is not None and file.part(first_tensor, len(ZIP_MAGICS[0])).data() != ZIP_MAGICS[0]:
             return contents_of_safetensors(file.part(start, file.size - start))
         for each in ranges:
@@ -155,7 +157,7 @@ def _add_listing(listing: _Listing, file: Path) -> None:
             listing.copies.append(_Copy(name, f"(copy of rank {file.stem.strip('_')}{place})", shape, where))
 
     pickled = unpickled(BytesIO(file.read_bytes()))
-    rebuilder = Rebuilder(PLAIN_MAKERS, repr)
+    rebuilder = Rebuilder(pickled, PLAIN_MAKERS, repr)
     with parsing(_DAMAGED):
         nodes = nodes_by_name(pickled.content)
         places = dict(_places(nodes["storage_data"], rebuilder))

@@ -18,21 +18,20 @@ import numpy as np
 
 from tensorclose._arrays.host import HostArray
 from tensorclose._checkpoints.checkpoint import Checkpoint
+from tensorclose._checkpoints.flattening import MAX_FILE_DEPTH, too_deep
 from tensorclose._checkpoints.formats.elements import held_as
 from tensorclose._checkpoints.formats.extras import library_of_extra
 from tensorclose._checkpoints.formats.regions import Region, mapped
-from tensorclose._checkpoints.formats.sizes import check_fills, check_fits
+from tensorclose._checkpoints.formats.sizes import MAX_DIMENSIONS, check_fills, check_fits
 from tensorclose._checkpoints.symbol import Symbol
 from tensorclose._checkpoints.trouble import Refusal, blaming, check_regular
 
 GGUF_MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
 _DEFAULT_ALIGNMENT = 32
-_MAX_DIMENSIONS = 32
 # By the number of a value's type: its code for `struct`.
 _CODES = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
-_MAX_NESTING = 8
 _PLAIN_TYPES = {"BF16": "bfloat16"} | {f"F{bits}": f"float{bits}" for bits in (16, 32, 64)}
 _PLAIN_TYPES |= {f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
 # These keys say how the tensors are stored, which differs between a model and its quantization.
@@ -167,8 +166,8 @@ class _Header:
 
     def tensor(self) -> _Tensor:
         name, rank = self.text(), self.number("I")
-        if rank > _MAX_DIMENSIONS:
-            raise Refusal(_DAMAGED)
+        if rank > MAX_DIMENSIONS:
+            raise Refusal(f"damaged: {name} has more dimensions than the limit of {MAX_DIMENSIONS}")
         # The innermost dimension comes first.
         shape = tuple(self.number("Q") for _ in range(rank))[::-1]
         kind = self.number("I")
@@ -179,8 +178,10 @@ class _Header:
             return self.number(_CODES[kind])
         if kind == _STRING:
             return self.text()
-        if kind != _ARRAY or depth > _MAX_NESTING:
+        if kind != _ARRAY:
             raise Refusal(_DAMAGED)
+        if depth >= MAX_FILE_DEPTH:
+            raise too_deep()
         kind, count = self.number("I"), self.count()
         if kind in _CODES:
             dtype = np.dtype(self.order + _CODES[kind])

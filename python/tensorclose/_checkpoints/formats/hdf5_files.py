@@ -10,12 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorclose._checkpoints.checkpoint import Checkpoint
-from tensorclose._checkpoints.flattening import ITSELF, MAX_FILE_DEPTH, Aside, too_deep
-from tensorclose._checkpoints.formats.archives import MAX_EXPANSION, Archive
+from tensorclose._checkpoints.flattening import (
+    ITSELF,
+    MAX_FILE_DEPTH,
+    MAX_REPEATED_ENTRIES,
+    Aside,
+    too_deep,
+    too_repeated,
+)
+from tensorclose._checkpoints.formats.archives import Archive
 from tensorclose._checkpoints.formats.extras import library_of_extra
-from tensorclose._checkpoints.formats.numpy_files import content_of_array
+from tensorclose._checkpoints.formats.numpy_files import NUMBERS, content_of_array
 from tensorclose._checkpoints.formats.regions import Region, mapped
-from tensorclose._checkpoints.formats.sizes import check_fills
+from tensorclose._checkpoints.formats.sizes import MAX_EXPANSION, check_fills, entries_as_lists
 from tensorclose._checkpoints.symbol import Symbol
 from tensorclose._checkpoints.trouble import Refusal, parsing
 
@@ -87,6 +94,7 @@ class _Walk:
     def __init__(self, h5py: Any, file: Any, whole: Region) -> None:
         self._h5py, self._file, self._whole = h5py, file, whole
         self._done: dict[object, object] = {}
+        self._unstored_entries = 0
 
     def content(self, item: Any, depth: int) -> object:
         if item.id not in self._done:
@@ -133,6 +141,7 @@ class _Walk:
             return value
         array = np.asarray(value)
         if array.dtype.hasobject or not array.size:
+            self._count_unstored(array.shape, array.size)
             return [self._attribute(each) for each in array] if array.ndim else self._attribute(array.item())
         return content_of_array(array.shape, array.dtype, lambda: array)
 
@@ -154,10 +163,18 @@ class _Walk:
             raise Refusal(
                 f"{dataset.name} claims {nbytes:,} bytes, over {MAX_EXPANSION} times what is stored"
             )
+        if dataset.dtype.base.kind not in NUMBERS and not _is_bfloat16(dataset):
+            self._count_unstored(dataset.shape + dataset.dtype.shape, min(stored, self._whole.size))
         if dataset.dtype.hasobject:
             return self._attribute(np.asarray(dataset[()], object if not dataset.dtype.names else None))
         name = "bfloat16" if _is_bfloat16(dataset) else None
         return content_of_array(dataset.shape, dataset.dtype, partial(self._values, dataset), name)
+
+    def _count_unstored(self, shape: tuple[int, ...], stored: int) -> None:
+        """Count the entries that take no room in the file, of an array that is read at once and as lists."""
+        self._unstored_entries += max(0, entries_as_lists(shape) - MAX_EXPANSION * stored)
+        if self._unstored_entries > MAX_REPEATED_ENTRIES:
+            raise too_repeated()
 
     def _values(self, dataset: Any) -> NDArray[Any]:
         with parsing("damaged, or compressed by a filter that is not installed"):

@@ -19,10 +19,16 @@ from tensorclose._arrays.host import HostArray
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.paths import UNNAMED
 from tensorclose._checkpoints.checkpoint import Checkpoint
+from tensorclose._checkpoints.flattening import MAX_REPEATED_ENTRIES, too_repeated
 from tensorclose._checkpoints.formats.archives import Archive
 from tensorclose._checkpoints.formats.elements import held_as
 from tensorclose._checkpoints.formats.regions import mapped
-from tensorclose._checkpoints.formats.sizes import check_fills, check_fits, check_header_limit
+from tensorclose._checkpoints.formats.sizes import (
+    check_fills,
+    check_fits,
+    check_header_limit,
+    entries_as_lists,
+)
 from tensorclose._checkpoints.trouble import Refusal, blaming, parsing
 
 # NumPy's own limit, which it applies only once it has read as much as the header claims.
@@ -30,7 +36,7 @@ _MAX_HEADER_BYTES = 10_000
 # By major version: the bytes that give the header's length, and the header's encoding. Nothing else differs.
 _VERSIONS = {1: (2, "latin-1"), 2: (4, "latin-1"), 3: (4, "utf-8")}
 # Values of `dtype.kind`.
-_NUMBERS, _STRINGS, _TIMES = "biufc", "SU", "Mm"
+NUMBERS, _STRINGS, _TIMES = "biufc", "SU", "Mm"
 
 Load = Callable[[], NDArray[Any]]
 
@@ -117,6 +123,8 @@ def content_of_array(
             for field in dtype.names
         }
     if dtype.kind in _STRINGS + _TIMES and dtype.itemsize:
+        if 0 in shape and entries_as_lists(shape) > MAX_REPEATED_ENTRIES:
+            raise too_repeated()
         return _texts(load())
     return LazyTensor(shape, math.prod(shape) * dtype.itemsize, partial(_numbers, dtype, load, bits_of))
 
@@ -136,6 +144,6 @@ def _numbers(dtype: np.dtype[Any], load: Load, bits_of: str | None) -> HostArray
         return HostArray(load().view(held_as(bits_of)), bits_of)
     if dtype.hasobject:
         raise Refusal("it holds pickled objects, which are never loaded")
-    if dtype.kind not in _NUMBERS:
+    if dtype.kind not in NUMBERS:
         raise Refusal(f"its dtype is {dtype.str}, which does not say what the bytes mean")
     return HostArray.from_numpy(load())

@@ -24,7 +24,13 @@ _DAMAGED = "truncated or damaged: it is not a whole ONNX model"
 _MAX_BYTES = 2**31
 # A constant of up to so many elements is taken for a part of the graph, such as a shape or an exponent.
 _LARGEST_OPERAND = 8
-_NUMBERS_OF_CONSTANTS = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
+# By a constant's attribute: its type, the field that holds its numbers, and their dtype.
+_NUMBERS_OF_CONSTANTS = {
+    "value_float": ("FLOAT", "f", "f4"),
+    "value_floats": ("FLOATS", "floats", "f4"),
+    "value_int": ("INT", "i", "i8"),
+    "value_ints": ("INTS", "ints", "i8"),
+}
 
 
 def looks_like_onnx(start: bytes) -> bool:
@@ -96,8 +102,10 @@ class _Reader:
 
     def _add_constant(self, name: str, attribute: Any) -> None:
         if attribute.name in _NUMBERS_OF_CONSTANTS and not attribute.ref_attr_name:
-            numbers = self._onnx.helper.get_attribute_value(attribute)
-            self._add_numbers(name, np.array(numbers, _NUMBERS_OF_CONSTANTS[attribute.name]))
+            kind, field, dtype = _NUMBERS_OF_CONSTANTS[attribute.name]
+            if attribute.type != getattr(attribute, kind):
+                raise Refusal(f"damaged: the constant {name} is not of the type that it names")
+            self._add_numbers(name, np.array(getattr(attribute, field), dtype))
         for own_name, tensor in _parts_of(attribute, name):
             self._add(own_name, tensor)
             self._mark_if_operand(own_name, tuple(tensor.dims))

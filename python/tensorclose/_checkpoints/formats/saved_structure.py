@@ -10,6 +10,7 @@ from __future__ import annotations
 import base64
 import json
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -25,7 +26,7 @@ from tensorclose._base.flattener import Flattener
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.libraries import is_array
 from tensorclose._base.paths import KeyPath, name_of
-from tensorclose._checkpoints.flattening import MAX_FILE_DEPTH
+from tensorclose._checkpoints.flattening import MAX_FILE_DEPTH, too_deep
 from tensorclose._checkpoints.formats.elements import held_as
 from tensorclose._checkpoints.trouble import Refusal, parsing
 
@@ -33,6 +34,8 @@ VERSION_KEY, STRUCTURE_KEY = "tensorclose.version", "tensorclose.structure"
 VERSION = "1"
 # Longer integers are written in hexadecimal, since other readers of JSON would round them.
 _MOST_BITS = 53
+# Numbers can be chosen to have one hash, and a dict of them takes quadratic time.
+_MOST_COLLIDING = 1000
 
 
 class Encoder:
@@ -98,7 +101,10 @@ def saved_content(tensors: Mapping[str, LazyTensor], metadata: Mapping[str, str]
         )
     unused = dict(tensors)
     with parsing(f"damaged: its {STRUCTURE_KEY} is invalid, or names a tensor that it lacks"):
-        return [_value_of(json.loads(metadata[STRUCTURE_KEY]), unused), unused]
+        try:
+            return [_value_of(json.loads(metadata[STRUCTURE_KEY]), unused), unused]
+        except RecursionError:
+            raise too_deep() from None
 
 
 def _value_of(node: Any, unused: dict[str, LazyTensor]) -> object:
@@ -112,7 +118,10 @@ def _value_of(node: Any, unused: dict[str, LazyTensor]) -> object:
         case {"tensor": name} if len(node) == 1:
             return unused.pop(name)
         case {"dict": entries}:
-            values = {_value_of(key, {}): _value_of(item, unused) for key, item in entries}
+            keys = [_value_of(key, {}) for key, _ in entries]
+            if max(Counter(map(hash, keys)).values(), default=0) > _MOST_COLLIDING:
+                raise Refusal(f"a dict has more than the limit of {_MOST_COLLIDING:,} keys with one hash")
+            values = {key: _value_of(item, unused) for key, (_, item) in zip(keys, entries, strict=True)}
             if len(values) == len(entries):
                 return values
         case {"list": list(items)} | {"tuple": list(items)}:

@@ -1,9 +1,16 @@
 """Checks of the sizes that a header claims. They come before anything is allocated or mapped."""
 
+import math
+from itertools import takewhile
+
 from tensorclose._checkpoints.trouble import Refusal
 
 # For a sparse tensor that is compared as a dense one.
 MOST_DENSE_ELEMENTS = 1 << 26
+# NumPy 1's own limit.
+MAX_DIMENSIONS = 32
+# Deflate cannot expand its input further.
+MAX_EXPANSION = 1032
 
 
 def check_header_limit(claimed: int, limit: int) -> None:
@@ -23,3 +30,8 @@ def check_fills(claimed: int, held: int) -> None:
     check_fits(claimed, held)
     if claimed < held:
         raise Refusal(f"{held - claimed:,} bytes follow the data that the header describes")
+
+
+def entries_as_lists(shape: tuple[int, ...]) -> int:
+    """How many entries an array has as nested lists. One without elements may have any number of rows."""
+    return math.prod(takewhile(bool, shape))

@@ -117,7 +117,7 @@ def read_legacy_torch(path: Path) -> Checkpoint:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pages:
         *_, system, pickled, keys = (unpickled(pages) for _ in range(5))
         position = pages.tell()
-    match Rebuilder(PLAIN_MAKERS, repr).value(system.content), keys.content:
+    match Rebuilder(system, PLAIN_MAKERS, repr).value(system.content), keys.content:
         case {"little_endian": bool()}, list(keys_in_order):
             pass
         case _:
@@ -183,7 +183,7 @@ def _rebuilt(
         # The old format keeps a module's class beside its source, which is only for a warning.
         return storages[persistent].whole().lazy() if persistent in storages else persistent.id[1]
 
-    rebuilder = Rebuilder(PLAIN_MAKERS | torch_makers(storages), on_its_own)
+    rebuilder = Rebuilder(pickled, PLAIN_MAKERS | torch_makers(storages), on_its_own)
     content = rebuilder.value(pickled.content)
     for held in rebuilder.remarks:
         checkpoint.remark(f"holds {held}")

@@ -61,6 +61,8 @@ class Pickled(NamedTuple):
     # Lists, tuples, numbers, text, bytes, symbols, records and persistent ids. They may share and loop.
     content: Any
     persistent: list[Persistent]
+    # Where it ends in its file.
+    end: int
 
 
 def unpickled(file: Any) -> Pickled:
@@ -70,7 +72,7 @@ def unpickled(file: Any) -> Pickled:
         for opcode, argument, position in pickletools.genops(file):
             machine.run(opcode.name, argument, position or 0)
         [content] = machine.stack
-    return Pickled(content, machine.persistent)
+    return Pickled(content, machine.persistent, file.tell())
 
 
 class _Machine:
@@ -132,10 +134,15 @@ class _Machine:
         match opcode:
             case "TUPLE":
                 return tuple(self._marked())
-            case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
-                maker, arguments, *keywords = self._popped(3 if opcode == "NEWOBJ_EX" else 2)
-                # `+` refuses anything but a tuple.
-                return Record(maker, arguments + tuple(keywords))
+            case "REDUCE" | "NEWOBJ":
+                maker, arguments = self._popped(2)
+                if type(arguments) is not tuple:
+                    raise Refusal(DAMAGED)
+                return Record(maker, arguments)
+            case "NEWOBJ_EX":
+                # Not joined into one tuple, since any number of calls may share their arguments.
+                maker, arguments, keywords = self._popped(3)
+                return Record(maker, (arguments, keywords))
             case "EMPTY_LIST" | "LIST":
                 return self._marked() if opcode == "LIST" else []
             case "EMPTY_DICT" | "DICT":
@@ -170,8 +177,10 @@ class _Machine:
 
 
 def _symbol(module: str, name: str) -> Symbol:
-    if type(module) is not str or type(name) is not str or len(module) + len(name) > _LONGEST_NAME:
+    if type(module) is not str or type(name) is not str:
         raise Refusal(DAMAGED)
+    if len(module) + len(name) > _LONGEST_NAME:
+        raise Refusal(f"a global in its pickle is longer than the limit of {_LONGEST_NAME:,} characters")
     name = _BUILTINS.get(name, name) if module == "__builtin__" else name
     module = _MODULES.get(module, module).replace("numpy.core.", "numpy._core.")
     return Symbol(f"{module}.{name}")

@@ -15,12 +15,13 @@ from tensorclose._base.contents import holds_arrays
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._checkpoints.formats.pickled.opcodes import Record
 from tensorclose._checkpoints.formats.pickled.rebuilding import Maker, Rebuilder, is_atom, written_out
+from tensorclose._checkpoints.formats.sizes import MAX_DIMENSIONS
 from tensorclose._checkpoints.symbol import Symbol
-from tensorclose._checkpoints.trouble import Refusal
+from tensorclose._checkpoints.trouble import Refusal, parsing
 
 # Copying so many bytes counts as one entry.
-_BYTES_IN_AN_ENTRY = 256
-_MAX_DIMENSIONS = 32
+_BYTES_IN_AN_ENTRY = 8
+_MISFIT = "damaged: the data of a NumPy array in its pickle does not fit the shape"
 
 
 def _mapping(record: Record, rebuilder: Rebuilder) -> Any:
@@ -106,9 +107,12 @@ def _numpy_dtype(node: object) -> np.dtype[Any] | None:
 def _numpy_data(node: object, rebuilder: Rebuilder, size: int) -> bytes | bytearray:
     data = rebuilder.value(node)
     # Python 2 wrote bytes as text.
-    data = _bytes(data) if isinstance(data, str) and len(data) == size else data
+    if isinstance(data, str) and len(data) == size:
+        rebuilder.count_copied(size // _BYTES_IN_AN_ENTRY)
+        with parsing(_MISFIT):
+            data = _bytes(data)
     if not isinstance(data, bytes | bytearray) or len(data) != size:
-        raise Refusal("damaged: the data of a NumPy array in its pickle does not fit the shape")
+        raise Refusal(_MISFIT)
     return data
 
 
@@ -138,7 +142,7 @@ def _numpy_array(record: Record, rebuilder: Rebuilder) -> Any:
 
 
 def is_shape(sizes: object) -> bool:
-    return type(sizes) is tuple and len(sizes) <= _MAX_DIMENSIONS and all(map(is_count, sizes))
+    return type(sizes) is tuple and len(sizes) <= MAX_DIMENSIONS and all(map(is_count, sizes))
 
 
 def is_count(number: object) -> bool:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.text import shown
 from tensorclose._checkpoints.flattening import MAX_FILE_DEPTH, MAX_REPEATED_ENTRIES, too_deep, too_repeated
-from tensorclose._checkpoints.formats.pickled.opcodes import DAMAGED, Persistent, Record
+from tensorclose._checkpoints.formats.pickled.opcodes import DAMAGED, Persistent, Pickled, Record
 from tensorclose._checkpoints.symbol import Symbol
 from tensorclose._checkpoints.trouble import Refusal, named_twice
 
@@ -58,13 +58,17 @@ class _Looped(NamedTuple):
 
 
 class Rebuilder:
-    def __init__(self, makers: Mapping[str, Maker], persistent: Callable[[Persistent], object]) -> None:
+    def __init__(
+        self, pickled: Pickled, makers: Mapping[str, Maker], persistent: Callable[[Persistent], object]
+    ) -> None:
         self._makers, self.persistent = makers, persistent
+        # An entry takes two bytes or more, and is copied up to four times on its way to its place.
+        self._copies_left = 2 * (pickled.end + MAX_REPEATED_ENTRIES)
         # What a reader must know about the values.
         self.remarks: dict[str, None] = {}
         self._path: list[object] = []
         self._opened: dict[int, _Opened] = {}
-        self._open_objects = self._copied = self._rebuilt_in_loops = 0
+        self._open_objects = self._rebuilt_in_loops = 0
         # The depth of the outermost value to which the one at hand has led back.
         self._reach = math.inf
         self._looped: dict[int, _Looped] = {}
@@ -151,7 +155,7 @@ class Rebuilder:
         return {"(state)": states[0] if len(states) == 1 else states}
 
     def joined(self, *parts: Mapping[Any, Any]) -> dict[Any, Any]:
-        self.count_copied(max(0, sum(map(len, parts)) - _MOST_WRITTEN))
+        self.count_copied(sum(map(len, parts)))
         whole: dict[Any, Any] = {}
         for key, value in itertools.chain.from_iterable(part.items() for part in parts):
             add_entry(whole, key, value)
@@ -159,8 +163,8 @@ class Rebuilder:
 
     def count_copied(self, entries: int) -> None:
         """Count what a maker copies from a value that any number of records may share."""
-        self._copied += entries
-        if self._copied > 10 * MAX_REPEATED_ENTRIES:
+        self._copies_left -= entries
+        if self._copies_left < 0:
             raise too_repeated()
 
     def _of_record(self, record: Record) -> object:
@@ -170,6 +174,7 @@ class Rebuilder:
                 maker=Symbol("copyreg._reconstructor"), arguments=(cls, Symbol("builtins.object"), None)
             ):
                 record.maker, record.arguments = cls, ()
+        self.count_copied(len(record.arguments))
         maker = self._makers.get(name_of(record.maker))
         value = maker(record, self) if maker else NotImplemented
         return self.parts(record) if value is NotImplemented else value

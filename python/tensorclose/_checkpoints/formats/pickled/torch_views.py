@@ -18,8 +18,11 @@ from tensorclose._base.lazy import LazyTensor
 from tensorclose._checkpoints.formats.elements import held_as, unpacked_float4
 from tensorclose._checkpoints.formats.extras import torch_if_installed
 from tensorclose._checkpoints.formats.pickled.plain_values import is_count, is_shape
+from tensorclose._checkpoints.formats.sizes import MAX_EXPANSION
 from tensorclose._checkpoints.trouble import Refusal
 
+# An expanded tensor of up to so many elements is compared, however few of them are stored.
+_MOST_OVERLAPPING = 1 << 30
 _FLOAT4 = "float4_e2m1fn_x2"
 # For the floats that NumPy holds only as bits: the sign of the real part, and that of the imaginary one.
 _SIGN_BITS = {"bfloat16": (1 << 15, 0), "complex32": (1 << 15, 1 << 31), "bcomplex32": (1 << 15, 1 << 31)}
@@ -88,7 +91,10 @@ class View(NamedTuple):
         dtype = held_as(self.dtype)
         if 0 in self.shape:
             return np.empty(self.shape, dtype)
-        data = self.storage.read(self.offset * dtype.itemsize, (self._end - self.offset) * dtype.itemsize)
+        count, spanned = math.prod(self.shape), self._end - self.offset
+        if count > max(_MOST_OVERLAPPING, MAX_EXPANSION * spanned):
+            raise Refusal(f"its {count:,} elements overlap: they are over {MAX_EXPANSION} times those stored")
+        data = self.storage.read(self.offset * dtype.itemsize, spanned * dtype.itemsize)
         if self.storage.byte_order == ">":
             part = dtype.itemsize // (2 if DTYPES[self.dtype].is_complex else 1)
             data = np.frombuffer(data, f"u{part}").byteswap().data
