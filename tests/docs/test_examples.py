@@ -4,6 +4,7 @@ The blocks of a page run in order, in a folder that starts empty. In the README 
 
 - A `python` block runs, and a `text` block straight after it is what it must print or raise.
 - A `python` block whose first line is a comment such as `# test_model.py` is saved under that name instead.
+  If it names a file in `examples/`, it must be that file's code.
 - A `pycon` block is a doctest.
 - `sh` and `console` blocks run in a shell, by the rules of `shell.py`.
 
@@ -57,6 +58,10 @@ def test_the_blocks_of_a_page(name, tmp_path, monkeypatch, capsys):
 
 
 def run_or_save(code, variables):
+    if example := re.match(r"# (examples/\w+\.py)\n", code):
+        _docstring, source = text_of(ROOT / example[1]).split('"""\n\n', 1)
+        assert code == example[0] + source
+        return
     if file_name := re.match(r"# (\w+\.py)\n", code):
         Path(file_name[1]).write_text(code, encoding="utf-8")
         return
@@ -86,7 +91,9 @@ def test_a_wrong_shell_block_fails(language, code):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_make_targets_exist(page):
     text = text_of(page)
-    in_blocks = [line for block in blocks_in(text) for line in re.findall(r"^make .*", block.code, re.MULTILINE)]
+    in_blocks = [
+        line for block in blocks_in(text) for line in re.findall(r"^make .*", block.code, re.MULTILINE)
+    ]
     assert all(map(shell.is_excused, [*in_blocks, *re.findall(r"`(make [^`]+)`", text)]))
 
 
