@@ -20,7 +20,9 @@ from tests.docs.pages import ROOT, sections_of, text_of
 SECTIONS = sections_of(ROOT / "docs/api.md")
 # Users get these classes from a call, and never construct them.
 RESULTS = ("Report", "Item", "Stats", "Cause")
-DEFAULTS = dict.fromkeys(["msg", *ExtraOptions.__annotations__]) | {each.name: each.default for each in OPTIONS}
+DEFAULTS = dict.fromkeys(["msg", *ExtraOptions.__annotations__]) | {
+    each.name: each.default for each in OPTIONS
+}
 
 
 def listed(heading):
@@ -51,7 +53,9 @@ def with_options_folded(function):
     return f"{function.__name__}({actual.name}, {expected.name}, **options)"
 
 
-@pytest.mark.parametrize("path", ["tensorclose", "tensorclose.numpy", "tensorclose.pairs", "tensorclose.shapes"])
+@pytest.mark.parametrize(
+    "path", ["tensorclose", "tensorclose.numpy", "tensorclose.pairs", "tensorclose.shapes"]
+)
 def test_the_names_of_a_module(path):
     module = importlib.import_module(path)
     values = {name: getattr(module, name) for name in module.__all__}
@@ -99,7 +103,9 @@ def test_the_flags_of_the_command():
             arguments = [action.metavar] if isinstance(action.metavar, str) else action.metavar or []
         return [" ".join([flag, *arguments]) for flag in action.option_strings] or arguments
 
-    assert listed("The command") == sorted(each for action in _parser()._actions for each in spellings(action))
+    assert listed("The command") == sorted(
+        each for action in _parser()._actions for each in spellings(action)
+    )
 
 
 def test_the_plugin():
