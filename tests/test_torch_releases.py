@@ -84,7 +84,7 @@ def test_a_torch_that_is_too_old_is_refused_and_numpy_still_works(tmp_path):
             lambda: tc.assert_close(tensor, tensor),
             lambda: tc.assert_close({{"a": [tensor]}}, {{"a": [tensor + 1]}}),
             lambda: tc.assert_equal(tensor, tensor),
-            lambda: tc.assert_topk(tensor, tensor, 1),
+            lambda: tc.assert_topk(torch.tensor([0]), tensor),
             lambda: tc.compare(tensor, tensor),
             lambda: tc.compare_modules(model, model, tensor),
             lambda: tc.compare_functions(torch.relu, torch.relu, tensor),
@@ -95,7 +95,7 @@ def test_a_torch_that_is_too_old_is_refused_and_numpy_still_works(tmp_path):
                 call()
 
         tc.assert_close(array, array.copy())
-        assert tc.compare(array, array + 1).items[0].stats.mismatched == 3
+        assert tc.compare(array, array + 1).items[0].stats.mismatches == 3
         tc.save({{"a": array}}, file)
         tc.assert_close(tc.load(file), {{"a": array}})
         """
