@@ -54,10 +54,21 @@ def _load(view: View, scheme: str, scales: Any, zero_points: Any, axis: list[Any
     with parsing(_DAMAGED):
         # This is the check that the parameters fit, for torch too.
         shaped = [_along(np.asarray(each), integers.shape, *axis) for each in (scales, zero_points)]
+        _check_zero_points(shaped[1], integers.dtype)
         if (torch := torch_if_installed()) and DTYPES[dtype].values_per_byte == 1:
             return _of_torch(torch, integers, scales, zero_points, axis)
         values = ((integers - shaped[1].astype(float)) * shaped[0].astype(np.float32)).astype(np.float32)
     return HostArray(np.asarray(values), "float32", origin=Origin(scheme=scheme, dtype=f"torch.{dtype}"))
+
+
+def _check_zero_points(zero_points: NDArray[Any], stored: np.dtype[Any]) -> None:
+    """torch takes any, and then cannot dequantize. For floats beside 32-bit integers, it crashes."""
+    if zero_points.dtype.kind == "f":
+        fit = stored.itemsize == 1
+    else:
+        fit = np.array_equal(zero_points.astype(stored), zero_points)
+    if not fit:
+        raise Refusal("damaged: a quantized tensor's zero points do not fit its dtype")
 
 
 def _along(parameter: NDArray[Any], shape: tuple[int, ...], axis: int | None = None) -> NDArray[Any]:
