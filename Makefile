@@ -99,7 +99,7 @@ fuzz-files: build .venv/.fuzz
 # The kernel has no unsafe code, so its own checks stand in for a sanitizer, and stable Rust will do.
 # The corpus and each input that fails stay in fuzz/kernel/.
 fuzz-kernel:
-	@cargo fuzz --version >/dev/null 2>&1 || { echo "Needs: cargo install cargo-fuzz" >&2; exit 1; }
+	@cargo fuzz --version >/dev/null 2>&1 || { echo "Needs: cargo install --locked cargo-fuzz" >&2; exit 1; }
 	cargo fuzz run --fuzz-dir fuzz/kernel --sanitizer none --debug-assertions --codegen-units 16 views -- \
 		-max_total_time=$(FUZZ_SECONDS) -rss_limit_mb=2048 -timeout=60 -max_len=1024 \
 		-entropic_scale_per_exec_time=1 -print_final_stats=1
