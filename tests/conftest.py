@@ -1,4 +1,7 @@
+import gc
 import os
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -63,6 +66,23 @@ def backend(request, monkeypatch):
 def default_dtype():
     yield torch.set_default_dtype
     torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture
+def mapped_files_cannot_be_replaced(monkeypatch):
+    """Gives Linux this rule of Windows. The collector is off, since it could unmap a file by luck."""
+    replace = os.replace
+
+    def refusing(source, target):
+        if str(Path(target).resolve()) in Path("/proc/self/maps").read_text():
+            raise PermissionError(13, "The file is mapped")
+        replace(source, target)
+
+    if sys.platform == "linux":
+        monkeypatch.setattr(os, "replace", refusing)
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def pytest_runtest_setup(item):

@@ -167,6 +167,7 @@ def test_extra_memory_stays_under_16_mib():
     assert max(extra) < 16, extra
 
 
+@posix_only
 @pytest.mark.parametrize(
     "call",
     ["assert_close(windows, ones)", "assert_close(windows, ones, mask=mask)", "compare(windows, ones)"],

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from torch.utils.serialization import config
+import torch
 
 from tests.checkpoints import writers
 from tests.checkpoints.writers import weights
@@ -73,8 +73,11 @@ def test_a_zip64_directory(members, good, command, monkeypatch):
 
 
 def test_a_torch_file_without_checksums(good, command):
-    with config.patch({"save.compute_crc32": False}):
+    torch.serialization.set_crc32_options(False)
+    try:
         plain = writers.torch_file(weights(), "plain")
+    finally:
+        torch.serialization.set_crc32_options(True)
     assert command(plain, good).status == 0
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.distributed.checkpoint.filesystem import SerializationFormat
+from torch.distributed.checkpoint import filesystem
 
 from tensorclose import assert_close, compare, load
 from tests.checkpoints.test_formats import statuses
@@ -132,13 +132,17 @@ def test_shards_of_a_variant(index, shard, command):
     assert statuses(command, "a", whole) == {"q": "close", "k": "values"}
 
 
-@pytest.mark.parametrize("form", list(SerializationFormat))
-def test_a_distributed_checkpoint(form, command, trouble):
+# An old torch has one way to write the chunks.
+SERIALIZATIONS = [{"serialization_format": each} for each in getattr(filesystem, "SerializationFormat", ())]
+
+
+@pytest.mark.parametrize("options", SERIALIZATIONS or [{}], ids=str)
+def test_a_distributed_checkpoint(options, command, trouble):
     def state(seed, step=3):
         return {"model": weights(seed), "step": step}
 
     for name, content in ("a", state(0)), ("b", state(1)), ("c", state(0, 4)):
-        distributed(content, name, serialization_format=form)
+        distributed(content, name, **options)
     assert_close(state(0), load("a"))
     assert (
         statuses(command, "a", "b")["model.layer.weight"] == statuses(command, "a", "c")["step"] == "values"

@@ -145,6 +145,20 @@ def test_a_file_that_was_saved_anew_is_not_taken_for_the_old_one():
         assert_close(weights(1), old)
 
 
+@pytest.mark.usefixtures("mapped_files_cannot_be_replaced")
+@pytest.mark.parametrize("library", [np, torch])
+def test_no_file_stays_mapped(library):
+    ones = {"w": library.ones(2**16)}
+    save(ones, "file")
+    save(loaded := load("file"), "file")
+    assert_close(ones, loaded := load("file"))
+    report = compare({"w": ones["w"] * 2}, loaded)
+    with pytest.raises(AssertionError):
+        assert_close({"w": ones["w"] * 2}, loaded)
+    save({"w": ones["w"] * 2}, "file")
+    assert "scaled by 2" in str(report)
+
+
 def test_the_mapping(monkeypatch):
     loaded = load(torch_file({"model": weights(), "epoch": 3}, "file"))
     monkeypatch.chdir("..")

@@ -15,7 +15,6 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed import checkpoint
-from torch.distributed.checkpoint.filesystem import SerializationFormat
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
@@ -426,16 +425,16 @@ def case_checkpoints_that_ranks_have_saved():
     placements = {"rows": ROWS, "columns": Shard(1), "copies": Replicate(), "short": ROWS}
     state = {name: distribute_tensor(whole[name], mesh(2), [each]) for name, each in placements.items()}
     checkpoint.save(state, checkpoint_id=root / "usual")
-    checkpoint.save(state, checkpoint_id=root / "apart", use_collectives=False)
-    for name, writer in {
-        "safetensors": partial(
-            checkpoint.FileSystemWriter, serialization_format=SerializationFormat.SAFETENSORS
-        ),
-        "hub": partial(checkpoint.HuggingFaceStorageWriter, save_distributed=True),
-    }.items():
-        checkpoint.save(state, storage_writer=writer(str(root / name)))
+    if TORCH_VERSION >= (2, 11):
+        checkpoint.save(state, checkpoint_id=root / "apart", use_collectives=False)
+        safetensors = checkpoint.filesystem.SerializationFormat.SAFETENSORS
+        for name, writer in {
+            "safetensors": partial(checkpoint.FileSystemWriter, serialization_format=safetensors),
+            "hub": partial(checkpoint.HuggingFaceStorageWriter, save_distributed=True),
+        }.items():
+            checkpoint.save(state, storage_writer=writer(str(root / name)))
     dist.barrier()
-    for name in "usual", "apart", "safetensors", "hub":
+    for name in ("usual", "apart", "safetensors", "hub") if TORCH_VERSION >= (2, 11) else ("usual",):
         assert_equal(whole, load(root / name))
         assert not compare(whole | {"rows": with_fault((5, 1))}, load(root / name))
     assert_equal(state, load(root / "usual"), collective=True)

@@ -1,8 +1,13 @@
 """Output that cannot be written is trouble, and trouble never goes to stdout."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+from tests.checkpoints.writers import safetensors, weights
 
 FULL, CLOSED = "No space left on device", "the stream is closed"
 
@@ -42,11 +47,13 @@ def test_a_stream_that_is_not_needed_changes_no_verdict(shell):
     assert shell("tensorclose ones.npy ones.npy 2>/dev/full") == (0, "The item is close.\n", "")
 
 
-@pytest.mark.parametrize(
-    ("line", "status"), [("ones.npy ones.npy", 0), ("ones.npy twos.npy --json", 1), ("--help", 0)]
-)
-def test_a_reader_that_has_gone_changes_no_verdict(line, status, shell, pipe_without_reader):
-    assert shell(f"tensorclose {line}", stdout=pipe_without_reader) == (status, None, "")
+@pytest.mark.parametrize(("line", "status"), [("good good", 0), ("good other --json", 1), ("--help", 0)])
+def test_a_reader_that_has_gone_changes_no_verdict(line, status, good, pipe_without_reader):
+    safetensors(weights(1), "other")
+    command = [sys.executable, "-m", "tensorclose", *line.split()]
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run(command, stdout=pipe_without_reader, stderr=subprocess.PIPE, env=buffered, timeout=120)
+    assert (done.returncode, done.stderr) == (status, b"")
 
 
 def test_a_librarys_warning_is_not_shown(shell):

@@ -360,3 +360,11 @@ def test_under_xdist(aged):
     text = run("-n1", "--max-worker-restart=0")
     assert listed(text, "wrote") == ["test_it/test_fewer.a", "test_it/test_fewer", "test_new/test_grouped"]
     assert listed(text, "unused") == []
+
+
+@pytest.mark.usefixtures("mapped_files_cannot_be_replaced")
+@pytest.mark.parametrize("value", ["np.tile(X, 4096)", "{'w': np.tile(X, 4096), 'first': X[0]}"])
+def test_a_large_snapshot_is_unmapped_before_it_is_replaced(value, suite):
+    suite.write(f"def test_it(tensor_snapshot): tensor_snapshot({value})")
+    suite.run(UPDATE, passed=1)
+    assert "wrote 1 snapshot" in suite.run(UPDATE, gain=2, passed=1)

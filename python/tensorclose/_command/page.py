@@ -14,6 +14,7 @@ from pathlib import Path
 from tensorclose._base.text import printable
 from tensorclose._checkpoints.replacing import replacing, temporary_beside
 from tensorclose._checkpoints.trouble import LONGEST_PATH, Trouble, blaming
+from tensorclose._command.streams import reader_has_left
 from tensorclose._reports.page.document import document
 from tensorclose._reports.report import Report
 
@@ -90,6 +91,9 @@ def _own_descriptor(path: Path) -> int | None:
 def _send(path: Path, page: bytes) -> None:
     # Opening stdout anew would empty a file that it is redirected to, and write over the report.
     own = _own_descriptor(path)
-    # A reader that has seen enough changes no verdict.
-    with suppress(BrokenPipeError), open(path if own is None else os.dup(own), "wb") as stream:
-        stream.write(page)
+    try:
+        with open(path if own is None else os.dup(own), "wb") as stream:
+            stream.write(page)
+    except OSError as error:
+        if not reader_has_left(error):
+            raise

@@ -1,5 +1,6 @@
 """Writing to stdout and stderr, either of which may be closed, full or without a reader."""
 
+import errno
 import io
 import os
 import sys
@@ -33,9 +34,14 @@ def printing(what: str, stream: TextIO | None) -> Iterator[TextIO]:
         # Python would flush the rest again as it exits, fail, and replace our status with 120.
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
-        # A reader that has seen enough, as `head` does, changes no verdict.
-        if not isinstance(error, BrokenPipeError):
+        if not reader_has_left(error):
             raise CannotPrint(what, cause_of(error)) from None
+
+
+def reader_has_left(error: OSError) -> bool:
+    """Whether a write has failed since its reader has seen enough, as `head` does. That changes no verdict."""
+    # Windows calls a pipe without a reader an invalid argument.
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)
 
 
 def print_text(what: str, text: str) -> None:
