@@ -52,7 +52,9 @@ def test_a_reader_that_has_gone_changes_no_verdict(line, status, good, pipe_with
     safetensors(weights(1), "other")
     command = [sys.executable, "-m", "tensorclose", *line.split()]
     buffered = os.environ | {"PYTHONUNBUFFERED": ""}
-    done = subprocess.run(command, stdout=pipe_without_reader, stderr=subprocess.PIPE, env=buffered, timeout=120)
+    done = subprocess.run(
+        command, stdout=pipe_without_reader, stderr=subprocess.PIPE, env=buffered, timeout=120
+    )
     assert (done.returncode, done.stderr) == (status, b"")
 
 
