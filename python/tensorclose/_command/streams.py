@@ -39,7 +39,7 @@ def printing(what: str, stream: TextIO | None) -> Iterator[TextIO]:
 
 
 def reader_has_left(error: OSError) -> bool:
-    """Whether a write has failed since its reader has seen enough, as `head` does. That changes no verdict."""
+    """Whether a write failed since its reader has seen enough, as `head` does. That changes no verdict."""
     # Windows calls a pipe without a reader an invalid argument.
     return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)
 
