@@ -1,7 +1,9 @@
 """Files with which the fuzzer got something other than a right answer or a foreseen line of trouble."""
 
+import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from onnx import AttributeProto, helper
@@ -24,7 +26,21 @@ def float_zero_points_beside_32_bits(path):
     torch_file(torch._make_per_channel_quantized_tensor(integers, torch.ones(2), torch.ones(2), 0), path)
 
 
+def nameless_member(path):
+    with zipfile.ZipFile(torch_file({}, path), "a") as archive:
+        # `zipfile` ends a name at a null character as it reads, and as it makes a ZipInfo.
+        (member := zipfile.ZipInfo("?")).filename = "\0"
+        archive.writestr(member, b"")
+
+
+def characters_past_unicode(path):
+    with open(path, "wb") as file:
+        np.save(file, np.array([65, 0x110000], ">u4").view(">U2"))
+
+
 CAUSES = {
+    nameless_member: "a member of the zip archive has no name",
+    characters_past_unicode: "its strings are not Unicode",
     onnx_with_a_mistyped_constant: "the constant sizes is not of the type that it names",
     zero_point_out_of_range: "zero points do not fit its dtype",
     float_zero_points_beside_32_bits: "zero points do not fit its dtype",

@@ -52,6 +52,8 @@ class Archive:
         _check_end(file, self._zip.comment)
         self._data_offsets = dict(_data_offsets(file, self.members, self._zip.start_dir))
         for member in self.members:
+            if not member.filename:
+                raise Refusal("damaged: a member of the zip archive has no name")
             if member.file_size > MAX_EXPANSION * member.compress_size:
                 claim = f"{member.filename} claims {member.file_size:,} bytes"
                 raise Refusal(f"damaged: {claim}, over {MAX_EXPANSION} times what is stored")

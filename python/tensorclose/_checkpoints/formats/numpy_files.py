@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
 from io import BytesIO
@@ -134,6 +135,11 @@ def _field(load: Load, name: str) -> NDArray[Any]:
 
 
 def _texts(array: NDArray[Any]) -> object:
+    # NumPy would make strings even of numbers past Unicode's last, which Python assumes that none holds.
+    if array.dtype.kind == "U":
+        code_points = np.frombuffer(array.tobytes(), f"{array.dtype.byteorder}u4")
+        if code_points.max(initial=0) > sys.maxunicode:
+            raise Refusal("damaged: its strings are not Unicode")
     with parsing("damaged: its strings or times are invalid"):
         return (array if array.dtype.kind in _STRINGS else array.astype(str)).tolist()
 
