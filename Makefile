@@ -6,7 +6,8 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lint-python lint-rust test-rust test-python test-page test-exhaustive test-gpu bench build
-.PHONY: test-oldest test-pytests test-port wheel test-wheel test-aarch64 test-memory fuzz fuzz-files fuzz-kernel
+.PHONY: test-oldest test-pytests test-port wheel test-wheel test-aarch64 test-wine test-memory
+.PHONY: fuzz fuzz-files fuzz-kernel
 
 demo: .venv/.created
 	$(BIN)/pip install --quiet .
@@ -89,6 +90,10 @@ test-aarch64:
 	@test -d "$$(rustc --print target-libdir --target aarch64-unknown-linux-gnu)" || \
 		{ echo "Needs: rustup target add aarch64-unknown-linux-gnu, or see docs/installing.md" >&2; exit 1; }
 	cargo test --locked --profile checked --package tensorclose-core --target aarch64-unknown-linux-gnu
+
+# What the workflow runs on macOS and Windows, with a cross-built wheel under Wine.
+test-wine: .venv/.dev
+	scripts/test_wine.sh $(BIN)/python @.ci/other-systems.txt
 
 fuzz: fuzz-files fuzz-kernel
 

@@ -61,10 +61,7 @@ jobs:
       - run: python -m pip install --upgrade "pip>=25.1"
       - run: python -m pip install --group dev .
       - name: Test the command, files, the plugin, and parity with torch and NumPy
-        run: >
-          python -m pytest --quiet --numprocesses=auto --dist=loadfile
-          tests/command tests/checkpoints tests/plugin
-          tests/api tests/arrays tests/backends/test_kernel.py tests/parity tests/test_numpy.py
+        run: python -m pytest --quiet --numprocesses=auto --dist=loadfile @.ci/other-systems.txt
 
   kernel:
     strategy:
