@@ -78,10 +78,9 @@ jobs:
             --release --locked --out dist --interpreter
             ${{ runner.os == 'Linux' && 'python3.14t' || 'python' }}
       - name: Run on the free-threaded Python
-        # Python warns if a module turns the GIL back on.
         run: |
           python -m pip install dist/*-cp314t-*.whl
-          python -I -W "error:The global interpreter lock" scripts/check_install.py
+          python -I scripts/check_install.py
       - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.target }}

@@ -49,8 +49,12 @@ def check(form, data):
             return "read"
         if not form.hides_torch and values and not (report := compare(leaves, leaves, equal_nan=True)):
             raise Find("a file differs from itself", str(report))
+        if form.reference is None:
+            return "read"
         try:
             expected = form.reference(path)
+        except NameError:
+            raise
         except Exception:
             return "read"
         _check_values(values, expected)

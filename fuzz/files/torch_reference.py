@@ -57,16 +57,15 @@ def read_by_torch(path):
 
 def leaves_in(value, path=()):
     """The dotted names and values. It raises for what the docs give another form, such as an attribute."""
-    if isinstance(value, dict) or (type(value) in (list, tuple) and _holds_tensors(value)):
-        _holds_tensors(value)
+    if (_holds_tensors(value) and type(value) in (list, tuple)) or isinstance(value, dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves_in(item, (*path, str(key)))
     else:
-        _holds_tensors(value)
         yield ".".join(path) if path else UNNAMED, value
 
 
 def _holds_tensors(value):
+    """Whether there is a tensor in the value. It raises NotImplementedError if a part is not plain."""
     if getattr(value, "__dict__", {}).keys() - {"_metadata"}:
         raise NotImplementedError
     if isinstance(value, dict | set | frozenset) and not all(map(_is_name, value)):

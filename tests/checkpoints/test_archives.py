@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,20 @@ def test_a_zip64_directory(members, good, command, monkeypatch):
         file = zipped(members, zip64=True)
     assert b"PK\x06\x06" in Path(file).read_bytes()
     assert command(file, good).status == 0
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_other_compressions_must_hold_what_they_claim(compression, members, good, command, trouble):
+    def repacked(excess):
+        with zipfile.ZipFile("file", "w", compression) as archive:
+            for name, content in members:
+                archive.writestr(name, content + excess)
+                member = archive.getinfo(name)
+                member.file_size, member.CRC = len(content), zlib.crc32(content)
+        return "file"
+
+    assert command(repacked(b""), good).status == 0
+    assert "its data cannot be unpacked" in trouble(repacked(b"more"), good)
 
 
 def test_a_torch_file_without_checksums(good, command):

@@ -21,7 +21,7 @@ from tests.processes import WITHOUT_TORCH, run_python
 MANY = 30_000
 DEEP, REPEATED = "deeper than the limit of 100", "more entries than the limit of 1,000,000"
 NAMES, DENSE = "the limit of 100,000,000 characters", "67,108,864"
-CORRUPT = "its data cannot be unpacked"
+CORRUPT, COPIED = "its data cannot be unpacked", "copy more entries than the limit"
 
 
 def raw(data, size=0):
@@ -165,13 +165,14 @@ CASES = {
     "deep pickle": (pickled(b"N", b"\x85" * MANY), DEEP),
     "doubling tuples": (pickled(b"N", b"2\x86" * 90), REPEATED),
     "shared arguments": (shared(LONG_TUPLE, b"ca\nb\n@}\x92"), REPEATED),
-    "shared arguments of a known class": (shared(LONG_TUPLE, b"cbuiltins\ncomplex\n@R"), REPEATED),
-    "shared state": (shared(numbered(900), b"ca\nb\n)R@b"), REPEATED),
+    "shared arguments of a known class": (shared(LONG_TUPLE, b"cbuiltins\ncomplex\n@R"), COPIED),
+    "shared state": (shared(numbered(900), b"ca\nb\n)R@b"), COPIED),
     "shared set": (shared(b"(" + numbered(MANY)[1:-1] + b"\x91", b"@"), REPEATED),
     "shared text": (shared(text(10**6), b"@"), REPEATED),
     "shared integer": (shared(pushed(2**10**6), b"@"), REPEATED),
-    "shared data of arrays": (shared(text(10**5), NUMPY_ARRAY), REPEATED),
+    "shared data of arrays": (shared(text(10**5), NUMPY_ARRAY), COPIED),
     "long key": (pickled(b"(", text(10**5), numbered(MANY), b"d"), NAMES),
+    "long key at every depth": (pickled(text(5 * 10**6), b"q\0", b"0", b"}h\0" * 98, b"N", b"s" * 98), NAMES),
     "long symbol as a key": (
         pickled(b"(ctorch\ndevice\n", text(10**5), b"\x85R", numbered(MANY), b"d"),
         NAMES,

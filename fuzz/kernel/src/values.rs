@@ -28,6 +28,7 @@ impl Number {
 
     /// As a tolerance, which is neither negative nor NaN.
     pub fn limit(self) -> f64 {
+        // `min` turns NaN into infinity.
         self.get().abs().min(f64::INFINITY)
     }
 }

@@ -10,12 +10,9 @@ from tensorclose._arrays.kinds import Array
 from tensorclose._base.errors import ErrorMeta
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.text import printable
-from tensorclose._checkpoints.flattening import flattened
+from tensorclose._checkpoints.flattening import MAX_CHARACTERS_IN_NAMES, flattened, names_too_long
 from tensorclose._checkpoints.trouble import Trouble, cause_of, named_twice
 from tensorclose._reports.wording import listed
-
-# One long key can be a part of any number of names.
-_MOST_CHARACTERS_IN_NAMES = 100_000_000
 
 
 @dataclass
@@ -54,9 +51,8 @@ class Checkpoint:
         if name in self.values:
             raise Trouble(self.files[0], str(named_twice(name)))
         self._characters_in_names += len(name)
-        if self._characters_in_names > _MOST_CHARACTERS_IN_NAMES:
-            limit = f"the limit of {_MOST_CHARACTERS_IN_NAMES:,} characters"
-            raise Trouble(self.files[0], f"its names are longer in all than {limit}")
+        if self._characters_in_names > MAX_CHARACTERS_IN_NAMES:
+            raise Trouble(self.files[0], str(names_too_long()))
         self.values[name] = value
 
     def add_tensor(

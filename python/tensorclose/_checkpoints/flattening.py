@@ -15,8 +15,10 @@ from tensorclose._checkpoints.trouble import Refusal
 # A few containers that share their items can stand for any number of entries.
 MAX_REPEATED_ENTRIES = 1_000_000
 # A long text or number counts as one entry for so many of its bytes.
-_BYTES_IN_AN_ENTRY = 1024
+_BYTES_PER_REPEATED_ENTRY = 1024
 MAX_FILE_DEPTH = 100
+# One long key can be a part of any number of names, and many times a part of one.
+MAX_CHARACTERS_IN_NAMES = 100_000_000
 
 # The key of a tensor in the dict that holds it and its attributes. It adds nothing to the name.
 ITSELF = object()
@@ -40,6 +42,10 @@ def too_repeated() -> Refusal:
     return Refusal(f"it repeats more entries than the limit of {MAX_REPEATED_ENTRIES:,}")
 
 
+def names_too_long() -> Refusal:
+    return Refusal(f"its names are longer in all than the limit of {MAX_CHARACTERS_IN_NAMES:,} characters")
+
+
 def flattened(content: object) -> Iterator[Entry]:
     """Each value in dicts, lists and tuples, with its name. A sequence without arrays is one value."""
     _Limits().measure(content, 0)
@@ -51,6 +57,8 @@ def _entries(value: Any, path: tuple[str, ...], is_aside: bool, arrays: ArraySea
         for key, item in _items_of(value):
             inner = path if key is ITSELF else (*path, shown(key, str))
             yield from _entries(item, inner, is_aside or type(key) is Aside, arrays)
+    elif sum(map(len, path)) > MAX_CHARACTERS_IN_NAMES:
+        raise names_too_long()
     else:
         yield Entry(".".join(path) if path else UNNAMED, value, is_aside)
 
@@ -100,6 +108,6 @@ class _Limits:
 
 def _entries_in_atom(value: object) -> int:
     content = value.text if type(value) is Symbol else value
-    return (
-        sys.getsizeof(content) // _BYTES_IN_AN_ENTRY if type(content) in (str, bytes, bytearray, int) else 0
-    )
+    if type(content) not in (str, bytes, bytearray, int):
+        return 0
+    return sys.getsizeof(content) // _BYTES_PER_REPEATED_ENTRY

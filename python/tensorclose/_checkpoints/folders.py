@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tensorclose._base.text import printable
+from tensorclose._checkpoints.listing import entries_of
 from tensorclose._checkpoints.opening import DISTRIBUTED_LISTING
 from tensorclose._checkpoints.sources import ENDINGS, RANKS_OF_ENDINGS, Layout, Source, sources_among
 from tensorclose._checkpoints.trouble import LONGEST_PATH, Trouble, blaming
@@ -22,8 +23,6 @@ _DOCUMENT = re.compile(
     r"|licen[cs]e[^.]*|notice|readme",
     re.IGNORECASE | re.DOTALL,
 )
-# What macOS and Windows leave in a folder. `._model.safetensors` holds only the attributes of its namesake.
-_BY_THE_SYSTEM = re.compile(r"\._.*|Icon\r|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier", re.IGNORECASE)
 _NAMES_SHOWN = 12
 
 
@@ -55,7 +54,7 @@ class Folder:
                 continue
             entered.add(target)
             with blaming(folder):
-                entries = sorted(each for each in folder.iterdir() if not _BY_THE_SYSTEM.fullmatch(each.name))
+                entries = entries_of(folder)
                 shown = [
                     each
                     for each in entries

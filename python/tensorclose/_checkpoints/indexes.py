@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorclose._checkpoints.formats.safetensors_files import MAX_HEADER_BYTES
 from tensorclose._checkpoints.formats.siblings import FILE_NAME
-from tensorclose._checkpoints.trouble import Refusal, Unreadable, check_regular, parsing
+from tensorclose._checkpoints.trouble import Refusal, Unreadable, check_holds_data, parsing
 
 _INVALID_JSON = "damaged: truncated or invalid JSON"
 
@@ -19,7 +19,7 @@ def looks_like_json(start: bytes) -> bool:
 
 def listing_of(index: Path) -> dict[str, list[str]]:
     """The names that an index lists in each shard, by the shard's file name."""
-    check_regular(index)
+    check_holds_data(index)
     if (size := index.stat().st_size) > MAX_HEADER_BYTES:
         raise Refusal(f"the index has {size:,} bytes, and the limit is {MAX_HEADER_BYTES:,}")
     with parsing(_INVALID_JSON):

@@ -18,7 +18,7 @@ from tensorclose._checkpoints.formats.regions import Region
 from tensorclose._checkpoints.formats.safetensors_files import looks_like_safetensors, read_safetensors
 from tensorclose._checkpoints.formats.siblings import sibling
 from tensorclose._checkpoints.indexes import listing_of, looks_like_json
-from tensorclose._checkpoints.trouble import Trouble, Unreadable, blaming, check_regular
+from tensorclose._checkpoints.trouble import Trouble, Unreadable, blaming, check_holds_data
 
 # A format is recognised by so many of the first bytes.
 _START_BYTES = 256
@@ -45,7 +45,7 @@ def open_shards(files: Sequence[Path]) -> Checkpoint:
 
 
 def _start_of(path: Path) -> bytes:
-    check_regular(path)
+    check_holds_data(path)
     with path.open("rb") as file:
         start = file.read(_START_BYTES)
     if not start:

@@ -11,7 +11,7 @@ from tensorclose._base.text import printable
 
 # In characters. A longer text loses its middle.
 LONGEST_PATH, LONGEST_CAUSE = 1000, 400
-_POINTER, _POINTER_BYTES = re.compile(rb"version \S*git-lfs"), 256
+_LFS_POINTER, _LFS_POINTER_BYTES = re.compile(rb"version \S*git-lfs"), 256
 
 
 class Trouble(Exception):
@@ -34,13 +34,13 @@ def named_twice(name: str) -> Refusal:
     return Refusal(f"two entries have the name {name}")
 
 
-def check_regular(path: Path) -> None:
+def check_holds_data(path: Path) -> None:
     """Refuse what is not a regular file, or only stands in for one."""
     # Opening a pipe could wait for ever.
     if not stat.S_ISREG(path.stat().st_mode):
         raise Trouble(path, "not a regular file")
     with path.open("rb") as file:
-        if _POINTER.match(file.read(_POINTER_BYTES)):
+        if _LFS_POINTER.match(file.read(_LFS_POINTER_BYTES)):
             raise Trouble(path, "this is a Git LFS pointer, not the data: run `git lfs pull`")
 
 

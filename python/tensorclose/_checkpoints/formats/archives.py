@@ -11,14 +11,15 @@ data descriptor.
 
 from __future__ import annotations
 
+import copy
 import os
 import struct
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO
-from zipfile import ZIP_BZIP2, ZIP_STORED, ZipFile, ZipInfo
+from typing import IO, Any
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from tensorclose._checkpoints.formats.regions import Region
 from tensorclose._checkpoints.formats.sizes import MAX_EXPANSION
@@ -35,6 +36,8 @@ _END_RECORD = struct.Struct("<4s16xH")
 _DESCRIPTORS = {layout.size: layout for layout in map(struct.Struct, ("<4xII", "<4xQQ"))}
 _LONGEST_DESCRIPTOR = len(_DESCRIPTOR_MAGIC) + max(_DESCRIPTORS)
 _IS_ENCRYPTED, _HAS_DESCRIPTOR = 1, 1 << 3
+# `zipfile` reads no fewer stored bytes at once.
+_LEAST_READ_BYTES = 4096
 _CORRUPT = "damaged: its data cannot be unpacked, or does not match its checksum"
 _DAMAGED = "a truncated or damaged zip archive"
 
@@ -57,8 +60,6 @@ class Archive:
             if member.file_size > MAX_EXPANSION * member.compress_size:
                 claim = f"{member.filename} claims {member.file_size:,} bytes"
                 raise Refusal(f"damaged: {claim}, over {MAX_EXPANSION} times what is stored")
-            if member.compress_type == ZIP_BZIP2:
-                _check_bzip2(whole.part(self._data_offsets[member], member.compress_size), member.file_size)
 
     def region_of(self, member: ZipInfo) -> Region | None:
         """Where a member's data lies, unless it is compressed."""
@@ -80,6 +81,29 @@ class Archive:
     @contextmanager
     def open(self, member: ZipInfo) -> Iterator[IO[bytes]]:
         """The member's unpacked bytes. Reading the last of them verifies the checksum."""
+        # `zipfile` stops at the claimed size only for deflate, and a few bytes can stand for gigabytes.
+        if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) and not self._has_claimed_size(member):
+            raise Refusal(_CORRUPT)
+        with self._unpacking(member) as file:
+            yield file
+
+    def _has_claimed_size(self, member: ZipInfo) -> bool:
+        """Whether a member unpacks to the size that it claims. This takes little memory."""
+        if member.compress_type == ZIP_BZIP2:
+            # Imported late, since a Python can be built without it.
+            import bz2
+
+            # Even the least that `zipfile` reads at once could be too much.
+            stored = self._whole.part(self._data_offsets[member], member.compress_size)
+            with parsing(_CORRUPT), bz2.open(stored.open()) as unpacked:
+                return unpacked.seek(member.file_size + 1) == member.file_size
+        longer: Any = copy.copy(member)
+        longer.file_size, longer.CRC = member.file_size + 1, None
+        with self._unpacking(longer) as file:
+            return sum(map(len, iter(lambda: file.read(_LEAST_READ_BYTES), b""))) == member.file_size
+
+    @contextmanager
+    def _unpacking(self, member: ZipInfo) -> Iterator[IO[bytes]]:
         with parsing(_CORRUPT):
             try:
                 file = self._zip.open(member)
@@ -93,16 +117,6 @@ def check_distinct(names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise named_twice(name)
-
-
-def _check_bzip2(stored: Region, claimed: int) -> None:
-    """Check a member's size. `zipfile` would first unpack it all, and a few bytes can stand for gigabytes."""
-    # Imported late, since a Python can be built without it.
-    import bz2
-
-    with parsing(_CORRUPT), bz2.open(stored.open()) as file:
-        if file.seek(claimed + 1) != claimed:
-            raise Refusal(_CORRUPT)
 
 
 def _check_end(file: IO[bytes], comment: bytes) -> None:

@@ -31,7 +31,8 @@ from tensorclose._checkpoints.formats.regions import Region
 from tensorclose._checkpoints.formats.safetensors_files import Contents, contents_of_safetensors
 from tensorclose._checkpoints.formats.siblings import confined_sibling
 from tensorclose._checkpoints.formats.torch_files import content_of_torch
-from tensorclose._checkpoints.trouble import Refusal, blaming, check_regular, parsing
+from tensorclose._checkpoints.listing import entries_of
+from tensorclose._checkpoints.trouble import Refusal, blaming, check_holds_data, parsing
 
 _DAMAGED = "damaged or too new: it is not the metadata of a distributed checkpoint"
 _OFFSETS = "DCP_SHARDING_INFO"
@@ -71,7 +72,7 @@ def read_distributed(path: Path) -> Checkpoint:
     listing = _Listing({}, defaultdict(dict), [], {})
     for file in listings:
         with blaming(file):
-            check_regular(file)
+            check_holds_data(file)
             _add_listing(listing, file)
     ranges: dict[str, list[_Range]] = defaultdict(list)
     firsts = [where for pieces in listing.pieces.values() for _, where in pieces.values()]
@@ -118,11 +119,11 @@ def read_distributed(path: Path) -> Checkpoint:
         for name, label, size, where in listing.copies
     }
     checkpoint.add_asides(copies)
-    unlisted = sorted(
+    unlisted = [
         file.name
-        for file in path.parent.glob("[!.]*.distcp")
-        if file.name not in files and file.stat().st_size
-    )
+        for file in entries_of(path.parent)
+        if file.suffix == ".distcp" and file.name not in files and file.stat().st_size
+    ]
     checkpoint.leave_out("it lists nothing in them", unlisted)
     return checkpoint
 
@@ -199,7 +200,7 @@ def read_rank_files(files: Sequence[Path]) -> Checkpoint:
     chunks: dict[str, list[Chunk]] = defaultdict(list)
     for file in files:
         with blaming(file):
-            check_regular(file)
+            check_holds_data(file)
             contents = contents_of_safetensors(Region.of(file))
             with parsing(f"damaged: its {_OFFSETS} does not say where each tensor lies"):
                 places = json.loads(contents.metadata[_OFFSETS])

@@ -15,7 +15,7 @@ def library_of_extra(module: str, extra: str, format_name: str) -> Any:
         raise Unreadable(problem) from None
 
 
-def torch_if_installed() -> Any:
+def supported_torch_or_none() -> Any:
     """torch, or None if it is missing or too old."""
     try:
         torch = importlib.import_module("torch")

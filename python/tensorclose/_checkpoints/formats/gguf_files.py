@@ -24,7 +24,7 @@ from tensorclose._checkpoints.formats.extras import library_of_extra
 from tensorclose._checkpoints.formats.regions import Region, mapped
 from tensorclose._checkpoints.formats.sizes import MAX_DIMENSIONS, check_fills, check_fits
 from tensorclose._checkpoints.symbol import Symbol
-from tensorclose._checkpoints.trouble import Refusal, blaming, check_regular
+from tensorclose._checkpoints.trouble import Refusal, blaming, check_holds_data
 
 GGUF_MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
@@ -61,7 +61,7 @@ def read_gguf(path: Path) -> Checkpoint:
     for number in range(count):
         file = path.with_name(f"{named[1]}-{number + 1:05}-of-{count:05}{named[2]}")
         with blaming(file, f"cannot read this split of {path.name}: "):
-            check_regular(file)
+            check_holds_data(file)
             split, own_keys = _read_one(file)
             if (own_keys.get("split.no"), own_keys.get("split.count")) != (number, count):
                 raise Refusal(f"its header does not call it number {number + 1} of {count}")

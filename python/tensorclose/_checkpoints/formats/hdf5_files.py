@@ -141,7 +141,7 @@ class _Walk:
             return value
         array = np.asarray(value)
         if array.dtype.hasobject or not array.size:
-            self._count_unstored(array.shape, array.size)
+            self._count_unstored(array.shape, array.nbytes)
             return [self._attribute(each) for each in array] if array.ndim else self._attribute(array.item())
         return content_of_array(array.shape, array.dtype, lambda: array)
 
@@ -170,9 +170,9 @@ class _Walk:
         name = "bfloat16" if _is_bfloat16(dataset) else None
         return content_of_array(dataset.shape, dataset.dtype, partial(self._values, dataset), name)
 
-    def _count_unstored(self, shape: tuple[int, ...], stored: int) -> None:
+    def _count_unstored(self, shape: tuple[int, ...], stored_bytes: int) -> None:
         """Count the entries that take no room in the file, of an array that is read at once and as lists."""
-        self._unstored_entries += max(0, entries_as_lists(shape) - MAX_EXPANSION * stored)
+        self._unstored_entries += max(0, entries_as_lists(shape) - MAX_EXPANSION * stored_bytes)
         if self._unstored_entries > MAX_REPEATED_ENTRIES:
             raise too_repeated()
 

@@ -135,7 +135,7 @@ def _field(load: Load, name: str) -> NDArray[Any]:
 
 
 def _texts(array: NDArray[Any]) -> object:
-    # NumPy would make strings even of numbers past Unicode's last, which Python assumes that none holds.
+    # NumPy does not check code points, and Python assumes that no string holds one above U+10FFFF.
     if array.dtype.kind == "U":
         code_points = np.frombuffer(array.tobytes(), f"{array.dtype.byteorder}u4")
         if code_points.max(initial=0) > sys.maxunicode:

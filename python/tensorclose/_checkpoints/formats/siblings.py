@@ -3,7 +3,7 @@
 import re
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from tensorclose._checkpoints.trouble import Refusal, blaming, check_regular
+from tensorclose._checkpoints.trouble import Refusal, blaming, check_holds_data
 
 # A file can spell a NUL or half a surrogate pair, and no system takes those in a path.
 FILE_NAME = re.compile(r"[^\0\ud800-\udfff]+")
@@ -30,5 +30,5 @@ def confined_sibling(owner: Path, name: object) -> Path:
     if not (target.is_relative_to(owner.parent.resolve()) or target.parent == owner.resolve().parent):
         raise Refusal(f"the data file {name} is a link that leads outside its folder")
     with blaming(file, f"cannot read this data of {owner.name}: "):
-        check_regular(file)
+        check_holds_data(file)
     return file

@@ -234,7 +234,7 @@ fn library_of(value: &Value<'_>) -> Option<Library> {
     let py = value.py();
     let is_exactly = |class: &PyOnceLock<Py<PyAny>>, module: &Bound<'_, PyString>, name| {
         let find = || Some(loaded_module(module)?.getattr(name).ok()?.unbind());
-        // To try within the lock would make threads take turns for as long as the library is absent.
+        // Outside the lock: while the library is not loaded every call looks again, and threads would queue.
         let class = class.get(py).or_else(|| find().map(|found| class.get_or_init(py, || found)));
         class.is_some_and(|class| value.is_exact_instance(class.bind(py)))
     };

@@ -82,7 +82,7 @@ impl<'py> Walk<'_, 'py> {
             self.visit_item(Key::Name(key), &ours, &theirs)?;
         }
         let mut extra = Vec::new();
-        // To count the matches would not do: one with a key that came meanwhile would hide another.
+        // Counting matches is not enough: if another thread adds a key, its match would hide an extra key.
         for key in actual_keys {
             if !expected.contains(&key)?
                 && let Some(ours) = actual.get_item(&key)?

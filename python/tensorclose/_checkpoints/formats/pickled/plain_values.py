@@ -19,8 +19,8 @@ from tensorclose._checkpoints.formats.sizes import MAX_DIMENSIONS
 from tensorclose._checkpoints.symbol import Symbol
 from tensorclose._checkpoints.trouble import Refusal, parsing
 
-# Copying so many bytes counts as one entry.
-_BYTES_IN_AN_ENTRY = 8
+# An entry is a pointer, so a copy of so many bytes takes as much memory as that of one entry.
+_BYTES_PER_COPIED_ENTRY = 8
 _MISFIT = "damaged: the data of a NumPy array in its pickle does not fit the shape"
 
 
@@ -76,7 +76,7 @@ def _of_arguments(make: Callable[..., object], *kinds: type) -> Maker:
         if not all(type(argument) in kinds for argument in arguments):
             return NotImplemented
         rebuilder.count_copied(
-            sum(len(each) for each in arguments if isinstance(each, str | bytes)) // _BYTES_IN_AN_ENTRY
+            sum(len(each) for each in arguments if isinstance(each, str | bytes)) // _BYTES_PER_COPIED_ENTRY
         )
         try:
             return make(*arguments)
@@ -108,7 +108,7 @@ def _numpy_data(node: object, rebuilder: Rebuilder, size: int) -> bytes | bytear
     data = rebuilder.value(node)
     # Python 2 wrote bytes as text.
     if isinstance(data, str) and len(data) == size:
-        rebuilder.count_copied(size // _BYTES_IN_AN_ENTRY)
+        rebuilder.count_copied(size // _BYTES_PER_COPIED_ENTRY)
         with parsing(_MISFIT):
             data = _bytes(data)
     if not isinstance(data, bytes | bytearray) or len(data) != size:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._base.text import shown
-from tensorclose._checkpoints.flattening import MAX_FILE_DEPTH, MAX_REPEATED_ENTRIES, too_deep, too_repeated
+from tensorclose._checkpoints.flattening import MAX_FILE_DEPTH, MAX_REPEATED_ENTRIES, too_deep
 from tensorclose._checkpoints.formats.pickled.opcodes import DAMAGED, Persistent, Pickled, Record
 from tensorclose._checkpoints.symbol import Symbol
 from tensorclose._checkpoints.trouble import Refusal, named_twice
@@ -63,7 +63,7 @@ class Rebuilder:
     ) -> None:
         self._makers, self.persistent = makers, persistent
         # An entry takes two bytes or more, and is copied up to four times on its way to its place.
-        self._copies_left = 2 * (pickled.end + MAX_REPEATED_ENTRIES)
+        self._copies, self._most_copies = 0, 2 * (pickled.end + MAX_REPEATED_ENTRIES)
         # What a reader must know about the values.
         self.remarks: dict[str, None] = {}
         self._path: list[object] = []
@@ -163,9 +163,9 @@ class Rebuilder:
 
     def count_copied(self, entries: int) -> None:
         """Count what a maker copies from a value that any number of records may share."""
-        self._copies_left -= entries
-        if self._copies_left < 0:
-            raise too_repeated()
+        self._copies += entries
+        if self._copies > self._most_copies:
+            raise Refusal(f"its objects copy more entries than the limit of {self._most_copies:,}")
 
     def _of_record(self, record: Record) -> object:
         match record:

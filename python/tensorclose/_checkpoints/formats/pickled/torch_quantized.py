@@ -14,7 +14,7 @@ from tensorclose._arrays.kinds import Array
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._checkpoints.formats.elements import unpacked
-from tensorclose._checkpoints.formats.extras import torch_if_installed
+from tensorclose._checkpoints.formats.extras import supported_torch_or_none
 from tensorclose._checkpoints.formats.pickled.torch_views import View
 from tensorclose._checkpoints.symbol import Symbol
 from tensorclose._checkpoints.trouble import Refusal, parsing
@@ -55,14 +55,14 @@ def _load(view: View, scheme: str, scales: Any, zero_points: Any, axis: list[Any
         # This is the check that the parameters fit, for torch too.
         shaped = [_along(np.asarray(each), integers.shape, *axis) for each in (scales, zero_points)]
         _check_zero_points(shaped[1], integers.dtype)
-        if (torch := torch_if_installed()) and DTYPES[dtype].values_per_byte == 1:
+        if (torch := supported_torch_or_none()) and DTYPES[dtype].values_per_byte == 1:
             return _of_torch(torch, integers, scales, zero_points, axis)
         values = ((integers - shaped[1].astype(float)) * shaped[0].astype(np.float32)).astype(np.float32)
     return HostArray(np.asarray(values), "float32", origin=Origin(scheme=scheme, dtype=f"torch.{dtype}"))
 
 
 def _check_zero_points(zero_points: NDArray[Any], stored: np.dtype[Any]) -> None:
-    """torch takes any, and then cannot dequantize. For floats beside 32-bit integers, it crashes."""
+    """Refuse zero points that do not suit the dtype. torch takes them, and fails or crashes later."""
     if zero_points.dtype.kind == "f":
         fit = stored.itemsize == 1
     else:

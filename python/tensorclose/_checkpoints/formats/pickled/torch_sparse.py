@@ -14,7 +14,7 @@ from tensorclose._arrays.host import HostArray, Origin
 from tensorclose._arrays.kinds import Array
 from tensorclose._arrays.sparse import SPARSE_LAYOUTS
 from tensorclose._base.lazy import LazyTensor
-from tensorclose._checkpoints.formats.extras import torch_if_installed
+from tensorclose._checkpoints.formats.extras import supported_torch_or_none
 from tensorclose._checkpoints.formats.pickled.plain_values import is_shape
 from tensorclose._checkpoints.formats.sizes import MOST_DENSE_ELEMENTS
 from tensorclose._checkpoints.trouble import Refusal, parsing
@@ -40,7 +40,7 @@ def sparse(layout: str, parts: tuple[Any, ...]) -> LazyTensor:
 
 
 def _load(layout: str, tensors: tuple[LazyTensor, ...], shape: tuple[int, ...], is_coalesced: bool) -> Array:
-    arrays, torch = [each.load() for each in tensors], torch_if_installed()
+    arrays, torch = [each.load() for each in tensors], supported_torch_or_none()
     with parsing(_DAMAGED):
         if torch is None:
             return _densified(layout, arrays, shape)

@@ -16,7 +16,7 @@ from tensorclose._arrays.storage import reach
 from tensorclose._base.dtypes import DTYPES
 from tensorclose._base.lazy import LazyTensor
 from tensorclose._checkpoints.formats.elements import held_as, unpacked_float4
-from tensorclose._checkpoints.formats.extras import torch_if_installed
+from tensorclose._checkpoints.formats.extras import supported_torch_or_none
 from tensorclose._checkpoints.formats.pickled.plain_values import is_count, is_shape
 from tensorclose._checkpoints.formats.sizes import MAX_EXPANSION
 from tensorclose._checkpoints.trouble import Refusal
@@ -83,7 +83,7 @@ class View(NamedTuple):
             return HostArray(elements, self.dtype)
         # Only torch knows these, and then only as bytes.
         bits = HostArray(elements, elements.dtype.name, origin=Origin(dtype=f"torch.{self.dtype}"))
-        torch = torch_if_installed()
+        torch = supported_torch_or_none()
         return as_tensor_if_faithful(bits).view(getattr(torch, self.dtype)) if torch else bits  # type: ignore[union-attr]
 
     def elements(self) -> NDArray[Any]:
