@@ -1,1 +1,1 @@
-"""Coverage-guided fuzzing of the readers of files. docs/formats.md says how to run it."""
+"""Coverage-guided fuzzing of the readers of files. docs/design.md says how to run it."""
