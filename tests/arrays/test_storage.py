@@ -182,3 +182,26 @@ def test_a_torch_that_lacks_what_the_storage_check_prefers(removal, readable):
             print(_native.Array.from_tensor(values, "float32") is not None)
     """
     assert run_python(code).strip() == str(readable)
+
+
+def test_quantized_tensors_that_would_kill_torch():
+    code = """
+        import pytest, torch, tensorclose as tc
+
+        def fatal(*_):
+            return torch.quantize_per_channel(torch.ones(4, 6), torch.ones(4), torch.ones(4), 0, torch.qint32)
+
+        class Model(torch.nn.Module):
+            forward = fatal
+
+        for call in (
+            lambda: tc.assert_close(fatal(), fatal()),
+            lambda: tc.compare_modules(Model(), Model(), ()),
+            lambda: tc.compare_functions(fatal, fatal, torch.ones(1)),
+            lambda: tc.record(Model(), ()),
+        ):
+            with pytest.raises(ValueError, match="cannot dequantize qint32"):
+                call()
+        assert not tc.compare({"a": fatal()}, {"b": fatal()}, match="values")
+    """
+    run_python(code)

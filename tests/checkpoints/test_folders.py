@@ -224,3 +224,32 @@ def test_a_distributed_optimizer_against_a_torch_file(command):
     assert_close(state, load("a"))
     state["optimizer"]["param_groups"][0]["lr"] = 0.1
     assert command(distributed(state, "b"), "file").status == 1
+
+
+@pytest.mark.parametrize("beside", ["model.safetensors", "vae/model.safetensors"])
+def test_a_cache_with_more_in_it_is_an_ordinary_folder(beside, command):
+    for side, value in ("a", 0.0), ("b", 1.0):
+        put(f"{side}/snapshots/new/model.safetensors"), put(f"{side}/{beside}", value)
+        Path(side, "refs").mkdir()
+        Path(side, "refs/main").write_text("new")
+    assert sorted(statuses(command, "a", "b").values()) == ["close", "values"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [".ema/w.safetensors", ".ema.msgpack", "._ema.safetensors", "._ema/w.safetensors", "license_plates"],
+)
+def test_what_is_hidden_or_looks_like_a_document_is_named(name, command):
+    for side in "ab":
+        put(f"{side}/model.safetensors")
+        Path(side, name).parent.mkdir(exist_ok=True)
+        Path(put("weights.safetensors")).rename(Path(side, name))
+        for quiet in ".gitattributes", "LICENSE_MODEL":
+            Path(side, quiet).touch()
+    assert command("a", "b").out.count(f", and not {Path(name).parts[0]}\n") == 2
+
+
+def test_a_variant_in_two_formats(command):
+    put("a/model.safetensors"), put("a/model.ema.safetensors")
+    put("b/model.safetensors"), put("b/model.ema.bin", 1.0)
+    assert statuses(command, "a", "b") == {"w": "close", "model.ema.safetensors-bin/w": "values"}

@@ -216,3 +216,15 @@ def test_a_folder_says_which_file_was_read(command):
     )
     Path("model/MODEL.SAFETENSORS").rename("model/optimizer.safetensors")
     assert command("model", "reference").status == 1
+
+
+def test_long_durations_keep_their_unit(command, trouble):
+    for name, count, unit in (
+        ("ms", 10**18, "ms"),
+        ("us", 10**18, "us"),
+        ("wraps", 2**62, "4s"),
+        ("zero", 0, "4s"),
+    ):
+        np.savez(name, w=np.ones(1), wait=np.array([count, -(2**63)]).view(f"m8[{unit}]"))
+    assert (command("ms.npz", "ms.npz").status, command("ms.npz", "us.npz").status) == (0, 1)
+    assert "too great" in trouble("wraps.npz", "zero.npz")

@@ -40,7 +40,7 @@ def characters_past_unicode(path):
 
 CAUSES = {
     nameless_member: "a member of the zip archive has no name",
-    characters_past_unicode: "its strings are not Unicode",
+    characters_past_unicode: "its strings or times are invalid",
     onnx_with_a_mistyped_constant: "the constant sizes is not of the type that it names",
     zero_point_out_of_range: "zero points do not fit its dtype",
     float_zero_points_beside_32_bits: "zero points do not fit its dtype",

@@ -179,6 +179,7 @@ CASES = {
     ),
     "expanded tensor": (torch_tensor(lambda: torch.ones(1).expand(2**50)), "overlap"),
     "sliding windows": (torch_tensor(lambda: torch.ones(900).as_strided([100] * 8, [1] * 8)), "overlap"),
+    "torch dimensions": (torch_tensor(lambda: torch.ones([1] * 33)), "dimensions than the limit of 32"),
     "sparse torch": (torch_tensor(lambda: torch.sparse_coo_tensor([[0]], [1.0], [2**40])), DENSE),
     "deep structure": (with_structure('{"list": [' * MANY + "]}" * MANY), DEEP),
     "long integer as a key": (

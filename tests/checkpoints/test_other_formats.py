@@ -213,3 +213,20 @@ def test_an_hdf5_dataset_of_arrays():
     with h5py.File("file", "w") as file:
         file.create_dataset("w", (2,), np.dtype(("f4", (3,))))[1] = np.ones(3)
     assert_equal(load("file"), {"w": np.array([[0, 0, 0], [1, 1, 1]], "f4")})
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda file, labels, _: file.create_dataset("w", data=[0, 1], dtype=labels),
+        lambda file, labels, _: file.create_dataset("w", data=np.zeros(2, [("kind", labels, (2,))])),
+        lambda file, labels, _: file.create_dataset("w", data=[0]).attrs.create("kind", 1, dtype=labels),
+        lambda file, _, number: file.create_dataset("x/vars", data=[0]).attrs.create("name", [1.0, number]),
+    ],
+    ids=["labels", "labels of a field", "labels of an attribute", "numbers under Keras' key"],
+)
+def test_what_stands_beside_hdf5_values(fill, command):
+    for number in range(2):
+        with h5py.File(f"{number}.h5", "w") as file:
+            fill(file, h5py.enum_dtype({"cat": number, "dog": 1 - number}), number)
+    assert (command("0.h5", "0.h5").status, command("0.h5", "1.h5").status) == (0, 1)

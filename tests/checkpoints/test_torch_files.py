@@ -301,3 +301,16 @@ def test_four_bit_integers_against_those_in_memory():
     one, other = ({"w": torch.quantize_per_tensor(grid(n), 1.0, 0, torch.quint4x2)} for n in range(2))
     assert_equal(load(torch_file(one, "file")), one)
     assert not compare(other, load("file"))
+
+
+@pytest.mark.parametrize("dtype", [torch.quint4x2, torch.quint2x4])
+def test_packed_quantized_values(dtype, trouble):
+    packed = torch.quantize_per_tensor(torch.arange(32.0).reshape(4, 8) % 3, 1.0, 0, dtype)
+    for view in packed[1:2], packed[:, :4]:
+        torch.save(view, "view")
+        assert "is ambiguous" in trouble("view", "view")
+    floats = torch.quantize_per_channel(
+        torch.rand(4, 8), torch.full((4,), 0.1), torch.full((4,), 1.5), 0, dtype
+    )
+    torch.save({"q": floats}, "floats")
+    assert compare({"q": floats}, load("floats"))

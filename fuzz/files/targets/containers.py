@@ -89,6 +89,9 @@ def leaves_of_array(name, array):
         for field in array.dtype.names:
             yield from leaves_of_array(f"{name}.{field}", array[field])
     elif array.dtype.kind in "SUMm":
-        yield name, (array if array.dtype.kind in "SU" else array.astype(str)).tolist()
+        texts = array if array.dtype.kind in "SU" else array.astype(str)
+        # NumPy cuts off a duration at this length.
+        if array.dtype.kind != "m" or all(len(text) < 21 for text in texts.flat):
+            yield name, texts.tolist()
     else:
         yield name, array

@@ -47,6 +47,9 @@ def check_storage(value: object, path: KeyPath = (), outer: tuple[int, ...] = ()
     with getattr(torch._C, "DisableTorchFunction", contextlib.nullcontext)():
         inner = list(_inner_tensors(value))
         needed, held = _bytes_needed_and_held(value)
+        is_fatal_to_dequantize = value.dtype is torch.qint32 and "float" in str(value.qscheme())
+    if is_fatal_to_dequantize:
+        raise ErrorMeta(ValueError, "torch cannot dequantize qint32 with floats as zero points.", id=path)
     if held < needed:
         problem = (
             "The storage of a tensor has been "

@@ -13,16 +13,19 @@ from pathlib import Path
 from tensorclose._base.text import printable
 from tensorclose._checkpoints.listing import entries_of
 from tensorclose._checkpoints.opening import DISTRIBUTED_LISTING
-from tensorclose._checkpoints.sources import ENDINGS, RANKS_OF_ENDINGS, Layout, Source, sources_among
+from tensorclose._checkpoints.sources import RANKS_OF_ENDINGS, Layout, Source, sources_among
 from tensorclose._checkpoints.trouble import LONGEST_PATH, Trouble, blaming
 from tensorclose._reports.wording import listed
 
 # Files of text and pictures, which nobody expects to be compared. Any other is named if it is not read.
 _DOCUMENT = re.compile(
     r".*(?<!\.index)\.(json|jinja|md|txt|py|sh|ya?ml|toml|log|html|pdf|png|jpe?g|gif|svg|webp)"
-    r"|licen[cs]e[^.]*|notice|readme",
+    r"|(?-i:LICEN[CS]E[^.]*)|licen[cs]e|notice|readme",
     re.IGNORECASE | re.DOTALL,
 )
+# What Git, Jupyter and a hub's client hide in a folder. Anything else that is hidden is named.
+_BY_A_TOOL = re.compile(r"\.(git\w*|cache|huggingface|ipynb_checkpoints)")
+_PARTS_OF_A_CACHE = ("blobs", "refs", "snapshots", "trees", ".no_exist")
 _NAMES_SHOWN = 12
 
 
@@ -39,6 +42,7 @@ class Folder:
             self.root = _snapshot_of(path)
         self.sources: list[Source] = []
         self._files: list[Path] = []
+        self._hidden: list[Path] = []
         for files in self._files_by_folder():
             self.sources += sources_among(files)
 
@@ -64,9 +68,10 @@ class Folder:
             pending.extendleft(each for each in reversed(folders) if not each.is_symlink())
             pending.extend(each for each in folders if each.is_symlink())
             files = sorted(set(shown).difference(folders))
-            # A hidden checkpoint is not read, and so is named.
-            hidden = [each for each in entries if each.name[0] == "." and each.suffix[1:].lower() in ENDINGS]
-            self._files += files + hidden
+            self._files += files
+            self._hidden += [
+                each for each in set(entries).difference(shown) if not _BY_A_TOOL.fullmatch(each.name)
+            ]
             yield files
 
     def key_of(self, source: Source) -> str:
@@ -114,7 +119,9 @@ class Folder:
             names = listed(self._names(chosen), _NAMES_SHOWN)
             remark = f"Read in {printable(str(self.root), LONGEST_PATH)}: {names}"
         others = sorted(
-            file for file in self._files if file not in read and not _DOCUMENT.fullmatch(file.name)
+            file
+            for file in self._files + self._hidden
+            if file not in read and not _DOCUMENT.fullmatch(file.name)
         )
         return f"{remark}, and not {listed(self._names(others), _NAMES_SHOWN)}" if others else remark
 
@@ -125,12 +132,18 @@ class Folder:
 def _snapshot_of(folder: Path) -> Path:
     """The snapshot that the root of a download cache stands for. Any other folder stands for itself."""
     snapshots, branch = folder / "snapshots", folder / "refs" / "main"
-    if snapshots.is_dir() and branch.is_file():
+    if snapshots.is_dir() and branch.is_file() and all(map(_may_lie_in_a_cache, entries_of(folder))):
         wanted = branch.read_text("utf-8-sig", errors="replace").strip()
         if wanted not in os.listdir(snapshots):
             raise Trouble(branch, "it names a snapshot that is not in the cache")
         return snapshots / wanted
     return folder
+
+
+def _may_lie_in_a_cache(path: Path) -> bool:
+    return path.name in _PARTS_OF_A_CACHE or any(
+        each.fullmatch(path.name) for each in (_DOCUMENT, _BY_A_TOOL)
+    )
 
 
 def _rank_of(source: Source) -> tuple[int, bool]:

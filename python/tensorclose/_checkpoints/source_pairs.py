@@ -37,11 +37,13 @@ def pairs_of_two(actual: Folder, expected: Folder) -> list[SourcePair]:
     are_models = all(folder.model or len(keys) == 1 for folder, keys in ((actual, ours), (expected, theirs)))
     if are_models and our_key not in theirs and their_key not in ours:
         ours[their_key] = ours.pop(our_key)
-    return [
-        pair
-        for key in theirs | ours
-        for pair in _pairs_under(key, actual, ours.get(key, []), expected, theirs.get(key, []))
-    ]
+    pairs: list[SourcePair] = []
+    for key in theirs | ours:
+        sides = actual, ours.get(key, []), expected, theirs.get(key, [])
+        found = list(_pairs_under(key, *sides))
+        taken = [pair.sources for pair in found]
+        pairs += found + [pair for pair in _pairs_across_formats(key, *sides) if pair.sources not in taken]
+    return pairs
 
 
 def _pairs_under(
@@ -73,6 +75,18 @@ def _pairs_under(
         yield SourcePair(
             f"{key}{form[0]}.{form[1]}", (best(actual, ours, form), best(expected, theirs, form))
         )
+
+
+def _pairs_across_formats(
+    key: str, actual: Folder, ours: list[Source], expected: Folder, theirs: list[Source]
+) -> Iterator[SourcePair]:
+    """A pair for each variant that both sides have, if its best formats differ."""
+    for variant in dict.fromkeys(source.variant for source in theirs):
+        if of_ours := [source for source in ours if source.variant == variant]:
+            one = _best(actual, of_ours)
+            other = _best(expected, [source for source in theirs if source.variant == variant])
+            if one.ending != other.ending:
+                yield SourcePair(f"{key}{variant}.{one.ending}-{other.ending}", (one, other))
 
 
 def _by_key(folder: Folder) -> dict[str, list[Source]]:

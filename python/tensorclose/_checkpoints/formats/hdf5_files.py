@@ -125,10 +125,25 @@ class _Walk:
             raise
 
     def _attributes(self, item: Any) -> dict[object, object]:
-        names = list(item.attrs)
+        values = {name: self._attribute(item.attrs[name]) for name in item.attrs}
         # Keras notes a layer's generated name beside its variables.
-        skipped = "name" if item.name.endswith("/vars") else "dtype" if _is_bfloat16(item) else None
-        return {Aside(f"@{name}"): self._attribute(item.attrs[name]) for name in names if name != skipped}
+        if item.name.endswith("/vars") and isinstance(values.get("name"), str):
+            del values["name"]
+        if _is_bfloat16(item):
+            del values["dtype"]
+        dtypes = {name: item.attrs.get_id(name).dtype for name in values} | {"": getattr(item, "dtype", None)}
+        for name, dtype in dtypes.items():
+            if dtype is not None and (labels := self._labels_in(dtype)):
+                values[f"{name}(labels)"] = Symbol(repr(labels))
+        return {Aside(f"@{name}"): value for name, value in values.items()}
+
+    def _labels_in(self, dtype: np.dtype[Any]) -> list[object]:
+        """What the integers of each enumeration in a dtype stand for."""
+        if fields := dtype.base.names:
+            return [
+                (name, labels) for name in sorted(fields) if (labels := self._labels_in(dtype.base[name]))
+            ]
+        return sorted((self._h5py.check_enum_dtype(dtype.base) or {}).items())
 
     def _attribute(self, value: Any) -> object:
         if isinstance(value, self._h5py.Empty):

@@ -34,6 +34,7 @@ from tensorclose._checkpoints.trouble import Refusal, blaming, parsing
 
 # NumPy's own limit, which it applies only once it has read as much as the header claims.
 _MAX_HEADER_BYTES = 10_000
+_INVALID_TEXTS = "damaged: its strings or times are invalid"
 # By major version: the bytes that give the header's length, and the header's encoding. Nothing else differs.
 _VERSIONS = {1: (2, "latin-1"), 2: (4, "latin-1"), 3: (4, "utf-8")}
 # Values of `dtype.kind`.
@@ -135,13 +136,24 @@ def _field(load: Load, name: str) -> NDArray[Any]:
 
 
 def _texts(array: NDArray[Any]) -> object:
+    """Strings, or times as strings, in nested lists."""
     # NumPy does not check code points, and Python assumes that no string holds one above U+10FFFF.
     if array.dtype.kind == "U":
         code_points = np.frombuffer(array.tobytes(), f"{array.dtype.byteorder}u4")
         if code_points.max(initial=0) > sys.maxunicode:
-            raise Refusal("damaged: its strings are not Unicode")
-    with parsing("damaged: its strings or times are invalid"):
-        return (array if array.dtype.kind in _STRINGS else array.astype(str)).tolist()
+            raise Refusal(_INVALID_TEXTS)
+    with parsing(_INVALID_TEXTS):
+        return (array if array.dtype.kind in _STRINGS else _times_as_text(array)).tolist()
+
+
+def _times_as_text(times: NDArray[Any]) -> NDArray[Any]:
+    # NumPy writes weeks as days, and a unit such as 4s as seconds. That product can wrap round.
+    unit, multiple = np.datetime_data(times.dtype)
+    greatest = int(np.abs(times[~np.isnat(times)].astype(np.int64)).max(initial=0))
+    if greatest * multiple * (7 if unit == "W" else 1) > np.iinfo(np.int64).max:
+        raise Refusal("its times are too great for NumPy to write")
+    # `astype(str)` would cut off the unit of a long duration.
+    return np.array([str(time) for time in times.flat], object).reshape(times.shape)
 
 
 def _numbers(dtype: np.dtype[Any], load: Load, bits_of: str | None) -> HostArray:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from tensorclose._arrays.storage import check_storage
 from tensorclose._base.containers import MAPPING, SEQUENCE, container_of
 from tensorclose._base.contents import everything_in
 from tensorclose._base.flattener import Flattener
@@ -61,6 +62,7 @@ def _outputs_of(model: Model, inputs: Inputs) -> dict[Call, object]:
 def _as_plain(value: Any, flattener: Flattener) -> object:
     """The value as tuples, lists and dicts, with the same paths. A leaf that no file holds becomes None."""
     if isinstance(value, torch.Tensor) and value.is_quantized:
+        check_storage(value)
         return value.dequantize()
     if not (items := flattener.items_of(value)):
         return value if is_array(value) or all(map(_is_plain, everything_in(value))) else None

@@ -28,6 +28,8 @@ def quantized(view: View, parameters: object = None) -> LazyTensor:
     match parameters:
         case (Symbol(scheme), scales, zero_points, *axis) if view.dtype in _INTEGERS and len(axis) <= 1:
             integers = _as_integers(view).checked()
+            if DTYPES[view.dtype].values_per_byte > 1 and not _is_in_stored_order(view):
+                raise Refusal(f"a view into packed {view.dtype} values is ambiguous: save a copy of it")
             load = partial(_load, integers, scheme, scales, zero_points, axis)
             return LazyTensor(view.shape, math.prod(view.shape), load)
     raise Refusal(_DAMAGED)
@@ -46,6 +48,15 @@ def _as_integers(view: View) -> View:
     return view._replace(storage=storage, dtype=_INTEGERS[view.dtype])
 
 
+def _is_in_stored_order(view: View) -> bool:
+    """Whether a view starts with its storage and skips nothing. For any other, torch counts in bytes."""
+    steps = (math.prod(view.shape[dim + 1 :]) for dim in range(len(view.shape)))
+    return not view.offset and all(
+        size <= 1 or stride == step
+        for size, stride, step in zip(view.shape, view.strides, steps, strict=True)
+    )
+
+
 def _load(view: View, scheme: str, scales: Any, zero_points: Any, axis: list[Any]) -> Array:
     integers, dtype = view.elements(), view.storage.dtype
     scales, zero_points = (
@@ -58,6 +69,9 @@ def _load(view: View, scheme: str, scales: Any, zero_points: Any, axis: list[Any
         if (torch := supported_torch_or_none()) and DTYPES[dtype].values_per_byte == 1:
             return _of_torch(torch, integers, scales, zero_points, axis)
         values = ((integers - shaped[1].astype(float)) * shaped[0].astype(np.float32)).astype(np.float32)
+    # The file does not tell these two schemes apart by name.
+    if scheme == "torch.per_channel_affine" and shaped[1].dtype.kind == "f":
+        scheme += "_float_qparams"
     return HostArray(np.asarray(values), "float32", origin=Origin(scheme=scheme, dtype=f"torch.{dtype}"))
 
 

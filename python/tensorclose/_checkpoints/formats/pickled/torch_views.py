@@ -18,7 +18,7 @@ from tensorclose._base.lazy import LazyTensor
 from tensorclose._checkpoints.formats.elements import held_as, unpacked_float4
 from tensorclose._checkpoints.formats.extras import supported_torch_or_none
 from tensorclose._checkpoints.formats.pickled.plain_values import is_count, is_shape
-from tensorclose._checkpoints.formats.sizes import MAX_EXPANSION
+from tensorclose._checkpoints.formats.sizes import MAX_DIMENSIONS, MAX_EXPANSION
 from tensorclose._checkpoints.trouble import Refusal
 
 # An expanded tensor of up to so many elements is compared, however few of them are stored.
@@ -54,6 +54,8 @@ class View(NamedTuple):
 
     def checked(self) -> View:
         """This view, if all its elements lie in the storage."""
+        if type(self.shape) is tuple and len(self.shape) > MAX_DIMENSIONS:
+            raise Refusal(f"a tensor in its pickle has more dimensions than the limit of {MAX_DIMENSIONS}")
         is_valid = is_count(self.offset) and is_shape(self.shape) and is_shape(self.strides)
         if not is_valid or len(self.shape) != len(self.strides):
             raise Refusal("damaged: a tensor in its pickle has no valid shape and strides")
