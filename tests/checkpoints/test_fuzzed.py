@@ -1,14 +1,17 @@
 """Files with which the fuzzer got something other than a right answer or a foreseen line of trouble."""
 
 import zipfile
+import zlib
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import torch
 from onnx import AttributeProto, helper
 
 from tests.checkpoints.writers import torch_file
+from tests.processes import WITHOUT_TORCH, run_python
 
 
 def onnx_with_a_mistyped_constant(path):
@@ -51,3 +54,53 @@ CAUSES = {
 def test_the_cause_is_named(write, trouble):
     write("bad")
     assert CAUSES[write] in trouble("bad", "bad")
+
+
+def hdf5_texts(old, new):
+    def write(path):
+        with h5py.File(path, "w") as file:
+            file["texts"] = ["first", "other"]
+        content = Path(path).read_bytes()
+        assert content.count(old) == 1
+        Path(path).write_bytes(content.replace(old, new))
+
+    return write
+
+
+def hdf5_chunk(data, filter_mask):
+    def write(path):
+        with h5py.File(path, "w") as file:
+            dataset = file.create_dataset("w", (8,), "u1", chunks=(8,), compression="gzip")
+            dataset.id.write_direct_chunk((0,), data, filter_mask)
+
+    return write
+
+
+FATAL_TO_HDF5 = {
+    "an unknown kind of variable length": hdf5_texts(b"\x19\1\1\0\x10", b"\x19\4\0\0\x10"),
+    "free space without a size": hdf5_texts((4096 - 64).to_bytes(8, "little"), bytes(8)),
+    "a short chunk": hdf5_chunk(b"1234", 1),
+    "a short deflated chunk": hdf5_chunk(zlib.compress(b"1234"), 0),
+}
+
+
+@pytest.mark.parametrize("name", FATAL_TO_HDF5)
+def test_damage_that_the_hdf5_library_does_not_notice(name):
+    FATAL_TO_HDF5[name]("bad")
+    code = """
+        sys.stderr = sys.stdout
+        from tensorclose._command.main import main
+        assert main(["bad", "bad"]) == 2
+    """
+    assert run_python(code, prefix=WITHOUT_TORCH, timeout=60).endswith("a truncated or damaged HDF5 file\n")
+
+
+@pytest.mark.parametrize("filters", [{}, {"compression": "gzip", "shuffle": True, "fletcher32": True}])
+@pytest.mark.parametrize("size_bytes", [4, 8])
+def test_sound_hdf5_files_get_past_those_checks(filters, size_bytes, command):
+    (settings := h5py.h5p.create(h5py.h5p.FILE_CREATE)).set_sizes(size_bytes, size_bytes)
+    with h5py.File(h5py.h5f.create(b"sound", fcpl=settings)) as file:
+        file.create_dataset("w", data=np.arange(10.0), chunks=(4,), **filters)
+        file.create_dataset("texts", data=["a" * length for length in range(0, 6000, 77)], chunks=(5,))
+        file.create_dataset("rows", (2,), h5py.vlen_dtype("i4"))[0] = [1, 2]
+    assert command("sound", "sound").status == 0

@@ -20,6 +20,7 @@ from tensorclose._checkpoints.flattening import (
 )
 from tensorclose._checkpoints.formats.archives import Archive
 from tensorclose._checkpoints.formats.extras import library_of_extra
+from tensorclose._checkpoints.formats.hdf5_guards import DAMAGED, GuardedFile, check_chunks, check_type
 from tensorclose._checkpoints.formats.numpy_files import NUMBERS, content_of_array
 from tensorclose._checkpoints.formats.regions import Region, mapped
 from tensorclose._checkpoints.formats.sizes import MAX_EXPANSION, check_fills, entries_as_lists
@@ -33,7 +34,6 @@ _LEAST_USER_BLOCK = 512
 _SUPERBLOCKS = {0: (13, 24), 1: (13, 28), 2: (9, 12), 3: (9, 12)}
 # A dataset of up to this size may be all fill value, which takes no room in the file.
 _LARGEST_UNSTORED = 1 << 26
-_DAMAGED = "a truncated or damaged HDF5 file"
 
 
 def start_of_hdf5(whole: Region) -> int | None:
@@ -48,10 +48,10 @@ def start_of_hdf5(whole: Region) -> int | None:
 
 def read_hdf5(whole: Region) -> Checkpoint:
     h5py = library_of_extra("h5py", "hdf5", "an HDF5 file")
-    _check_end(whole)
-    with parsing(_DAMAGED):
+    guarded = GuardedFile(whole, _checked_size_bytes(whole))
+    with parsing(DAMAGED):
         # Given a file and not a path, HDF5 has no way to open another.
-        file = h5py.File(whole.open(), "r")
+        file = h5py.File(guarded, "r")
         content = _Walk(h5py, file, whole).content(file, 0)
     checkpoint = Checkpoint([whole.path], "hdf5")
     checkpoint.add_content(content, are_asides_required=True)
@@ -74,18 +74,19 @@ def read_keras(archive: Archive) -> Checkpoint:
     return checkpoint
 
 
-def _check_end(whole: Region) -> None:
-    """Check that the file ends where its superblock says. HDF5 passes over anything that follows."""
+def _checked_size_bytes(whole: Region) -> int:
+    """The width of sizes in the file. It must end where its superblock says, as HDF5 ignores what follows."""
     start = start_of_hdf5(whole)
-    with parsing(_DAMAGED), whole.open() as file:
+    with parsing(DAMAGED), whole.open() as file:
         assert start is not None
         file.seek(start)
         block = file.read(_LEAST_USER_BLOCK)
         size_at, first = _SUPERBLOCKS[block[len(_MAGIC)]]
-        width = block[size_at]
+        width, size_bytes = block[size_at : size_at + 2]
         base, _, end = (int.from_bytes(block[first + at * width :][:width], "little") for at in range(3))
     # The base is out of date if the user block was put in front afterwards.
     check_fills(max(end + start - base, start + first + 3 * width), whole.size)
+    return size_bytes
 
 
 class _Walk:
@@ -125,6 +126,8 @@ class _Walk:
             raise
 
     def _attributes(self, item: Any) -> dict[object, object]:
+        for name in item.attrs:
+            check_type(self._h5py, item.attrs.get_id(name).get_type())
         values = {name: self._attribute(item.attrs[name]) for name in item.attrs}
         # Keras notes a layer's generated name beside its variables.
         if item.name.endswith("/vars") and isinstance(values.get("name"), str):
@@ -181,6 +184,8 @@ class _Walk:
         if dataset.dtype.base.kind not in NUMBERS and not _is_bfloat16(dataset):
             self._count_unstored(dataset.shape + dataset.dtype.shape, min(stored, self._whole.size))
         if dataset.dtype.hasobject:
+            check_type(self._h5py, dataset.id.get_type())
+            check_chunks(self._h5py, dataset, self._whole.size)
             return self._attribute(np.asarray(dataset[()], object if not dataset.dtype.names else None))
         name = "bfloat16" if _is_bfloat16(dataset) else None
         return content_of_array(dataset.shape, dataset.dtype, partial(self._values, dataset), name)
@@ -197,6 +202,7 @@ class _Walk:
             # Only then are the stored bytes those of NumPy's dtype.
             is_plain = dtype.kind in "iuf" and dataset.id.get_type() == self._h5py.h5t.py_create(dtype)
             if offset is None or not is_plain or dataset.id.get_storage_size() != dataset.nbytes:
+                check_chunks(self._h5py, dataset, self._whole.size)
                 return np.asarray(dataset[()])
         region = self._whole.part(offset, dataset.nbytes)
         return mapped(region.path, region.start, dtype, dataset.shape)
