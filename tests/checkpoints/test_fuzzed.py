@@ -102,5 +102,6 @@ def test_sound_hdf5_files_get_past_those_checks(filters, size_bytes, command):
     with h5py.File(h5py.h5f.create(b"sound", fcpl=settings)) as file:
         file.create_dataset("w", data=np.arange(10.0), chunks=(4,), **filters)
         file.create_dataset("texts", data=["a" * length for length in range(0, 6000, 77)], chunks=(5,))
+        file.create_dataset("café".encode("latin-1"), data=[1.0]).attrs[b"\xe9"] = 1
         file.create_dataset("rows", (2,), h5py.vlen_dtype("i4"))[0] = [1, 2]
     assert command("sound", "sound").status == 0

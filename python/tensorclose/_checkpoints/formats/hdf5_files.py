@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from functools import partial
 from typing import Any
 
@@ -114,15 +115,22 @@ class _Walk:
                 self._done[item.id] = {ITSELF: own, **attributes} if attributes else own
         return self._done[item.id]
 
-    def _child(self, group: Any, name: str) -> Any:
-        link = group.get(name, getlink=True)
-        if isinstance(link, self._h5py.ExternalLink):
-            raise Refusal(f"{name} is a link into another file, {link.filename}, which is never followed")
+    def _child(self, group: Any, name: str | bytes) -> Any:
+        # A name that is not UTF-8 comes as bytes, and `group.get` cannot find its link.
+        encoded, links, kinds = (
+            name.encode() if isinstance(name, str) else name,
+            group.id.links,
+            self._h5py.h5l,
+        )
+        kind = links.get_info(encoded).type
+        if kind == kinds.TYPE_EXTERNAL:
+            file = os.fsdecode(links.get_val(encoded)[0])
+            raise Refusal(f"{name!s} is a link into another file, {file}, which is never followed")
         try:
             return group[name]
         except (KeyError, RuntimeError):
-            if isinstance(link, self._h5py.SoftLink):
-                raise Refusal(f"{name} is a link that leads nowhere in this file") from None
+            if kind == kinds.TYPE_SOFT:
+                raise Refusal(f"{name!s} is a link that leads nowhere in this file") from None
             raise
 
     def _attributes(self, item: Any) -> dict[object, object]:
@@ -130,7 +138,7 @@ class _Walk:
             check_type(self._h5py, item.attrs.get_id(name).get_type())
         values = {name: self._attribute(item.attrs[name]) for name in item.attrs}
         # Keras notes a layer's generated name beside its variables.
-        if item.name.endswith("/vars") and isinstance(values.get("name"), str):
+        if str(item.name).endswith("/vars") and isinstance(values.get("name"), str):
             del values["name"]
         if _is_bfloat16(item):
             del values["dtype"]
