@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tensorclose._arrays.storage import is_wrapper
+from tensorclose._arrays.storage import is_transformed, is_wrapper
 from tensorclose._backends.interface import Frame
 from tensorclose._backends.torch_criteria import UNSIGNED_BIAS, Elements
 from tensorclose._backends.torch_rules import differences, widened
@@ -163,6 +163,6 @@ def _tally(numbers: Tensor) -> dict[int, int]:
 
 
 def as_list(flat: Tensor) -> list[Any]:
-    """The values as Python numbers. `tolist` refuses a wrapper subclass, and a zero tensor without memory."""
-    has_no_memory = is_wrapper(flat) or flat._is_zerotensor()
+    """The values as Python numbers. `tolist` may refuse a tensor that has no memory of its own."""
+    has_no_memory = is_wrapper(flat) or is_transformed(flat) or flat._is_zerotensor()
     return [each.item() for each in flat] if has_no_memory else flat.tolist()
