@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import tensorclose
-from tests.outcomes import agree, outcome, theirs
+from tests.outcomes import agree, message, ours, outcome, theirs
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -136,7 +136,16 @@ def test_attributes_in_every_combination():
             agree(actual, expected, **dict(zip(names, flags, strict=True)))
 
 
-@pytest.mark.parametrize("dtype", "?bBhHiIlLefdFD")
+@pytest.mark.parametrize("dtype", "IQ")
+def test_unsigned_integers_under_the_names_of_c(dtype):
+    """torch knows one of NumPy's two types of each size. It refuses "I" on Windows, and "Q" on Linux."""
+    actual, expected = np.arange(8, dtype=dtype).reshape(2, 4)
+    known = [each.view(each.dtype.str) for each in (actual, expected)]
+    assert ours(actual, torch.from_numpy(known[0]), strict=False) is None
+    assert message(actual, expected) == message(*known)
+
+
+@pytest.mark.parametrize("dtype", [*"?bBhHilLefdFD", "uint32"])
 def test_numpy_arrays(dtype):
     actual, expected = np.random.default_rng(0).integers(0, 3, (2, 4, 5)).astype(dtype)
     for other in (actual.copy(), expected, expected.T, expected.astype("f8"), np.asfortranarray(actual)):

@@ -134,8 +134,8 @@ class HostArray:
     def bits(self) -> NDArray[Any]:
         """The data in a dtype that NumPy can export."""
         dtype = self.data.dtype
-        # Long doubles and unsigned longs vary by platform, so they are named by their size.
-        if dtype_named(self.dtype).in_numpy and dtype.char not in "gGLQ":
+        # Long doubles, unsigned ints and unsigned longs vary by platform, so they are named by their size.
+        if dtype_named(self.dtype).in_numpy and dtype.char not in "gGILQ":
             return self.data
         kind = dtype.kind if dtype_named(self.dtype).in_numpy else "u"
         return self.data.view(f"{dtype.byteorder}{kind}{dtype.itemsize}")
