@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from tensorclose._checkpoints.formats import archives
 from tests.checkpoints import writers
 from tests.checkpoints.writers import weights
 
@@ -104,6 +105,15 @@ def test_two_archives_in_one_file(write, good, trouble):
         assert trouble("both", good) == (
             f"both: damaged, or more than one archive: {len(first):,} bytes precede the zip archive"
         )
+
+
+def test_two_archives_that_zipfile_refuses(good, trouble, monkeypatch):
+    """As newer Pythons do where both have a zip64 record in the same place."""
+    one = Path(writers.torch_file(weights(), "one")).read_bytes()
+    Path("both").write_bytes(one + one)
+    monkeypatch.setattr(archives, "ZipFile", lambda _: zipfile.ZipFile(io.BytesIO()))
+    assert trouble("both", good).endswith(f"{len(one):,} bytes precede the zip archive")
+    assert trouble("one", good) == "one: a truncated or damaged zip archive"
 
 
 def test_a_second_archive_that_was_written_to_the_same_open_file(good, trouble):

@@ -32,6 +32,9 @@ ZIP_MAGICS = _MEMBER_MAGIC, _END_MAGIC
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 # The magic, and the length of the comment.
 _END_RECORD = struct.Struct("<4s16xH")
+# zip64's end record (its magic, and the directory's size and offset), then its locator (its magic, and the
+# record's offset). Offsets count from the start of the archive.
+_ZIP64_END, _ZIP64_MAGICS = struct.Struct("<4s36xQQ4s4xQ4x"), (b"PK\x06\x06", b"PK\x06\x07")
 # After an optional magic: a checksum, and the stored and the unpacked size. By length, as zip64's is longer.
 _DESCRIPTORS = {layout.size: layout for layout in map(struct.Struct, ("<4xII", "<4xQQ"))}
 _LONGEST_DESCRIPTOR = len(_DESCRIPTOR_MAGIC) + max(_DESCRIPTORS)
@@ -47,8 +50,13 @@ class Archive:
 
     def __init__(self, whole: Region) -> None:
         file = whole.open()
-        with parsing(_DAMAGED):
-            self._zip = ZipFile(file)
+        try:
+            with parsing(_DAMAGED):
+                self._zip = ZipFile(file)
+        except Refusal:
+            # A newer `zipfile` takes the zip64 record of an earlier archive for the last one's, and gives up.
+            _check_start(_start_by_zip64(file))
+            raise
         self._whole, self.path = whole, whole.path
         self.members = self._zip.infolist()
         check_distinct(member.filename for member in self.members)
@@ -119,6 +127,22 @@ def check_distinct(names: Iterable[str]) -> None:
             raise named_twice(name)
 
 
+def _check_start(start: int) -> None:
+    if start > 0:
+        raise Refusal(f"damaged, or more than one archive: {start:,} bytes precede the zip archive")
+
+
+def _start_by_zip64(file: IO[bytes]) -> int:
+    """Where the archive starts according to the zip64 records at the end of the file, or 0 without them."""
+    position = file.seek(0, os.SEEK_END) - _ZIP64_END.size - _END_RECORD.size
+    if position < 0:
+        return 0
+    file.seek(position)
+    magic, size, directory, locator_magic, offset = _ZIP64_END.unpack(file.read(_ZIP64_END.size))
+    is_intact = (magic, locator_magic) == _ZIP64_MAGICS and directory + size == offset
+    return position - offset if is_intact else 0
+
+
 def _check_end(file: IO[bytes], comment: bytes) -> None:
     """Check that the end record and its comment are the last bytes of the file."""
     file.seek(-_END_RECORD.size - len(comment), os.SEEK_END)
@@ -135,8 +159,7 @@ def _data_offsets(file: IO[bytes], members: list[ZipInfo], directory: int) -> It
     starts = [*(member.header_offset for member in members), directory]
     if starts[0] < 0 or max(starts) > directory:
         raise Refusal(_DAMAGED)
-    if starts[0]:
-        raise Refusal(f"damaged, or more than one archive: {starts[0]:,} bytes precede the zip archive")
+    _check_start(starts[0])
     for member, end in zip(members, starts[1:], strict=True):
         yield member, _data_offset(file, member, end)
 
