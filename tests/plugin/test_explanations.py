@@ -104,6 +104,11 @@ def test_a_suite(run, suite, mode):
     assert wrong == {}
 
 
+def test_a_keyword_that_only_a_newer_numpy_takes(run):
+    source = ARRAYS + "def test_it(): np.testing.assert_allclose(x, x, strict=False)"
+    assert run(source, "--tensorclose").outcomes() == run(source).outcomes()
+
+
 def test_the_whole_section(run):
     [[text]] = (
         run(ARRAYS + "def test_it(): assert np.allclose(y, x, atol=1e-3)", "--tensorclose")

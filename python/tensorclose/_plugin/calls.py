@@ -53,16 +53,18 @@ class NumpyCall:
         equal_nan: Any = True,
         err_msg: Any = "",
         verbose: Any = True,
-        *,
-        strict: Any = False,
+        **newer: Any,
     ) -> None:
         import numpy as np
 
         from tensorclose._api import numpy_rules
 
+        # `strict` came with NumPy 2.
+        if newer and (newer.keys() != {"strict"} or np.__version__.startswith("1.")):
+            raise TypeError
         self._rules = numpy_rules
         arrays = np.asanyarray(actual), np.asanyarray(desired)
-        self._comparison = *arrays, rtol, atol, equal_nan, strict
+        self._comparison = *arrays, rtol, atol, equal_nan, newer.get("strict", False)
         self._wording = err_msg, verbose
 
     def by_tensorclose(self) -> bool:

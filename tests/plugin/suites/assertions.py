@@ -37,12 +37,22 @@ def test_complex_numbers_are_explained_whole():
     np.testing.assert_almost_equal(x + 5j, x)
 
 
+def test_the_greatest_difference_is_within_the_tolerance():
+    """Worst: [0] is 2, expected 1."""
+    # In its own module, the function is not rerouted.
+    np.testing._private.utils.assert_allclose([2.0, 1050], [1.0, 1000], rtol=0.1)
+
+
 def test_decimals():
     """Worst: [1] is 1.02, expected 1."""
     np.testing.assert_array_almost_equal([1.014, 1.02], 1, decimal=2)
 
 
-@pytest.mark.parametrize("name", ["close", "equal", "close_ulp"])
+# chex's `close` passes `strict` to NumPy, which is a TypeError before NumPy 2.
+CLOSE = ["close"] if not np.__version__.startswith("1.") else []
+
+
+@pytest.mark.parametrize("name", [*CLOSE, "equal", "close_ulp"])
 def test_chex(name):
     expected = jnp.array(x)
     getattr(chex, f"assert_trees_all_{name}")(

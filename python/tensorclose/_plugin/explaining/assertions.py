@@ -39,7 +39,7 @@ def explain_assertion(
             comparison = read(entry.code, arguments, message, changes) if arguments else None
             failure = comparison and comparison.failure()
             # The library has measured too. Other figures mean other operands, or another rule.
-            if failure and failure.notes and agrees(message, str(failure)):
+            if comparison and failure and failure.notes and agrees(message, str(failure), comparison):
                 yield failure.notes
             return
 
