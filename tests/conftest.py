@@ -12,6 +12,7 @@ from tensorclose import _native
 from tensorclose._api import assertions, compare
 from tensorclose._backends import kernel, torch_ops
 from tensorclose._engine import plans
+from tensorclose.shapes import _registry
 from tests.placing import compare_on
 
 # In the environment, so that it reaches the processes that tests start.
@@ -60,6 +61,13 @@ def backend(request, monkeypatch):
     elif request.param != "kernel":
         compare_on(torch.device(request.param, 0), monkeypatch)
     return request.param
+
+
+@pytest.fixture
+def private_registry(monkeypatch):
+    """Forgets the shape rules that a test registers."""
+    monkeypatch.setattr(_registry, "_entries", dict(_registry._entries))
+    monkeypatch.setattr(_registry, "_spellings", dict(_registry._spellings))
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ EXAMPLES = {
     **{f"README.md#{heading}": text for heading, text in sections_of(README).items()},
     **{page.name: text_of(page) for page in PAGES if page.name not in ("README.md", "installing.md")},
 }
+pytestmark = pytest.mark.usefixtures("private_registry")
 needs_a_shell = pytest.mark.skipif(sys.platform == "win32", reason="the commands are for a POSIX shell")
 
 

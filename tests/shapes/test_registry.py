@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 
 from tensorclose import shapes
-from tensorclose.shapes import ShapeError, _registry
+from tensorclose.shapes import ShapeError
 
-
-@pytest.fixture(autouse=True)
-def private_registry(monkeypatch):
-    monkeypatch.setattr(_registry, "_entries", dict(_registry._entries))
-    monkeypatch.setattr(_registry, "_spellings", dict(_registry._spellings))
+pytestmark = pytest.mark.usefixtures("private_registry")
 
 
 @pytest.mark.parametrize("name", ["squeeze", "squeeze.dim", "aten::squeeze", "aten::squeeze.dim"])
