@@ -24,6 +24,13 @@ CASE_COUNT = int(os.environ.get("TENSORCLOSE_SHAPE_CASES", "500"))
 FAIR_SHARE = 0.1
 HAS_OLDER_ARANGE = TORCH_VERSION < (2, 16)
 OLDER_ARANGE = "torch 2.11 counts otherwise with an infinite step, or with floats for an integer dtype"
+# What torch 2.6 does, and 2.11 no longer.
+CHANGED_SINCE = {
+    "aten::batch_norm": "accepts one running statistic without the other in training",
+    "aten::cross_entropy_loss": "refuses a target of shape (1,) for a 1-D input",
+    "aten::linear": "refuses some biases that broadcast to the result of a 3-D input",
+    "aten::nll_loss_forward": "wants a 1-D target to be as long as a 1-D input",
+}
 EXACT = sorted(CASES.keys() - {"aten::nonzero"})
 
 
@@ -48,6 +55,8 @@ def test_every_schema_has_cases():
 def test_rule_agrees_with_eager(name):
     if name == "aten::arange.start_step" and HAS_OLDER_ARANGE:
         pytest.skip(OLDER_ARANGE)
+    if name in CHANGED_SINCE and TORCH_VERSION < (2, 11):
+        pytest.skip(f"torch 2.6 {CHANGED_SINCE[name]}")
     valid = invalid = 0
     for args in cases_of(name):
         fault = fault_in(name, args)
