@@ -33,8 +33,9 @@ def test_no_library_is_imported_to_recognise_it():
         tensorclose.assert_close({"a": [1.0, True, None, 2j]}, {"a": [1.0, True, None, 2j]})
         print(*{"torch", "numpy", "jax", "rich", "tensorclose.shapes"} & set(sys.modules))
         import numpy
+        its_own = {"numpy.ma"} & set(sys.modules)  # NumPy 1 imports it.
         tensorclose.assert_close(numpy.ones(()), numpy.ones(()))
-        print(*{"torch", "jax", "ml_dtypes", "numpy.ma"} & set(sys.modules))
+        print(*({"torch", "jax", "ml_dtypes", "numpy.ma"} - its_own) & set(sys.modules))
     """
     assert run_python(code).split() == []
 

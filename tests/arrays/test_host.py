@@ -214,7 +214,9 @@ ON_A_DEVICE = """
             def __dlpack__(self, *, dl_device=None, copy=None, **others):
                 if dl_device != (1, 0) or not copy:
                     raise BufferError("This is on a GPU.")
-                return self.values.copy().__dlpack__(**others)
+                # NumPy takes `max_version` from 2.1 on.
+                is_new = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+                return self.values.copy().__dlpack__(**(others if is_new else {}))
 
         assert_close(OnGpu([1.0, 2.0]), OnGpu([1.0, 2.0]))
         assert_close(OnGpu([1.0], 1), OnGpu([1.0]), check_device=False)

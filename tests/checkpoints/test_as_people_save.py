@@ -35,7 +35,10 @@ def test_capitals_spaces_and_accents(name, write, good, command):
 def test_an_index_from_an_editor_on_windows(good, command):
     index = writers.sharded(weights(), "model")
     edited = index.with_name(index.name.upper())
-    index.rename(edited).write_text(edited.read_text(), encoding="utf-8-sig", newline="\r\n")
+    # Wine ignores a rename that changes only the case.
+    text = index.read_text()
+    index.unlink()
+    edited.write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert command("model", good) == (0, f"All 4 items are close.\nRead {edited}\n", "")
 
 

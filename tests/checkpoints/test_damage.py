@@ -15,6 +15,7 @@ import torch
 from tensorclose._checkpoints.formats import torch_files
 from tests.checkpoints import writers
 from tests.checkpoints.writers import torch_file, weights
+from tests.systems import words_for_missing
 
 
 def lone_array(tensors, path):
@@ -172,8 +173,10 @@ damaged: a storage of N bytes has no record of that size
 damaged: truncated or invalid JSON( in line N)?
 it has no weight_map of file names
 this shard lacks X, which damaged lists in it
-cannot read this shard of damaged: No such file or directory
 """
+# Windows has other words for a missing folder, and for a name that it forbids.
+MISSING = "|".join(re.escape(words_for_missing(name)) for name in ("absent", "absent/shard", "absent?"))
+CAUSES += f"cannot read this shard of damaged: ({MISSING})"
 OUR_WORDS = re.sub(r"\bX\b", ".+", re.sub(r"\bN\b", "[0-9,]+", "|".join(CAUSES.strip().splitlines())))
 
 

@@ -11,6 +11,7 @@ from torch.distributed.checkpoint import filesystem
 from tensorclose import assert_close, compare, load
 from tests.checkpoints.test_formats import statuses
 from tests.checkpoints.writers import distributed, safetensors, sharded, torch_file, weights
+from tests.systems import link_or_skip, words_for_missing
 
 
 def put(path, value=0.0, name="w"):
@@ -90,9 +91,9 @@ def test_a_damaged_component(content, cause, trouble):
 def test_links(command, trouble):
     for side in "ab":
         put(f"{side}/model.safetensors"), put(f"{side} outside/model.safetensors", side == "a")
-        Path(side, "vae").symlink_to(f"../{side} outside")
-        Path(side, "loop").symlink_to(".")
-        Path(side, "up").symlink_to("..")
+        link_or_skip(Path(side, "vae"), f"../{side} outside")
+        link_or_skip(Path(side, "loop"), ".")
+        link_or_skip(Path(side, "up"), "..")
     assert statuses(command, "a", "b") == {"w": "close", "vae/model/w": "values"}
     shutil.rmtree("a outside"), shutil.rmtree("b outside")
     assert trouble("a", "b").endswith("vae: this link leads nowhere")
@@ -151,7 +152,7 @@ def test_a_distributed_checkpoint(options, command, trouble):
     shard.write_bytes(shard.read_bytes()[:-1])
     assert "truncated" in trouble("a", "b")
     Path("b/.metadata").unlink()
-    assert ".metadata: No such file" in trouble("a", "b")
+    assert f".metadata: {words_for_missing()}" in trouble("a", "b")
 
 
 def test_the_copies_that_ranks_saved_without_collectives(command):

@@ -37,7 +37,8 @@ def test_every_format_by_its_content(write, command):
 
 
 DTYPES = "bool uint8 int8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64 complex64"
-DTYPES += " float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu"
+DTYPES += " float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz"
+DTYPES += " float8_e8m0fnu" if hasattr(torch, "float8_e8m0fnu") else ""
 
 
 def test_every_dtype_of_safetensors_has_torchs_values(command):
@@ -54,6 +55,7 @@ def test_every_dtype_of_safetensors_has_torchs_values(command):
     assert set(statuses(command, other, stored).values()) == {"values"}
 
 
+@pytest.mark.skipif(not hasattr(torch, "float4_e2m1fn_x2"), reason="this torch has no float4")
 def test_float4_is_unpacked(command):
     packed = torch.tensor([[0x21, 0xF7]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     np.save("values.npy", np.array([[0.5, 1, 6, -6]], "f4"))

@@ -16,6 +16,7 @@ from tensorclose import assert_equal, compare, load
 from tests.checkpoints.test_formats import statuses
 from tests.checkpoints.writers import gguf_file, hdf5_file, legacy_torch, onnx_file, safetensors, saved
 from tests.processes import run_python
+from tests.systems import link_or_skip
 
 
 def tensors(shift=0):
@@ -110,16 +111,30 @@ def test_onnx_constants_and_subgraphs(command):
 
 
 def test_external_data_of_onnx(command, trouble):
+    for folder in "model", "elsewhere":
+        Path(folder).mkdir()
+    onnx_file(tensors(), "model/model.onnx", save_as_external_data=True, location="weights.bin")
+    assert command("model/model.onnx", safetensors(tensors(), "same")).status == 0
+    assert command("model/model.onnx", safetensors(tensors(1), "other")).status == 1
+
+    model = onnx.load("model/model.onnx", load_external_data=False)
+    for location in "../model/weights.bin", str(Path("model/weights.bin").absolute()):
+        model.graph.initializer[0].external_data[0].value = location
+        Path("elsewhere/model.onnx").write_bytes(model.SerializeToString())
+        assert "outside its folder" in trouble("elsewhere/model.onnx", "same")
+
+
+def test_external_data_of_onnx_behind_links(command, trouble):
     for folder in "blobs", "snapshot", "elsewhere":
         Path(folder).mkdir()
     onnx_file(tensors(), "blobs/model.onnx", save_as_external_data=True, location="weights.bin")
     for name in "model.onnx", "weights.bin":
-        Path("snapshot", name).symlink_to(Path("blobs", name).rename(f"blobs/{len(name)}").absolute())
+        link_or_skip(Path("snapshot", name), Path("blobs", name).rename(f"blobs/{len(name)}").absolute())
     assert command("snapshot/model.onnx", safetensors(tensors(), "same")).status == 0
     assert command("snapshot/model.onnx", safetensors(tensors(1), "other")).status == 1
 
     model = onnx.load("snapshot/model.onnx", load_external_data=False)
-    Path("elsewhere/link").symlink_to(Path("blobs/11").absolute())
+    link_or_skip("elsewhere/link", Path("blobs/11").absolute())
     for location in "../blobs/11", str(Path("blobs/11").absolute()), "link":
         model.graph.initializer[0].external_data[0].value = location
         Path("elsewhere/model.onnx").write_bytes(model.SerializeToString())
@@ -169,6 +184,7 @@ def test_hdf5_is_held_to_its_own_file(add, cause, trouble):
     assert cause in trouble("file", "file")
 
 
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="Keras cannot save a model with NumPy 1")
 def test_keras(command):
     code = """
         import keras, numpy

@@ -1,5 +1,6 @@
 """Saves a dict of tensors in every format, by that format's own library. Each returns what to open."""
 
+import inspect
 import json
 import warnings
 import zipfile
@@ -14,6 +15,7 @@ from safetensors.torch import save_file
 from torch.distributed import checkpoint
 
 import tensorclose
+from tests.systems import link_or_skip
 
 
 def weights(seed=0):
@@ -84,7 +86,7 @@ def cache_folder(tensors, path):
     (blobs / "config.json").write_text("{}")
     Path(path).mkdir()
     for number, file in enumerate(sorted(blobs.iterdir())):
-        Path(path, file.name).symlink_to(file.rename(blobs / f"{number:040x}").absolute())
+        link_or_skip(Path(path, file.name), file.rename(blobs / f"{number:040x}").absolute())
     return path
 
 
@@ -124,8 +126,10 @@ def saved(tensors, path):
 def distributed(tensors, path, **options):
     # Copying ahead needs streams, which the stand-in device lacks.
     writer = checkpoint.FileSystemWriter(path, per_thread_copy_ahead=0, **options)
+    # torch 2.6 lacks the option, and saves alone where there is no process group.
+    alone = {"no_dist": True} if "no_dist" in inspect.signature(checkpoint.save).parameters else {}
     with warnings.catch_warnings(action="ignore"):
-        checkpoint.save(tensors, storage_writer=writer, no_dist=True)
+        checkpoint.save(tensors, storage_writer=writer, **alone)
     return path
 
 

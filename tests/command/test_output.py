@@ -19,6 +19,7 @@ from tensorclose._options.table import OPTIONS
 from tests.checkpoints.writers import safetensors, torch_file
 from tests.parity.data import generator
 from tests.processes import WITHOUT_TORCH, run_python
+from tests.systems import TAKES_ANY_NAME
 
 HOSTILE = "[bold]\x1b]0;title\x07<script>:smile:\nüñ"
 SCRIPT = Path(sysconfig.get_path("scripts"), "tensorclose")
@@ -103,7 +104,8 @@ def test_nan_and_dtypes(command):
 
 
 def test_names_stay_text(command):
-    files = [safetensors({HOSTILE: torch.full((3,), value)}, f"<b>{value}") for value in (torch.nan, 1.0)]
+    tag = "<b>" if TAKES_ANY_NAME else "b"
+    files = [safetensors({HOSTILE: torch.full((3,), value)}, f"{tag}{value}") for value in (torch.nan, 1.0)]
     _, out, _ = command(*files, "--html", "report.html")
     assert "[bold]\\x1b]0;title\\x07<script>:smile:\\nüñ  values" in out
     page = Path("report.html").read_text(encoding="utf-8")

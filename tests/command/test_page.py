@@ -11,6 +11,7 @@ import pytest
 
 from tensorclose._command import comparison
 from tests.checkpoints.writers import sharded, weights
+from tests.systems import link_or_skip
 
 START, END = "<!doctype html>", "</html>\n"
 NOT_A_PAGE = "--html would overwrite this, and it is not a web page"
@@ -37,7 +38,13 @@ def nothing_is_compared(monkeypatch):
     ],
 )
 def test_a_page_is_replaced(name, content, good, command):
-    Path(name).write_text(content, encoding="utf-8")
+    try:
+        Path(name).write_text(content, encoding="utf-8")
+        Path(name).resolve()
+    except OSError:
+        if sys.platform == "win32" and len(os.path.abspath(name)) >= 260:
+            pytest.skip("this Windows takes no long paths")
+        raise
     assert command(good, good, "--html", name).status == 0
     assert is_whole(Path(name).read_text())
     assert set(os.listdir()) == {good, name}
@@ -46,12 +53,19 @@ def test_a_page_is_replaced(name, content, good, command):
 def test_nothing_else_is_replaced(good, trouble, nothing_is_compared):
     np.save("first.npy", np.zeros(3))
     Path("notes").write_text("See <html>.")
-    Path("link.html").symlink_to("first.npy")
     Path("folder.html").mkdir()
     before = Path("first.npy").read_bytes()
-    for name in ("first.npy", "notes", "link.html", "folder.html"):
+    for name in ("first.npy", "notes", "folder.html"):
         assert trouble("--html", name, good, good) == f"{name}: {NOT_A_PAGE}"
     assert (Path("first.npy").read_bytes(), Path("notes").read_text()) == (before, "See <html>.")
+
+
+def test_nothing_else_is_replaced_through_a_link(good, trouble, nothing_is_compared):
+    np.save("first.npy", np.zeros(3))
+    link_or_skip("link.html", "first.npy")
+    before = Path("first.npy").read_bytes()
+    assert trouble("--html", "link.html", good, good) == f"link.html: {NOT_A_PAGE}"
+    assert Path("first.npy").read_bytes() == before
 
 
 def test_no_input_is_replaced(good, trouble, nothing_is_compared):
@@ -68,12 +82,16 @@ def test_a_file_that_appears_during_the_comparison(good, trouble, monkeypatch):
 
 
 def test_a_place_that_cannot_be_written(good, trouble, nothing_is_compared, monkeypatch):
-    Path("loop").symlink_to("loop")
     Path("locked.html").touch(0o444)
     # The superuser may write any file.
     monkeypatch.setattr(os, "access", lambda path, _: os.stat(path).st_mode & stat.S_IWUSR)
-    for name in map(Path, ("nowhere/report.html", "good/report.html", "loop", "locked.html")):
+    for name in map(Path, ("nowhere/report.html", "good/report.html", "locked.html")):
         assert trouble(good, good, "--html", name).startswith(f"{name}: cannot write the page: ")
+
+
+def test_a_link_to_itself_cannot_be_written(good, trouble, nothing_is_compared):
+    link_or_skip("loop", "loop")
+    assert trouble(good, good, "--html", "loop").startswith("loop: cannot write the page: ")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")

@@ -11,6 +11,7 @@ import torch
 from tensorclose._checkpoints.formats import safetensors_files
 from tests.checkpoints import writers
 from tests.checkpoints.writers import safetensors, sharded, torch_file, weights
+from tests.systems import TAKES_ANY_NAME, words_for_missing
 
 
 @pytest.mark.parametrize("leaf", [1, torch.ones(1)], ids=["number", "tensor"])
@@ -24,7 +25,7 @@ def test_containers_that_stand_for_endless_entries(leaf, trouble):
 
 
 def test_paths(good, trouble):
-    assert trouble(good, "no\x1b[2Jne") == "no\\x1b[2Jne: No such file or directory"
+    assert trouble(good, "no\x1b[2Jne") == "no\\x1b[2Jne: " + words_for_missing("no\x1b[2Jne")
     assert trouble(good, "") == "argument EXPECTED: the path is empty (see --help)"
     Path("folder").mkdir()
     assert trouble("folder", good) == "folder: the folder has no checkpoint"
@@ -44,9 +45,7 @@ def test_shards(good, trouble):
     safetensors(weights(), shard)
     assert "two entries have the name" in trouble("model", good)
     shard.unlink()
-    assert (
-        trouble(index, good) == f"{shard}: cannot read this shard of {index.name}: No such file or directory"
-    )
+    assert trouble(index, good) == f"{shard}: cannot read this shard of {index.name}: {words_for_missing()}"
     index.unlink()
     assert "but no index" in trouble("model", "model")
 
@@ -97,14 +96,16 @@ def test_flags(good, trouble):
 
 
 HOSTILE = "\x1b[2J\x07\x9b\r\u202e"
+# As much of it as a file's name can hold, and how the start of that is shown.
+IN_A_NAME, ESCAPED = (HOSTILE, "\\x1b[2J") if TAKES_ANY_NAME else ("\x9b\u202e", "\\x9b")
 
 
 def test_users_text_stays_text_in_every_message(good, command):
     one = torch.ones(1)
-    Path(f"folder{HOSTILE}").mkdir()
-    safetensors({"w": one}, f"folder{HOSTILE}/{HOSTILE}.safetensors")
-    torch_file({"w": one}, f"folder{HOSTILE}/{HOSTILE}.pt")
-    tied = torch_file({"w": one, f"tied{HOSTILE}": one, HOSTILE: HOSTILE}, f"tied{HOSTILE}")
+    Path(f"folder{IN_A_NAME}").mkdir()
+    safetensors({"w": one}, f"folder{IN_A_NAME}/{IN_A_NAME}.safetensors")
+    torch_file({"w": one}, f"folder{IN_A_NAME}/{IN_A_NAME}.pt")
+    tied = torch_file({"w": one, f"tied{HOSTILE}": one, HOSTILE: HOSTILE}, f"tied{IN_A_NAME}")
     texts = [
         torch_file({"w": one, "text": text, "list": [text]}, name)
         for name, text in [("a", HOSTILE), ("b", "")]
@@ -115,7 +116,7 @@ def test_users_text_stays_text_in_every_message(good, command):
     Path("index").write_text(json.dumps({"weight_map": {HOSTILE: good}}))
     Path("lost").write_text(json.dumps({"weight_map": {"w": HOSTILE}}))
     for arguments in [
-        [f"folder{HOSTILE}", tied],
+        [f"folder{IN_A_NAME}", tied],
         texts,
         renamed,
         [twice, good],
@@ -134,7 +135,7 @@ def test_users_text_stays_text_in_every_message(good, command):
         [*renamed, "--match", "values"],
     ]:
         _, out, err = command(*arguments)
-        assert "\\x1b[2J" in out + err, arguments
+        assert ESCAPED in out + err, arguments
         assert (out + err).replace("\n", "").isprintable(), arguments
 
 

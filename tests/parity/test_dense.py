@@ -96,14 +96,24 @@ def test_any_nonzero_byte_is_true():
     assert ours(torch.tensor([2, 0], dtype=torch.uint8).view(torch.bool), torch.tensor([True, False])) is None
 
 
+def counts_as_in_float32(actual, expected, equal_nan):
+    count = int((~torch.isclose(actual.float(), expected.float(), 0, 0, equal_nan)).sum())
+    if count:
+        assert f"Mismatched elements: {count} / " in message(actual, expected, equal_nan=equal_nan)
+    else:
+        assert ours(actual, expected, equal_nan=equal_nan) is None
+
+
 @pytest.mark.parametrize("equal_nan", [False, True])
 @pytest.mark.parametrize("dtype", FLOAT8S, ids=str)
 def test_float8(dtype, equal_nan, backend):
     every = torch.arange(256, dtype=torch.uint8).view(dtype)
     rows = every if backend == "kernel" else every[124:130]
-    agree(rows[:, None].expand(-1, 256), every.expand(len(rows), -1), equal_nan=equal_nan)
+    # torch 2.6 crashes while it words a mismatch of float8.
+    check = agree if theirs(every[60:62], every[62:64])[0] is AssertionError else counts_as_in_float32
+    check(rows[:, None].expand(-1, 256), every.expand(len(rows), -1), equal_nan=equal_nan)
     for value in every[:, None]:
-        agree(value, value.clone(), equal_nan=equal_nan)
+        check(value, value.clone(), equal_nan=equal_nan)
     agree(every[60], every[61])
 
 

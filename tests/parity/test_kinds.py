@@ -10,7 +10,7 @@ from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import tensorclose
-from tests.outcomes import TORCH_VERSION, agree, ours
+from tests.outcomes import TORCH_VERSION, agree, message, ours, outcome
 from tests.parity.data import generator
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -182,6 +182,10 @@ def test_inside_transforms():
 )
 def test_jax_arrays(dtype):
     actual = jnp.arange(6).reshape(2, 3).astype(dtype)
+    if dtype == "float8_e5m2" and outcome(torch.from_dlpack, actual):
+        assert ours(actual, actual + 0) is None
+        assert "Mismatched elements: 6 / 6" in message(actual, actual[::-1])
+        pytest.skip("this torch takes no float8 through DLPack, so it has no message to compare")
     for expected in (
         actual + 0 if dtype != "bool" else actual,
         actual[::-1],

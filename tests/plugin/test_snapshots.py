@@ -1,5 +1,6 @@
 """`tensor_snapshot` and its update. Most suites run in this process, which saves starting pytest."""
 
+import os
 import re
 import unicodedata
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from tensorclose import assert_close, load
+from tests.systems import TAKES_ANY_NAME
 
 UPDATE = "--tensorclose-update"
 HEADER = "import os, numpy as np, pytest\nX = np.arange(1.0, 9) * float(os.environ.get('GAIN', 1))\n"
@@ -52,12 +54,13 @@ def suite(pytester, monkeypatch):
 def listed(text, word):
     """The files under a line of the summary, without their common folder and ending."""
     found = re.search(rf"^tensorclose: .*{word}.*:\n((?:  .*\n)+)", text, re.MULTILINE)
-    return re.sub(r"__tensor_snapshots__/|\.safetensors", "", found[1]).split() if found else []
+    files = found[1].replace(os.sep, "/") if found else ""
+    return re.sub(r"__tensor_snapshots__/|\.safetensors", "", files).split()
 
 
 def test_from_missing_to_changed_and_accepted(suite):
     suite.write("def test_it(tensor_snapshot): tensor_snapshot({'w': X, 'mode': 'eval'}, rtol=1e-3, atol=0)")
-    file = "__tensor_snapshots__/test_it/test_it.safetensors"
+    file = os.path.join("__tensor_snapshots__", "test_it", "test_it.safetensors")
     assert f"The snapshot {file} is missing. To write it, run `pytest {UPDATE}`." in suite.run(failed=1)
     assert not (suite.root / "__tensor_snapshots__").exists()
 
@@ -112,7 +115,9 @@ def test_each_call_has_a_file_of_its_own_that_any_system_takes(suite):
         "[pytest]\npython_files = test_*.py con.py\npython_functions = test_* nul\n"
         "disable_test_id_escaping_and_forfeit_all_rights_to_community_support = true"
     )
-    for offset, file in enumerate(["test_it.py", "con.py", "sub/test_it.py"]):
+    for offset, file in enumerate(
+        ["test_it.py", "con.py" if TAKES_ANY_NAME else "test_con.py", "sub/test_it.py"]
+    ):
         suite.write(
             f"TEXTS, X = {texts!r}, X + {1000 * offset}",
             "@pytest.mark.parametrize('n', range(len(TEXTS)), ids=TEXTS)",

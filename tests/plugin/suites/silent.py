@@ -187,6 +187,11 @@ def test_a_mapped_file_that_is_cut_short(tmp_path, load):
         file.write_bytes(b"")
 
 
+# Windows refuses to cut a mapped file short.
+if sys.platform == "win32":
+    del test_a_mapped_file_that_is_cut_short
+
+
 def test_rebound_by_a_later_operand():
     def step():
         nonlocal state
