@@ -10,6 +10,7 @@ import pytest
 import torch
 from onnx import AttributeProto, helper
 
+from tensorclose import load
 from tests.checkpoints.writers import torch_file
 from tests.processes import WITHOUT_TORCH, run_python
 
@@ -54,6 +55,23 @@ CAUSES = {
 def test_the_cause_is_named(write, trouble):
     write("bad")
     assert CAUSES[write] in trouble("bad", "bad")
+
+
+@pytest.mark.parametrize(
+    ("value", "old", "new"),
+    [(torch.tensor([1j]).conj(), b"\x88s", b"\x89s"), (torch.Size([1, 7]), b"K\1K\7", b"\x88K\7")],
+    ids=["a flag that is there but false", "a bool as a size"],
+)
+def test_a_pickle_that_torch_never_writes_means_what_it_does_to_torch(value, old, new):
+    with zipfile.ZipFile(torch_file({"w": value}, "sound")) as sound, zipfile.ZipFile("odd", "w") as odd:
+        assert sound.read("sound/data.pkl").count(old) == 1
+        for name in sound.namelist():
+            odd.writestr(
+                name, sound.read(name).replace(old, new) if name.endswith(".pkl") else sound.read(name)
+            )
+    assert str(np.asarray(load("odd")["w"], object).tolist()) == str(
+        torch.as_tensor(torch.load("odd")["w"]).tolist()
+    )
 
 
 def hdf5_texts(old, new):

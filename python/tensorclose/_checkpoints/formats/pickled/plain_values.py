@@ -86,6 +86,10 @@ def _of_arguments(make: Callable[..., object], *kinds: type) -> Maker:
     return maker
 
 
+def _size(record: Record, rebuilder: Rebuilder) -> tuple[object, ...]:
+    return tuple(int(each) if type(each) is bool else each for each in _items(record, rebuilder))
+
+
 def _bytes(text: str | bytes = b"", encoding: str = "latin1") -> bytes:
     # Only this codec, since looking up another would import it.
     if encoding not in ("latin1", "latin-1"):
@@ -168,7 +172,7 @@ PLAIN_MAKERS: dict[str, Maker] = {
     "numpy._core.multiarray.scalar": _numpy_scalar,
     "numpy._core.multiarray._reconstruct": _numpy_array,
     "numpy._core.numeric._frombuffer": _numpy_array,
-    "torch.Size": lambda record, rebuilder: tuple(_items(record, rebuilder)),
+    "torch.Size": _size,
     "torch.torch_version.TorchVersion": _of_arguments(lambda text: text, str),
     "torch.serialization._get_layout": _of_arguments(Symbol, str),
     "torch.device": _of_arguments(lambda *parts: Symbol(":".join(map(str, parts))), str, int),

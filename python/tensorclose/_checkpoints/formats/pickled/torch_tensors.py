@@ -71,8 +71,9 @@ def _dense(
     if has_dtype:
         view = view._replace(dtype=dtype_named_by(rest.pop(0) if rest else None))
     match rebuilder.values(rest):
+        # torch writes only the flags that are set, and takes any that is there for set.
         case [dict() as flags] if flags.keys() <= {"conj", "neg"}:
-            view = view._replace(is_conj=bool(flags.get("conj")), is_neg=bool(flags.get("neg")))
+            view = view._replace(is_conj="conj" in flags, is_neg="neg" in flags)
         case [] | [None]:
             pass
         case _:
