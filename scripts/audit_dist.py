@@ -36,7 +36,7 @@ def wheel_faults(wheel: Path) -> Iterator[str]:
     *_, python, abi, platforms = wheel.stem.split("-")
     # The stable ABI does not cover free-threaded builds, so such a wheel serves one version.
     is_free_threaded = abi == f"{python}t"
-    machine = platforms.rpartition("manylinux2014_")[2]
+    machine = platforms.rpartition("manylinux2014_")[2].partition(".")[0]
     suffix = f"cpython-{abi.removeprefix('cp')}-{machine}-linux-gnu" if is_free_threaded else "abi3"
     with zipfile.ZipFile(wheel) as archive:
         found = {name for name in archive.namelist() if ".dist-info/" not in name and name[-1] != "/"}
