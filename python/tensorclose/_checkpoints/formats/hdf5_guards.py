@@ -70,7 +70,8 @@ def check_type(h5py: Any, stored: Any) -> None:
 
 def check_chunks(h5py: Any, dataset: Any, file_size: int) -> None:
     """Refuse a chunk that holds too few bytes. That can be told if it is plain or deflated."""
-    if dataset.chunks is None:
+    # h5py lists chunks in linear time only if it was built with HDF5 1.10.10 or later, as its wheels are.
+    if dataset.chunks is None or not hasattr(dataset.id, "chunk_iter"):
         return
     needed = math.prod(dataset.chunks) * dataset.id.get_type().get_size()
     settings = dataset.id.get_create_plist()
