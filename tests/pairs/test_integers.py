@@ -86,3 +86,12 @@ def test_integers_that_a_conversion_would_round_are_refused(kind):
     assert error is TypeError
     assert "can be read only as floats" in text
     assert not compare(kind(10**9 + 1), kind(10**9), equal_nan=True)
+
+
+def test_a_numpy_scalar_that_exports_dlpack_is_still_a_number():
+    class Exporting(np.float32):
+        def __dlpack__(self, **keywords):
+            return np.asarray(self).__dlpack__(**keywords)
+
+    # A number gets the tolerance of float64, which is tighter than that of a float32 array.
+    assert not compare(Exporting(1 + 2**-20), Exporting(1))

@@ -56,7 +56,10 @@ def is_ndarray(value: object) -> bool:
 
 def is_array(value: object) -> bool:
     """A torch tensor, a NumPy array, any other DLPack producer, or a tensor in a file."""
-    return hasattr(type(value), "__dlpack__") or isinstance(value, LazyTensor)
+    if hasattr(type(value), "__dlpack__"):
+        # The newest NumPy's scalars are producers too, and are still compared as numbers.
+        return not isinstance(value, getattr(sys.modules.get("numpy"), "generic", ()))
+    return isinstance(value, LazyTensor)
 
 
 def has_array_protocol(cls: type) -> bool:

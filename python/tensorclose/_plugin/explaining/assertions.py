@@ -50,7 +50,8 @@ def _of_numpy(code: CodeType, arguments: Arguments, message: str, changes: Chang
     # The operands' names differ between functions, and between versions of NumPy.
     sides = tuple(arguments[name] for name in code.co_varnames[:2])
     limits = {name: operands.as_tolerance(arguments[name]) for name in _NUMPY_LIMITS[code.co_name]}
-    if not changes.leaves_intact(sides) or None in limits.values() or arguments.get("dtype") is not None:
+    is_cast = "dtype" in code.co_varnames[: code.co_argcount] and arguments["dtype"] is not None
+    if not changes.leaves_intact(sides) or None in limits.values() or is_cast:
         return None
     arrays = promotion.promoted("numpy", *map(promotion.as_ndarray, sides), inexact=False)
     if arrays is None:
