@@ -137,7 +137,13 @@ def unequal(actual: Cells, expected: Cells) -> Flags:
 
 def _unequal_times(one: Any, other: Any) -> Any:
     """In the resolution of each, since a cast to the finer may overflow, and one to the coarser rounds."""
-    return (one.astype(other.dtype) != other) | (other.astype(one.dtype) != one)
+    try:
+        return (one.astype(other.dtype) != other) | (other.astype(one.dtype) != one)
+    except OverflowError:
+        # The newest NumPy raises where older ones wrap round. Such a time equals none of the finer unit.
+        if not isinstance(one, np.ndarray):
+            return True
+        return np.reshape(list(map(_unequal_times, one.flat, other.flat)), one.shape)
 
 
 def _as_objects(cells: Cells) -> list[Any]:
