@@ -71,6 +71,12 @@ impl Pair {
     }
 }
 
+/// Equal pairs that differ from their neighbours, so that reading the wrong element shows. Coverage
+/// would not lead the fuzzer to such values. Their count is a prime, and so fits few rows.
+fn ramp() -> impl Iterator<Item = Pair> {
+    (1..=113).map(|value| Pair::Near { expected: [Number::Sixteenths(16 * value); 2], steps: 0 })
+}
+
 #[derive(Arbitrary, Debug)]
 pub struct Values {
     rtol: Number,
@@ -78,8 +84,9 @@ pub struct Values {
     equal_nan: bool,
     integers_in_double: bool,
     rounds_atol: bool,
-    /// Pairs that repeat through the arrays.
+    /// Pairs that repeat through the arrays, before those of `ramp`.
     pattern: Vec<Pair>,
+    lacks_ramp: bool,
     /// Single pairs, each with its index.
     exceptions: Vec<(u32, Pair)>,
 }
@@ -100,7 +107,10 @@ impl Values {
         let (numel, dtypes) =
             (arrays[0].layout.numel(), arrays.each_ref().map(|array| array.layout.dtype()));
         let bytes = |pair: &Pair| pair.bytes(dtypes, self.options());
-        let pattern: Vec<_> = self.pattern.iter().map(bytes).collect();
+        let mut pattern: Vec<_> = self.pattern.iter().map(bytes).collect();
+        if !self.lacks_ramp {
+            pattern.extend(ramp().take(numel).map(|pair| bytes(&pair)));
+        }
         let exceptions = self
             .exceptions
             .iter()
