@@ -1,9 +1,9 @@
 """Operators that reduce dims. `sum` and `max` hide the built-ins here."""
 
 from collections.abc import Container
+from numbers import Integral
 from typing import overload
 
-from tensorclose._base.libraries import is_array
 from tensorclose.shapes._arguments import Ints, Shape, ShapeLike, as_flag, as_int, as_shape
 from tensorclose.shapes._dims import as_dim, as_distinct_dims, require_nonempty, with_size
 from tensorclose.shapes._errors import ShapeError
@@ -61,7 +61,7 @@ def max(input: ShapeLike, dim: int, keepdim: bool = False) -> tuple[Shape, Shape
 def max(input: ShapeLike, dim: int | None = None, keepdim: bool = False) -> Shape | tuple[Shape, Shape]:
     """The shapes of (values, indices) along `dim`. With no dim there is one output, a scalar."""
     # torch would take a tensor here for a second operand, even one of no dimensions.
-    if is_array(dim):
+    if hasattr(dim, "__dlpack__") and not isinstance(dim, Integral):
         raise ShapeError(
             "dim must be an int; the elementwise maximum of two tensors has their broadcast shape"
         )
