@@ -189,7 +189,8 @@ def test_quantized_tensors_that_would_kill_torch():
         import pytest, torch, tensorclose as tc
 
         def fatal(*_):
-            return torch.quantize_per_channel(torch.ones(4, 6), torch.ones(4), torch.ones(4), 0, torch.qint32)
+            integers = torch.ones(4, 6, dtype=torch.int32)
+            return torch._make_per_channel_quantized_tensor(integers, torch.ones(4), torch.ones(4), 0)
 
         class Model(torch.nn.Module):
             forward = fatal
