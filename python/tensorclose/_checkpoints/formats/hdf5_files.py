@@ -167,7 +167,8 @@ class _Walk:
             return value
         array = np.asarray(value)
         if array.dtype.hasobject or not array.size:
-            self._count_unstored(array.shape, array.nbytes)
+            # Each element is taken for one stored byte. `nbytes` would count pointers, which no file holds.
+            self._count_unstored(array.shape, array.size)
             return [self._attribute(each) for each in array] if array.ndim else self._attribute(array.item())
         return content_of_array(array.shape, array.dtype, lambda: array)
 
