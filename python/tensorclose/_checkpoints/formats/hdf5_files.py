@@ -117,11 +117,8 @@ class _Walk:
 
     def _child(self, group: Any, name: str | bytes) -> Any:
         # A name that is not UTF-8 comes as bytes, and `group.get` cannot find its link.
-        encoded, links, kinds = (
-            name.encode() if isinstance(name, str) else name,
-            group.id.links,
-            self._h5py.h5l,
-        )
+        encoded = name.encode() if isinstance(name, str) else name
+        links, kinds = group.id.links, self._h5py.h5l
         kind = links.get_info(encoded).type
         if kind == kinds.TYPE_EXTERNAL:
             file = os.fsdecode(links.get_val(encoded)[0])
@@ -134,15 +131,16 @@ class _Walk:
             raise
 
     def _attributes(self, item: Any) -> dict[object, object]:
-        for name in item.attrs:
-            check_type(self._h5py, item.attrs.get_id(name).get_type())
-        values = {name: self._attribute(item.attrs[name]) for name in item.attrs}
+        stored = {name: item.attrs.get_id(name) for name in item.attrs}
+        for attribute in stored.values():
+            check_type(self._h5py, attribute.get_type())
+        values = {name: self._attribute(item.attrs[name]) for name in stored}
         # Keras notes a layer's generated name beside its variables.
         if str(item.name).endswith("/vars") and isinstance(values.get("name"), str):
             del values["name"]
         if _is_bfloat16(item):
             del values["dtype"]
-        dtypes = {name: item.attrs.get_id(name).dtype for name in values} | {"": getattr(item, "dtype", None)}
+        dtypes = {name: stored[name].dtype for name in values} | {"": getattr(item, "dtype", None)}
         for name, dtype in dtypes.items():
             if dtype is not None and (labels := self._labels_in(dtype)):
                 values[f"{name}(labels)"] = Symbol(repr(labels))

@@ -7,7 +7,7 @@ import math
 import os
 import zlib
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from tensorclose._checkpoints.formats.regions import Region
 from tensorclose._checkpoints.trouble import Refusal
@@ -25,16 +25,17 @@ class GuardedFile(io.RawIOBase):
 
     def __init__(self, whole: Region, size_bytes: int) -> None:
         """`size_bytes` is the width in which this file stores sizes."""
-        self._whole, self._file, self._size_bytes = whole, whole.open(), size_bytes
+        self._whole, self._size_bytes = whole, size_bytes
+        self._file = cast("io.BufferedReader", whole.open())
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
         return self._file.seek(offset, whence)
 
     def readinto(self, buffer: Any, /) -> int:
-        start, data = self._file.tell(), self._file.read(len(buffer))
-        if data.startswith(_HEAP_MAGIC):
+        start, target = self._file.tell(), memoryview(buffer).cast("B")
+        data = target[: self._file.readinto(target)]
+        if data[: len(_HEAP_MAGIC)] == _HEAP_MAGIC:
             self._check_heap(self._whole.part(start, self._size_at(data, 0)).data())
-        memoryview(buffer).cast("B")[: len(data)] = data
         return len(data)
 
     def _check_heap(self, heap: bytes | memoryview) -> None:
