@@ -1,9 +1,11 @@
 """Files with which the fuzzer got something other than a right answer or a foreseen line of trouble."""
 
+import json
 import zipfile
 import zlib
 from pathlib import Path
 
+import gguf
 import h5py
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import torch
 from onnx import AttributeProto, helper
 
 from tensorclose import load
-from tests.checkpoints.writers import torch_file
+from tests.checkpoints.writers import gguf_file, torch_file
 from tests.processes import WITHOUT_TORCH, run_python
 
 
@@ -55,6 +57,47 @@ CAUSES = {
 def test_the_cause_is_named(write, trouble):
     write("bad")
     assert CAUSES[write] in trouble("bad", "bad")
+
+
+def empty_torch_tensor(device):
+    def write(size, path):
+        sound = torch_file({"w": torch.empty(0, 77777, device=device)}, "sound")
+        old, new = b"J" + (77777).to_bytes(4, "little"), b"\x8a\x08" + size.to_bytes(8, "little")
+        with zipfile.ZipFile(sound) as source, zipfile.ZipFile(path, "w") as archive:
+            for name in source.namelist():
+                archive.writestr(name, source.read(name).replace(old, new))
+
+    return write
+
+
+def empty_quantized_gguf(size, path):
+    blocks = np.empty((0, 34), "u1")
+    sound = Path(gguf_file({"w": (blocks, gguf.GGMLQuantizationType.Q8_0)}, "sound")).read_bytes()
+    rank = (2).to_bytes(4, "little")
+    Path(path).write_bytes(
+        sound.replace(rank + (32).to_bytes(8, "little"), rank + size.to_bytes(8, "little"))
+    )
+
+
+def empty_float4_safetensors(size, path):
+    header = json.dumps({"w": {"dtype": "F4", "shape": [0, size, 4], "data_offsets": [0, 0]}}).encode()
+    Path(path).write_bytes(len(header).to_bytes(8, "little") + header)
+
+
+EMPTY_TENSORS = {
+    "torch": empty_torch_tensor("cpu"),
+    "meta": empty_torch_tensor("meta"),
+    "quantized GGUF": empty_quantized_gguf,
+    "float4 safetensors": empty_float4_safetensors,
+}
+
+
+@pytest.mark.parametrize("name", EMPTY_TENSORS)
+def test_an_empty_tensor_whose_shape_no_array_can_have(name, command, trouble):
+    EMPTY_TENSORS[name](2**40, "wide")
+    assert command("wide", "wide").status == 0
+    EMPTY_TENSORS[name](2**62, "bad")
+    assert f"damaged: the data cannot have the shape (0, {2**62}" in trouble("bad", "bad")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import numpy as np
 from tensorclose._arrays.host import HostArray
 from tensorclose._arrays.kinds import Array
 from tensorclose._base.indices import Index
+from tensorclose._checkpoints.formats.sizes import shaping
 from tensorclose._checkpoints.trouble import Refusal
 
 # The corners of a chunk double with each dimension along which the tensor is cut.
@@ -71,7 +72,8 @@ def assembled(shape: Index, chunks: Sequence[Chunk]) -> Array:
             return piece
         if not isinstance(piece, HostArray) or (whole and whole.dtype != piece.dtype):
             raise Refusal("its chunks are not all dense and of one dtype")
-        whole = whole or HostArray(np.empty(shape, piece.data.dtype), piece.dtype)
+        with shaping(shape):
+            whole = whole or HostArray(np.empty(shape, piece.data.dtype), piece.dtype)
         if piece.data.size:
             whole.data[tuple(map(slice, chunk.offsets, chunk.ends))] = piece.data
     assert whole is not None

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tensorclose._arrays.host import HostArray
 from tensorclose._base.dtypes import DTYPES
+from tensorclose._checkpoints.formats.sizes import shaping
 
 # The sizes of the dtypes that NumPy lacks, where that is not one byte.
 _ITEMSIZES = {"bfloat16": 2, "bits16": 2, "complex32": 4, "bcomplex32": 4, "qint32": 4}
@@ -27,4 +28,5 @@ def unpacked(packed: NDArray[Any], values_per_byte: int) -> NDArray[Any]:
 
 
 def unpacked_float4(pairs: NDArray[Any], shape: tuple[int, ...]) -> HostArray:
-    return HostArray(unpacked(pairs, 2).reshape(shape), "float4_e2m1fn")
+    with shaping(shape):
+        return HostArray(unpacked(pairs, 2).reshape(shape), "float4_e2m1fn")

@@ -22,7 +22,7 @@ from tensorclose._checkpoints.flattening import MAX_FILE_DEPTH, too_deep
 from tensorclose._checkpoints.formats.elements import held_as
 from tensorclose._checkpoints.formats.extras import library_of_extra
 from tensorclose._checkpoints.formats.regions import Region, mapped
-from tensorclose._checkpoints.formats.sizes import MAX_DIMENSIONS, check_fills, check_fits
+from tensorclose._checkpoints.formats.sizes import MAX_DIMENSIONS, check_fills, check_fits, shaping
 from tensorclose._checkpoints.symbol import Symbol
 from tensorclose._checkpoints.trouble import Refusal, blaming, check_holds_data
 
@@ -124,7 +124,8 @@ def _load(gguf: Any, tensor: _Tensor, region: Region, byte_order: str) -> HostAr
     if byte_order == ">":
         raise Refusal(f"its type {kind.name} is not supported in a big-endian file")
     if not region.size:
-        return HostArray(np.empty(tensor.shape, "float32"), "float32")
+        with shaping(tensor.shape):
+            return HostArray(np.empty(tensor.shape, "float32"), "float32")
     blocks = np.frombuffer(region.data(), "u1").reshape(*tensor.shape[:-1], -1)
     try:
         return HostArray(gguf.dequantize(blocks, kind), "float32")

@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorclose._checkpoints.formats.sizes import shaping
 from tensorclose._checkpoints.trouble import Refusal
 
 # Fewer bytes are read, since that is quicker than to map them, fault them in and unmap them.
@@ -52,10 +53,8 @@ def mapped(
     path: Path, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...], fortran_order: bool = False
 ) -> NDArray[Any]:
     data = Region(path, offset, math.prod(shape) * dtype.itemsize).data()
-    try:
+    with shaping(shape):
         return np.ndarray(shape, dtype, data, order="F" if fortran_order else "C")
-    except (TypeError, ValueError):
-        raise Refusal(f"damaged: the data cannot have the shape {shape}") from None
 
 
 class _Window(io.RawIOBase):

@@ -1,6 +1,8 @@
 """Checks of the sizes that a header claims. They come before anything is allocated or mapped."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import takewhile
 
 from tensorclose._checkpoints.trouble import Refusal
@@ -30,6 +32,15 @@ def check_fills(claimed: int, held: int) -> None:
     check_fits(claimed, held)
     if claimed < held:
         raise Refusal(f"{held - claimed:,} bytes follow the data that the header describes")
+
+
+@contextmanager
+def shaping(shape: tuple[int, ...]) -> Iterator[None]:
+    """Refuse a shape that NumPy rejects. Beside a size of 0, the file's length bounds no other size."""
+    try:
+        yield
+    except (TypeError, ValueError):
+        raise Refusal(f"damaged: the data cannot have the shape {shape}") from None
 
 
 def entries_as_lists(shape: tuple[int, ...]) -> int:

@@ -20,6 +20,7 @@ from tensorclose._checkpoints.formats.pickled.rebuilding import Maker, Rebuilder
 from tensorclose._checkpoints.formats.pickled.torch_quantized import quantized
 from tensorclose._checkpoints.formats.pickled.torch_sparse import sparse
 from tensorclose._checkpoints.formats.pickled.torch_views import Storage, View
+from tensorclose._checkpoints.formats.sizes import shaping
 from tensorclose._checkpoints.symbol import Symbol
 from tensorclose._checkpoints.trouble import Refusal
 
@@ -161,6 +162,7 @@ def _meta(record: Record, rebuilder: Rebuilder) -> LazyTensor:
     def load() -> HostArray:
         if math.prod(shape):
             raise Refusal("it is a meta tensor, which has no values")
-        return HostArray(np.empty(shape, held_as(dtype)), dtype)
+        with shaping(shape):
+            return HostArray(np.empty(shape, held_as(dtype)), dtype)
 
     return LazyTensor(shape, 0, load)

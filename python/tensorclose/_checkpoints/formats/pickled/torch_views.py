@@ -18,7 +18,7 @@ from tensorclose._base.lazy import LazyTensor
 from tensorclose._checkpoints.formats.elements import held_as, unpacked_float4
 from tensorclose._checkpoints.formats.extras import supported_torch_or_none
 from tensorclose._checkpoints.formats.pickled.plain_values import is_count, is_shape
-from tensorclose._checkpoints.formats.sizes import MAX_DIMENSIONS, MAX_EXPANSION
+from tensorclose._checkpoints.formats.sizes import MAX_DIMENSIONS, MAX_EXPANSION, shaping
 from tensorclose._checkpoints.trouble import Refusal
 
 # An expanded tensor of up to so many elements is compared, however few of them are stored.
@@ -92,7 +92,8 @@ class View(NamedTuple):
         """The stored elements, little-endian and in the dtype that holds them."""
         dtype = held_as(self.dtype)
         if 0 in self.shape:
-            return np.empty(self.shape, dtype)
+            with shaping(self.shape):
+                return np.empty(self.shape, dtype)
         count, spanned = math.prod(self.shape), self._end - self.offset
         if count > max(_MOST_OVERLAPPING, MAX_EXPANSION * spanned):
             raise Refusal(f"its {count:,} elements overlap: they are over {MAX_EXPANSION} times those stored")
