@@ -1,11 +1,10 @@
 """Checks of the sizes that a header claims. They come before anything is allocated or mapped."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from itertools import takewhile
 
-from tensorclose._checkpoints.trouble import Refusal
+from tensorclose._checkpoints.trouble import Refusal, parsing
 
 # For a sparse tensor that is compared as a dense one.
 MOST_DENSE_ELEMENTS = 1 << 26
@@ -34,13 +33,9 @@ def check_fills(claimed: int, held: int) -> None:
         raise Refusal(f"{held - claimed:,} bytes follow the data that the header describes")
 
 
-@contextmanager
-def shaping(shape: tuple[int, ...]) -> Iterator[None]:
+def shaping(shape: tuple[int, ...]) -> AbstractContextManager[None]:
     """Refuse a shape that NumPy rejects. Beside a size of 0, the file's length bounds no other size."""
-    try:
-        yield
-    except (TypeError, ValueError):
-        raise Refusal(f"damaged: the data cannot have the shape {shape}") from None
+    return parsing(f"damaged: the data cannot have the shape {shape}")
 
 
 def entries_as_lists(shape: tuple[int, ...]) -> int:
