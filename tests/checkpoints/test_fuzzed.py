@@ -1,6 +1,5 @@
 """Files with which the fuzzer got something other than a right answer or a foreseen line of trouble."""
 
-import json
 import zipfile
 import zlib
 from pathlib import Path
@@ -13,6 +12,8 @@ import torch
 from onnx import AttributeProto, helper
 
 from tensorclose import load
+from tests.checkpoints.test_damage import with_header
+from tests.checkpoints.test_torch_files import rezipped
 from tests.checkpoints.writers import gguf_file, torch_file
 from tests.processes import WITHOUT_TORCH, run_python
 
@@ -63,9 +64,7 @@ def empty_torch_tensor(device):
     def write(size, path):
         sound = torch_file({"w": torch.empty(0, 77777, device=device)}, "sound")
         old, new = b"J" + (77777).to_bytes(4, "little"), b"\x8a\x08" + size.to_bytes(8, "little")
-        with zipfile.ZipFile(sound) as source, zipfile.ZipFile(path, "w") as archive:
-            for name in source.namelist():
-                archive.writestr(name, source.read(name).replace(old, new))
+        rezipped(sound, path, lambda _, data: data.replace(old, new))
 
     return write
 
@@ -80,8 +79,7 @@ def empty_quantized_gguf(size, path):
 
 
 def empty_float4_safetensors(size, path):
-    header = json.dumps({"w": {"dtype": "F4", "shape": [0, size, 4], "data_offsets": [0, 0]}}).encode()
-    Path(path).write_bytes(len(header).to_bytes(8, "little") + header)
+    Path(path).write_bytes(with_header(dtype="F4", shape=[0, size, 4], data_offsets=[0, 0]))
 
 
 EMPTY_TENSORS = {
@@ -106,12 +104,9 @@ def test_an_empty_tensor_whose_shape_no_array_can_have(name, command, trouble):
     ids=["a flag that is there but false", "a bool as a size"],
 )
 def test_a_pickle_that_torch_never_writes_means_what_it_does_to_torch(value, old, new):
-    with zipfile.ZipFile(torch_file({"w": value}, "sound")) as sound, zipfile.ZipFile("odd", "w") as odd:
+    with zipfile.ZipFile(torch_file({"w": value}, "sound")) as sound:
         assert sound.read("sound/data.pkl").count(old) == 1
-        for name in sound.namelist():
-            odd.writestr(
-                name, sound.read(name).replace(old, new) if name.endswith(".pkl") else sound.read(name)
-            )
+    rezipped("sound", "odd", lambda name, data: data.replace(old, new) if name.endswith(".pkl") else data)
     assert str(np.asarray(load("odd")["w"], object).tolist()) == str(
         torch.as_tensor(torch.load("odd")["w"]).tolist()
     )
